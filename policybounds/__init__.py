@@ -1,0 +1,1 @@
+"""Proven bounds, policy choice and inference for partially identified economic models."""

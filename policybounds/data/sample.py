@@ -1,0 +1,61 @@
+"""Checked columns: what the rest of the package knows of a user's table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Need:
+    """What the caller knows about a column before it is read."""
+
+    numeric: bool = False
+    """It must hold numbers. Otherwise numbers and text are both fine."""
+    allow_missing: bool = False
+    """Missing values stay, as NaN, and don't count against the row."""
+    allow_infinite: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column, as numbers. Text is coded 0, 1, ... in its categories' order, or else alphabetically."""
+
+    values: np.ndarray
+    labels: Mapping[float, str] = field(default_factory=dict)
+    """The label of each code, for text and for a labelled Stata column."""
+    is_text: bool = False
+    """The codes are ours and mean nothing, so arithmetic on them is an error."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a computation uses."""
+
+    columns: Mapping[str, Column]
+    index: pd.Index
+    """The user's name for each row, for error messages."""
+    counts: np.ndarray | None = None
+    """How many observations each row stands for: whole numbers, which may be 0."""
+    weights: np.ndarray | None = None
+    """The sampling weight of each of a row's observations."""
+    clusters: np.ndarray | None = None
+    """Each row's cluster, coded 0, 1, ..."""
+    dropped: int = 0
+    """Rows dropped for missing values, at the user's request."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.index)
+
+    @property
+    def n(self) -> int:
+        """The number of observations."""
+        return self.rows if self.counts is None else int(self.counts.sum())
+
+    def masses(self) -> np.ndarray | None:
+        """Each row's count times its weight, or None when all rows weigh the same."""
+        if self.counts is None or self.weights is None:
+            return self.weights if self.counts is None else self.counts.astype(float)
+        return self.counts * self.weights

@@ -1,0 +1,39 @@
+"""The errors that policybounds raises. Each message says what is wrong, where, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PolicyBoundsError(Exception):
+    """The base of every error that this package raises."""
+
+
+class ModelError(PolicyBoundsError):
+    """The declaration, or an argument of a call, is wrong."""
+
+
+class DataError(PolicyBoundsError):
+    """The data cannot be read, or cannot be used with the model."""
+
+
+class ModelRejected(PolicyBoundsError):
+    """The sample misfits the model far beyond sampling noise."""
+
+
+class TooLarge(PolicyBoundsError):
+    """The job is past a stated size limit."""
+
+
+class SolverError(PolicyBoundsError):
+    """A solver failed, or gave an answer that does not check out."""
+
+
+def did_you_mean(word: object, known: Iterable[object]) -> str:
+    """A sentence that suggests the nearest of the `known` names, or lists some when none is near."""
+    names = {str(name).casefold(): str(name) for name in known}
+    if near := get_close_matches(str(word).casefold(), names, n=1):
+        return f'Did you mean "{names[near[0]]}"?'
+    if not names:
+        return "There are none."
+    shown = ", ".join(f'"{name}"' for name in list(names.values())[:12])
+    return f"There are: {shown}{', ...' if len(names) > 12 else ''}."

@@ -1,0 +1,1 @@
+"""One file a back end: arrays in, checked solutions out."""
