@@ -1,0 +1,119 @@
+"""The one way in for data: a frame or a file, to a checked sample."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.data import checks
+from policybounds.data.columns import to_column
+from policybounds.data.files import read_file
+from policybounds.data.headers import select
+from policybounds.data.sample import Column, Need, Sample
+from policybounds.errors import DataError
+
+
+def load(
+    data: Any,
+    needs: Mapping[str, Need],
+    *,
+    counts: str | None = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str = "raise",
+) -> Sample:
+    """Read and check the columns that a computation needs.
+
+    Parameters
+    ----------
+    data : DataFrame, object with ``to_pandas()``, or path
+        The table. It is never changed. A file is CSV, TSV, Stata, Excel or Parquet.
+    needs : mapping of str to Need
+        The columns to take, and what each must hold.
+    counts, weights, cluster : str, optional
+        The columns of frequencies, of sampling weights, and of cluster names.
+    missing : {"raise", "drop"}
+        What to do about rows with a missing value in a column that is used.
+
+    Returns
+    -------
+    Sample
+        Its columns are keyed as `needs` is. Rows with a count or weight of 0 are kept.
+
+    Raises
+    ------
+    DataError
+        If the table cannot be read, or a column does not hold what it must.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"y": [True, False], "region": ["south", "north"], "n": [3, 4]})
+    >>> sample = load(table, {"y": Need(numeric=True), "region": Need()}, counts="n")
+    >>> sample.n, sample.columns["y"].values
+    (7, array([1, 0]))
+    >>> sample.columns["region"]
+    Column(values=array([1, 0]), labels={0: 'north', 1: 'south'}, is_text=True)
+    """
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise DataError(f'missing={missing!r} is not a choice. Use "raise" or "drop".')
+    wanted = _with_roles(needs, counts=counts, weights=weights, cluster=cluster)
+    frame, value_labels = _table(data, wanted)
+    if not len(frame):
+        raise DataError("The table has no rows. Check the file, or the filter that made the table.")
+    columns = {name: to_column(name, select(frame, name), need.numeric) for name, need in wanted.items()}
+    for name, labels in value_labels.items():
+        columns[name] = replace(columns[name], labels=labels)
+
+    index = frame.index
+    keep = checks.complete_rows(columns, wanted, index, drop=missing == "drop")
+    if keep is not None:
+        index = index[keep]
+        columns = {name: replace(column, values=column.values[keep]) for name, column in columns.items()}
+
+    sample = Sample(
+        columns={name: columns[name] for name in needs},
+        index=index,
+        counts=None if counts is None else checks.as_counts(counts, columns[counts].values, index),
+        weights=None if weights is None else checks.as_weights(weights, columns[weights].values, index),
+        clusters=None if cluster is None else _cluster_codes(columns[cluster]),
+        dropped=len(frame) - len(index),
+    )
+    if sample.counts is not None and sample.weights is not None and not sample.weights[sample.counts > 0].any():
+        raise DataError(f'Every row has 0 in "{counts}" or in "{weights}", so the sample is empty. Check both columns.')
+    return sample
+
+
+def _with_roles(needs: Mapping[str, Need], **roles: str | None) -> dict[str, Need]:
+    """Add the columns of counts, weights and clusters, which the model may use too."""
+    wanted = dict(needs)
+    for role, name in roles.items():
+        if name is None:
+            continue
+        if not isinstance(name, str):
+            raise DataError(
+                f"{role}= takes the name of one column, not a {type(name).__name__}. "
+                "Put the values in the table, and pass that column's name."
+            )
+        wanted[name] = Need(numeric=role != "cluster" or wanted.get(name, Need()).numeric)
+    return wanted
+
+
+def _table(data: Any, needs: Mapping[str, Need]) -> tuple[pd.DataFrame, Mapping[str, Mapping[float, str]]]:
+    if isinstance(data, str | os.PathLike):
+        return read_file(Path(data), needs)
+    frame = data if isinstance(data, pd.DataFrame) or not hasattr(data, "to_pandas") else data.to_pandas()
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(
+            "The data must be a DataFrame, an object with to_pandas(), or the path of a file, "
+            f"not a {type(data).__name__}. Wrap it in pd.DataFrame(...)."
+        )
+    return frame, {}
+
+
+def _cluster_codes(column: Column) -> np.ndarray:
+    # Sorted, so that a seeded resample does not depend on the order of the rows.
+    return pd.factorize(column.values, sort=True)[0]

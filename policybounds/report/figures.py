@@ -1,0 +1,31 @@
+"""What every plot shares."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
+"""Okabe and Ito's colour-blind-safe blue, vermilion, green, orange, purple, sky blue and black."""
+
+
+def axes(ax: "Axes | None" = None) -> "Axes":
+    """The axes to draw on.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes, optional
+        Returned as it is. Without it, a new figure with constrained layout is made.
+
+    Examples
+    --------
+    >>> ax = axes()
+    >>> axes(ax) is ax
+    True
+    """
+    if ax is not None:
+        return ax
+    # Importing pyplot takes longer than most bounds do.
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]

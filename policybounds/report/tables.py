@@ -1,0 +1,99 @@
+"""A frame as rows of strings: the step that text, HTML and LaTeX share."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+MAX_ROWS = 40
+ROWS_AT_EACH_END = 10
+
+
+class Number(str):
+    """A formatted number. The type sets it apart from a user's label that looks like one."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table, formatted but not yet escaped."""
+
+    header: list[str] | None
+    rows: list[list[str]]
+    numeric: list[bool]
+    """Which columns hold numbers, and so align right."""
+    gap: str | None = None
+    """The line that stands for the rows left out, after the first `ROWS_AT_EACH_END`."""
+
+
+def format_number(value: float) -> str:
+    """A number as results print it: four decimals, or four significant digits where it is tiny or huge.
+
+    Examples
+    --------
+    >>> [format_number(x) for x in (0.39134, 337, -0.0, 0.000405, 2.5e-7, 1.5e12, float("-inf"))]
+    ['0.3913', '337', '0.0000', '0.0004050', '2.500e-07', '1.500e+12', '-inf']
+    """
+    if isinstance(value, Integral):
+        return str(value)
+    value = float(value)
+    if value == 0:
+        return "0.0000"
+    if not math.isfinite(value):
+        return str(value)
+    if abs(value) < 1e-3:
+        return f"{value:#.4g}"
+    return f"{value:.4f}" if abs(value) < 1e9 else f"{value:.3e}"
+
+
+def to_cells(table: pd.DataFrame | pd.Series, cut: bool) -> Cells:
+    """Format a table. With `cut`, a long one loses its middle."""
+    total, gap = len(table), None
+    show_index = isinstance(table, pd.Series) or not isinstance(table.index, pd.RangeIndex)
+    if cut and total > MAX_ROWS:
+        table = table.iloc[np.r_[:ROWS_AT_EACH_END, total - ROWS_AT_EACH_END : total]]
+        gap = f"... {total - 2 * ROWS_AT_EACH_END:,} of {total:,} rows not shown; to_frame() has them all"
+    levels = range(table.index.nlevels if show_index else 0)
+    stubs = [[_label(name) for name in table.index.get_level_values(level)] for level in levels]
+    if isinstance(table, pd.Series):
+        header, body = None, [[_cell(value) for value in table]]
+    else:
+        header = [_label(table.index.names[level]) for level in levels] + [_label(name) for name in table.columns]
+        body = [[_cell(value) for value in column] for _, column in table.items()]
+    rows = [list(row) for row in zip(*stubs, *body, strict=True)]
+    return Cells(header, rows, [False] * len(stubs) + [_mostly_numbers(column) for column in body], gap)
+
+
+def _mostly_numbers(column: list[str]) -> bool:
+    return any(column) and all(isinstance(cell, Number) for cell in column if cell)
+
+
+def _cell(value: object) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return Number(format_number(value))  # type: ignore[arg-type]
+    if isinstance(value, tuple | list):
+        return f"[{_join(map(_cell, value))}]"
+    return _label(value)
+
+
+def _label(name: object) -> str:
+    if isinstance(name, tuple):
+        return _join(map(_label, name))
+    if isinstance(name, Mapping):
+        return "{" + ", ".join(f"{_label(key)}: {_label(value)}" for key, value in name.items()) + "}"
+    if isinstance(name, float):
+        return Number(f"{name + 0.0:.10g}")
+    return "" if name is None else one_line(str(name))
+
+
+def _join(parts: Iterable[str]) -> str:
+    return ", ".join(part for part in parts if part)
+
+
+def one_line(text: str) -> str:
+    """Blank out line breaks and other control characters, which would break a table's rows."""
+    return "".join(character if character.isprintable() else " " for character in text)
