@@ -36,7 +36,7 @@ def _numbers(series: pd.Series) -> np.ndarray:
     if isinstance(dtype, np.dtype):
         values = series.to_numpy()
     elif series.hasnans:
-        values = series.astype(float).to_numpy() if dtype.kind != "b" else series.astype("Float64").astype(float).values
+        values = series.to_numpy(dtype=float, na_value=np.nan)
     else:
         values = series.to_numpy(dtype=getattr(dtype, "numpy_dtype", None))
     if values.dtype.kind == "b":

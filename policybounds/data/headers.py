@@ -1,8 +1,60 @@
-"""Find the columns that are needed among a table's names."""
+"""Find the header among a file's first rows, and the needed columns among a table's names."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
 from policybounds.errors import DataError, did_you_mean
+
+SEARCHED_ROWS = 200
+
+
+class Header(NamedTuple):
+    """A row that may be the header. The greater of two is the likelier."""
+
+    matches: int
+    width: int
+    position: int
+
+
+def find_header(rows: Sequence[Sequence[object]], wanted: Collection[str]) -> Header:
+    """The first row that has the most of the `wanted` names, and among those the most cells."""
+    keys = {_loose(name) for name in wanted}
+    best, widest = Header(0, 0, 0), 0
+    for position, row in enumerate(rows):
+        cells = [_loose(cell) for cell in row if str(cell).strip()]
+        matches = len(keys.intersection(cells))
+        # Below a row as wide as itself, a lone match is a label in the data: "treated" under "arm".
+        if matches == 1 and 1 < len(cells) <= widest:
+            matches = 0
+        if (matches, len(cells)) > (best.matches, best.width):
+            best = Header(matches, len(cells), position)
+        widest = max(widest, len(cells))
+        if keys and best.matches == len(keys) > 1:
+            break
+    return best
+
+
+def locate(names: Sequence[object], wanted: Collection[str]) -> dict[str, int]:
+    """The position of each wanted column among a file's names: spelt exactly, or else up to case and spaces."""
+    texts = [_plain(name) for name in names]
+    keys = [_loose(text) for text in texts]
+    positions: dict[str, int] = {}
+    for name in wanted:
+        key = _loose(name)
+        found = [i for i, text in enumerate(texts) if text == name] or [
+            i for i, text in enumerate(texts) if keys[i] == key and text not in wanted and i not in positions.values()
+        ]
+        if not found:
+            raise DataError(f'The file has no column "{name}". {did_you_mean(name, filter(None, texts))}')
+        if len(found) > 1:
+            spellings = " and ".join(f'"{texts[i]}" (column {i + 1})' for i in found)
+            raise DataError(f'The file has {len(found)} columns named "{name}": {spellings}. Rename all but one.')
+        positions[name] = found[0]
+    return positions
 
 
 def select(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -17,3 +69,14 @@ def select(frame: pd.DataFrame, name: str) -> pd.Series:
             raise DataError(f'The columns have several levels of names, and "{name}" heads a group. Flatten them.')
         raise DataError(f'The data have {column.shape[1]} columns named "{name}". Rename or drop all but one.')
     return column
+
+
+def _plain(name: object) -> str:
+    # A spreadsheet stores the header 2019 as the float 2019.0.
+    return f"{name:.15g}" if isinstance(name, float) else str(name).strip()
+
+
+def _loose(name: object) -> str:
+    words = re.sub(r"[\s_]+|(?<=[^\W\d])[-.](?=[^\W\d])", " ", unicodedata.normalize("NFKC", _plain(name)).casefold())
+    # A space between digits stays, since x1_1 is not x11.
+    return re.sub(r"(?<!\d) | (?!\d)", "", words)
