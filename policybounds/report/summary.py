@@ -12,5 +12,5 @@ class Summary:
     title: str
     facts: tuple[str, ...] = ()
     table: pd.DataFrame | pd.Series | None = None
-    """A Series prints as one name and value a line. A frame's index shows unless it is a RangeIndex."""
+    """A Series prints as one name and value a line. A frame's index shows unless it is an unnamed RangeIndex."""
     notes: tuple[str, ...] = ()

@@ -51,22 +51,29 @@ def format_number(value: float) -> str:
 def to_cells(table: pd.DataFrame | pd.Series, cut: bool) -> Cells:
     """Format a table. With `cut`, a long one loses its middle."""
     total, gap = len(table), None
-    show_index = isinstance(table, pd.Series) or not isinstance(table.index, pd.RangeIndex)
+    show_index = shows_index(table)
     if cut and total > MAX_ROWS:
         table = table.iloc[np.r_[:ROWS_AT_EACH_END, total - ROWS_AT_EACH_END : total]]
         gap = f"... {total - 2 * ROWS_AT_EACH_END:,} of {total:,} rows not shown; to_frame() has them all"
     levels = range(table.index.nlevels if show_index else 0)
-    stubs = [[_label(name) for name in table.index.get_level_values(level)] for level in levels]
+    stubs = [[label_text(name) for name in table.index.get_level_values(level)] for level in levels]
     if isinstance(table, pd.Series):
         header, body = None, [[_cell(value) for value in table]]
     else:
-        header = [_label(table.index.names[level]) for level in levels] + [_label(name) for name in table.columns]
+        header = [label_text(table.index.names[level]) for level in levels] + [
+            label_text(name) for name in table.columns
+        ]
         body = [[_cell(value) for value in column] for _, column in table.items()]
     rows = [list(row) for row in zip(*stubs, *body, strict=True)]
-    return Cells(header, rows, [False] * len(stubs) + [_mostly_numbers(column) for column in body], gap)
+    return Cells(header, rows, [False] * len(stubs) + [_holds_numbers(column) for column in body], gap)
 
 
-def _mostly_numbers(column: list[str]) -> bool:
+def shows_index(table: pd.DataFrame | pd.Series) -> bool:
+    # pandas 3 can turn an index of evenly spaced levels into a RangeIndex, so a name counts too.
+    return isinstance(table, pd.Series) or not isinstance(table.index, pd.RangeIndex) or table.index.name is not None
+
+
+def _holds_numbers(column: list[str]) -> bool:
     return any(column) and all(isinstance(cell, Number) for cell in column if cell)
 
 
@@ -77,14 +84,15 @@ def _cell(value: object) -> str:
         return Number(format_number(value))  # type: ignore[arg-type]
     if isinstance(value, tuple | list):
         return f"[{_join(map(_cell, value))}]"
-    return _label(value)
+    return label_text(value)
 
 
-def _label(name: object) -> str:
+def label_text(name: object) -> str:
+    """The name of a row or column, as text."""
     if isinstance(name, tuple):
-        return _join(map(_label, name))
+        return _join(map(label_text, name))
     if isinstance(name, Mapping):
-        return "{" + ", ".join(f"{_label(key)}: {_label(value)}" for key, value in name.items()) + "}"
+        return "{" + ", ".join(f"{label_text(key)}: {label_text(value)}" for key, value in name.items()) + "}"
     if isinstance(name, float):
         return Number(f"{name + 0.0:.10g}")
     return "" if name is None else one_line(str(name))
