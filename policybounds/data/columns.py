@@ -52,7 +52,7 @@ def _factorize(name: str, series: pd.Series) -> tuple[np.ndarray, list]:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.array.codes, series.array.categories.tolist()
     try:
-        codes, levels = pd.factorize(series.array)
+        codes, levels = pd.factorize(series)
     except (TypeError, NotImplementedError) as error:
         raise DataError(
             f'Column "{name}" holds lists or other containers. Give each of their elements a column of its own.'

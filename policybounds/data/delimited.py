@@ -32,7 +32,7 @@ def _decode(content: bytes) -> str:
 
     # It goes by the byte-order mark, then by this order. Statistical detectors misread the few accents in a
     # table of digits, even in valid UTF-8.
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup if content else ""
     if text is None or "\0" in text:
         raise DataError("This is not text in a known encoding. Save it as CSV UTF-8, or give the file its true ending.")
     return text
