@@ -1,0 +1,52 @@
+"""The empirical ROC curve: the path through (negatives, positives) flagged as the threshold falls.
+
+People with equal scores are flagged with a common chance, which joins the path's corners by straight lines. Only the
+scores' order is used, so infinite and nearly tied ones need no care.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    y: np.ndarray
+    group: np.ndarray
+    """Each entry's place among the distinct scores, from the highest down."""
+    thresholds: np.ndarray
+
+    @classmethod
+    def of(cls, score: np.ndarray, y: np.ndarray) -> "Ranking":
+        distinct, group = np.unique(score, return_inverse=True)
+        return cls(y, len(distinct) - 1 - group, distinct[::-1])
+
+    def corners(self, negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The FPR and TPR at each corner, from each entry's mass as a negative and as a positive."""
+        rates = np.zeros((2, len(self.thresholds) + 1))
+        for rate, masses in zip(rates, (negatives, positives), strict=True):
+            np.cumsum(np.bincount(self.group, masses, len(self.thresholds)), out=rate[1:])
+        return rates[0] / rates[0, -1], rates[1] / rates[1, -1]
+
+    def observed(self, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        positives = masses * self.y
+        return self.corners(masses - positives, positives)
+
+
+def locate(fprs: np.ndarray, at: np.ndarray, top: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The step on which each FPR falls, and how far along it. On a vertical stretch, its top or else its foot."""
+    if top:
+        step = np.searchsorted(fprs, at * (1 + _ROUNDING), side="right") - 1
+    else:
+        step = np.searchsorted(fprs, at * (1 - _ROUNDING), side="left") - 1
+    step = np.minimum(np.maximum(step, 0), len(fprs) - 2)
+    width = fprs[step + 1] - fprs[step]
+    along = np.divide(at - fprs[step], width, out=np.full(len(at), float(top)), where=width > 0)
+    return step, np.minimum(np.maximum(along, 0), 1)
+
+
+def height(fprs: np.ndarray, tprs: np.ndarray, at: np.ndarray, top: bool = True) -> np.ndarray:
+    step, along = locate(fprs, at, top)
+    return tprs[step] + along * (tprs[step + 1] - tprs[step])

@@ -1,0 +1,107 @@
+"""Plots of allocation and ROC results, from their tidy frames."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from policybounds.report.figures import COLORS, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GREY = "0.45"
+_VERDICTS = {
+    "undecided": ("Undecided", _GREY, "o"),
+    "model": ("Model better", COLORS[1], "v"),
+    "human": ("Human better", COLORS[2], "^"),
+}
+
+
+def rule_and_arms(rule: pd.DataFrame, arms: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
+    ax = axes(ax)
+    for frame, first, color in ((rule, 0, COLORS[0]), (arms, 1, _GREY)):
+        places = first + np.arange(len(frame))
+        ax.hlines(places, frame["lower"], frame["upper"], color=color)
+        ax.plot(frame["estimate"], places, "o", color=color)
+    ax.set_yticks(range(len(arms) + 1), ["Learned rule", *(f"Everyone: {arm}" for arm in arms["arm"])])
+    ax.set(xlabel=label, ylim=(len(arms) + 0.5, -0.5))
+    return ax
+
+
+def weights_band(frame: pd.DataFrame, quantity: str, band: str, ax: "Axes | None") -> "Axes":
+    ax = axes(ax)
+    varying = [name for name in frame if name.startswith("weight[") and frame[name].nunique() > 1]
+    if len(varying) == 1:
+        _curve(ax, frame, varying[0], "estimate", "Estimate", band)
+        ax.set_xlabel(f"Weight of arm {varying[0][len('weight[') : -1]}")
+    else:
+        ax.vlines(frame.index, frame["lower"], frame["upper"], color=COLORS[0], alpha=0.5, label=band)
+        ax.plot(frame["estimate"], "o", color=COLORS[0], label="Estimate")
+        ax.set_xlabel("Arm weights, in the order given")
+        ax.locator_params(axis="x", integer=True)
+    ax.set_ylabel(quantity)
+    ax.legend(frameon=False)
+    return ax
+
+
+def bars(values: pd.Series, label: str, ax: "Axes | None") -> "Axes":
+    ax = axes(ax)
+    ax.barh(range(len(values)), values, tick_label=[str(name) for name in values.index], color=COLORS[0])
+    ax.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
+    return ax
+
+
+def budget(frame: pd.DataFrame, untargeted: pd.DataFrame, band: str, ax: "Axes | None") -> "Axes":
+    ax = axes(ax)
+    _curve(ax, frame, "budget", "value", "Learned rule", band)
+    line = untargeted.sort_values("budget")
+    ax.plot(
+        line["budget"], line["value"], "--", color=_GREY, marker="x" if len(line) == 1 else "", label="No targeting"
+    )
+    ax.set(xlabel="Budget per person", ylabel="Mean outcome")
+    ax.legend(frameon=False)
+    return ax
+
+
+def roc(frame: pd.DataFrame, band: str, ax: "Axes | None") -> "Axes":
+    ax = _unit_square(ax)
+    _curve(ax, frame, "fpr", "tpr", "ROC curve", band)
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def human(curve: pd.DataFrame, frame: pd.DataFrame, interval: str, ax: "Axes | None") -> "Axes":
+    ax = _unit_square(ax)
+    ax.plot(curve["fpr"], curve["tpr"], color=COLORS[0], label="Model")
+    ax.plot(frame["human_fpr"], frame["human_tpr"], "o", color=COLORS[1], markersize=4, label="Human")
+    ends = frame["model_tpr"] - frame["upper"], frame["model_tpr"] - frame["lower"]
+    ax.vlines(frame["human_fpr"], *ends, color=COLORS[1], label=f"{interval} of the gap")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def raters(curve: pd.DataFrame, frame: pd.DataFrame, ax: "Axes | None") -> "Axes":
+    ax = _unit_square(ax)
+    ax.plot(curve["fpr"], curve["tpr"], color=COLORS[0], label="Model, on all cases")
+    for verdict, (name, color, marker) in _VERDICTS.items():
+        if len(some := frame[frame["verdict"] == verdict]):
+            ax.scatter(some["human_fpr"], some["human_tpr"], 18, color, marker=marker, label=f"{name} ({len(some)})")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def _curve(ax: "Axes", frame: pd.DataFrame, x: str, y: str, label: str, band: str) -> None:
+    frame = frame.sort_values(x)
+    ax.plot(frame[x], frame[y], color=COLORS[0], marker="o" if len(frame) < 10 else "", label=label)
+    if len(frame) > 1:
+        ax.fill_between(frame[x], frame["lower"], frame["upper"], color=COLORS[0], alpha=0.2, linewidth=0, label=band)
+    else:
+        ax.vlines(frame[x], frame["lower"], frame["upper"], color=COLORS[0], label=band)
+
+
+def _unit_square(ax: "Axes | None") -> "Axes":
+    ax = axes(ax)
+    ax.plot([0, 1], [0, 1], ":", color=_GREY, linewidth=1)
+    ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect=1)
+    return ax
