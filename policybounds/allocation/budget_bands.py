@@ -39,8 +39,9 @@ class Bands:
 
     def ends(self, level: float, bands: str) -> dict[str, np.ndarray]:
         critical = intervals.band_critical(self.samples, level, bands)
-        ends = np.array(intervals.percentile_or_normal(self.estimate, self.samples, critical))
+        ends = intervals.percentile_or_normal(self.estimate, self.samples, critical)
+        ends = intervals.allow_for_corners(self.estimate, self.samples, ends)
         # On G units, normalised exponential multipliers give a mean only (G − 1)/(G + 1) of its variance.
-        variances = ((ends - self.estimate) / critical) ** 2 * (self.units + 1) / (self.units - 1)
+        variances = ((np.array(ends) - self.estimate) / critical) ** 2 * (self.units + 1) / (self.units - 1)
         below, above = intervals.student(critical, self.freedom) * np.sqrt(variances + self.unseen_variance)
         return {"lower": self.estimate - below, "upper": self.estimate + above}

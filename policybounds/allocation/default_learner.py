@@ -1,7 +1,7 @@
-"""The default learner: a penalised linear model, plus boosted trees where they predict held-back people better.
+"""The default learner: a penalised linear model, with linear splines and boosted trees where each earns its place.
 
-It is linear, and so stable, in small or noisy samples, and flexible in large ones. scikit-learn's own tuning would
-hold back *rows*, which goes wrong when a row is a cell of a table or part of a cluster; here it holds back units.
+It is linear, and so stable, in small or noisy samples, and flexible in large ones. scikit-learn's own tuning counts
+and holds back *rows*, which goes wrong when a row is a cell of a table or part of a cluster.
 """
 
 from collections.abc import Callable
@@ -15,11 +15,15 @@ from sklearn.linear_model import LogisticRegression
 from policybounds.allocation.people import People
 from policybounds.allocation.splitting import deal
 
-_FEWEST_FOR_TREES = 100
+_FEWEST_FOR_TREES = 200
 _PEOPLE_PER_LEAF = 20
 _ROUNDS = (8, 24, 64, 160)
 _PENALTIES = np.logspace(-9, 3, 37)
 _BLENDS = np.linspace(0, 1, 5)
+_KNOTS = (0.1, 0.35, 0.65, 0.9)
+_MOST_SPLINES = 20
+# Charging 1.4 a degree of freedom is the usual cure for the occasional severe overfit of GCV and AIC.
+_CHARGE = 1.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +47,49 @@ class _Scaler:
 
 
 @dataclass(frozen=True, eq=False)
+class _Basis:
+    """The standardised columns, and |z − knot| for some of them."""
+
+    columns: np.ndarray
+    knots: np.ndarray
+
+    @classmethod
+    def candidates(cls, z: np.ndarray) -> list["_Basis"]:
+        """The linear basis, then the splines if a moderate number of columns are continuous."""
+        linear = cls(np.zeros(0, dtype=np.int64), np.zeros(0))
+        smooth = [j for j in range(z.shape[1]) if len(np.unique(z[:, j])) > 2 * len(_KNOTS)]
+        if not 0 < len(smooth) <= _MOST_SPLINES:
+            return [linear]
+        return [linear, cls(np.repeat(smooth, len(_KNOTS)), np.quantile(z[:, smooth], _KNOTS, axis=0).T.ravel())]
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        return np.hstack([z, np.abs(z[:, self.columns] - self.knots)])
+
+
+@dataclass(frozen=True, eq=False)
 class Regression:
     scaler: _Scaler
+    basis: _Basis
     slopes: np.ndarray
     intercept: float
     trees: Any
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         z = self.scaler(x)
-        return self.intercept + z @ self.slopes + (0 if self.trees is None else self.trees.predict(z))
+        return self.intercept + self.basis(z) @ self.slopes + (0 if self.trees is None else self.trees.predict(z))
 
 
 @dataclass(frozen=True, eq=False)
 class Classification:
     scaler: _Scaler
+    basis: _Basis
     logit: LogisticRegression
     trees: Any
     blend: float
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         z = self.scaler(x)
-        linear = self.logit.predict_proba(z)
+        linear = self.logit.predict_proba(self.basis(z))
         if self.trees is None:
             return linear
         return (1 - self.blend) * linear + self.blend * self.trees.predict_proba(z)
@@ -74,25 +100,33 @@ def regress(x: np.ndarray, y: np.ndarray, people: People, seed: int, groups: np.
     groups = np.zeros(len(y), dtype=np.int64) if groups is None else np.unique(groups, return_inverse=True)[1]
     scaler = _Scaler.of(x, people.masses)
     z = scaler(x)
-    within = np.column_stack([z, y])
-    for group in range(groups.max() + 1):
-        within[groups == group] -= np.average(within[groups == group], 0, people.masses[groups == group])
-    slopes = _ridge(within[:, :-1], within[:, -1], people)
-    residual = within[:, -1] - within[:, :-1] @ slopes
+    fits = []
+    for basis in _Basis.candidates(z):
+        within = np.column_stack([basis(z), y])
+        for group in range(groups.max() + 1):
+            within[groups == group] -= np.average(within[groups == group], 0, people.masses[groups == group])
+        criterion, slopes = _ridge(within[:, :-1], within[:, -1], people)
+        fits.append((criterion, basis, slopes, within[:, -1] - within[:, :-1] @ slopes))
+    _, basis, slopes, residual = min(fits, key=lambda fit: fit[0])
 
     def losses(trees: Any, rows: np.ndarray) -> np.ndarray:
         return (residual[rows] - trees.predict(z[rows])) ** 2
 
     trees = _boost(HistGradientBoostingRegressor, z, residual, groups, people, losses, residual**2, seed)
-    return Regression(scaler, slopes, float(people.mean(y - z @ slopes)), trees)
+    return Regression(scaler, basis, slopes, float(people.mean(y - basis(z) @ slopes)), trees)
 
 
 def classify(x: np.ndarray, codes: np.ndarray, people: People, seed: int) -> Classification:
     """Fit the probabilities of classes 0, 1, ..., all of which occur."""
     scaler = _Scaler.of(x, people.masses)
     z = scaler(x)
-    logit = LogisticRegression(max_iter=1000).fit(z, codes, sample_weight=people.masses)
-    linear = logit.predict_proba(z)[np.arange(len(codes)), codes]
+    fits = []
+    for basis in _Basis.candidates(z):
+        logit = LogisticRegression(max_iter=1000).fit(basis(z), codes, sample_weight=people.masses)
+        linear = logit.predict_proba(basis(z))[np.arange(len(codes)), codes]
+        criterion = _CHARGE * len(basis.knots) * codes.max() / people.units - people.mean(np.log(linear + 1e-300))
+        fits.append((criterion, basis, logit, linear))
+    _, basis, logit, linear = min(fits, key=lambda fit: fit[0])
     blends = {}
 
     def losses(trees: Any, rows: np.ndarray) -> np.ndarray:
@@ -103,22 +137,21 @@ def classify(x: np.ndarray, codes: np.ndarray, people: People, seed: int) -> Cla
         return by_blend[:, best]
 
     trees = _boost(HistGradientBoostingClassifier, z, codes, codes, people, losses, -np.log(linear + 1e-300), seed)
-    return Classification(scaler, logit, trees, 0.0 if trees is None else blends[trees.max_iter])
+    return Classification(scaler, basis, logit, trees, 0.0 if trees is None else blends[trees.max_iter])
 
 
-def _ridge(z: np.ndarray, y: np.ndarray, people: People) -> np.ndarray:
-    """Ridge slopes of centred data, with the penalty that minimises generalised cross-validation over the people."""
+def _ridge(z: np.ndarray, y: np.ndarray, people: People) -> tuple[float, np.ndarray]:
+    """The least generalised cross-validation error, over the people, of a ridge on centred data; and its slopes."""
     weighted = z * (people.masses / people.masses.sum())[:, None]
-    spectrum, basis = np.linalg.eigh(weighted.T @ z)
+    spectrum, axes = np.linalg.eigh(weighted.T @ z)
     spectrum = np.maximum(spectrum, 0)
-    moments = basis.T @ (weighted.T @ y)
+    moments = axes.T @ (weighted.T @ y)
     shrunk = spectrum + _PENALTIES[:, None]
     path = moments / shrunk
     error = np.maximum(people.mean(y**2) - 2 * path @ moments + path**2 @ spectrum, 0)
-    # Charging 1.4 a degree of freedom is the usual cure for this criterion's occasional severe overfit.
-    room = 1 - (1 + 1.4 * (spectrum / shrunk).sum(axis=1)) / people.n
+    room = 1 - (1 + _CHARGE * (spectrum / shrunk).sum(axis=1)) / people.n
     criterion = np.where(room > 0, error / np.maximum(room, 1e-9) ** 2, np.inf)
-    return basis @ path[len(path) - 1 - np.argmin(criterion[::-1])]
+    return float(criterion.min()), axes @ path[len(path) - 1 - np.argmin(criterion[::-1])]
 
 
 def _boost(

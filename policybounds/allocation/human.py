@@ -13,7 +13,7 @@ import pandas as pd
 from policybounds.allocation import intervals, options, parallel
 from policybounds.allocation.human_result import Comparison, RaterComparisons, verdict
 from policybounds.allocation.roc_limits import Information
-from policybounds.allocation.roc_path import Ranking, height
+from policybounds.allocation.roc_path import Ranking, height, on_tie
 from policybounds.allocation.roc_scores import Scored, read_scores
 from policybounds.errors import ModelError
 
@@ -155,6 +155,7 @@ def _compare(
             intervals.percentile_or_normal(foot, feet, critical)[0],
             intervals.percentile_or_normal(estimate, tops, critical)[1],
         )
+        ends = intervals.allow_for_corners(estimate, tops, ends, on_tie(*corners, fpr))
         information = Information.of(ranking, scored.people)
         lower, upper = information.stretch(estimate, ends, critical)
         # Human and model may disagree on this share of a class, and yet on nobody in the sample.

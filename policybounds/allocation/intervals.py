@@ -98,6 +98,18 @@ def percentile_or_normal(estimate: np.ndarray, samples: np.ndarray, critical: fl
     return np.minimum(lower, estimate - margin), np.maximum(upper, estimate + margin)
 
 
+def allow_for_corners(
+    estimate: np.ndarray, samples: np.ndarray, ends: tuple[np.ndarray, np.ndarray], tied: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move one end out by the bootstrap's bias.
+
+    Ties give a population curve corners. At one, the estimate is the smaller of two lines and falls short, and the
+    draws fall short of it again, so that their percentiles sit too low.
+    """
+    shortfall = tied * (estimate - samples.mean(axis=0))
+    return ends[0] + np.minimum(shortfall, 0), ends[1] + np.maximum(shortfall, 0)
+
+
 def reverse_percentiles(estimate: np.ndarray, samples: np.ndarray, critical: float) -> tuple[np.ndarray, np.ndarray]:
     lower, upper = percentiles(samples, critical)
     return 2 * estimate - upper, 2 * estimate - lower
