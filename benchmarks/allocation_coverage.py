@@ -107,26 +107,40 @@ def budget(rng, estimated, bands="pointwise"):
     data, fresh = experiment(rng, 2000, linear, [0.5, 0.5]), people(rng, FRESH)
     data["z"] = data.d * (1 + data.x3 + rng.normal(size=len(data)))
     budgets = [0.05, 0.25, 0.5, 2.0]
-    options = {"cost": "z" if estimated else 1, "propensity": {0: 0.5, 1: 0.5}, "bands": bands, "draws": 399}
+    options = {"cost": "z" if estimated else 1, "propensity": {0: 0.5, 1: 0.5}, "bands": bands, "draws": 199}
     curve = allocation.budget_curve(
         data, outcome="y", treatment="d", covariates=X, budgets=budgets, **options, **LINEAR
     )
-    # The same models, with the threshold at which the population, not the sample, spends each budget.
-    rule = curve._rule
-    features = rule.study.encoder.read(fresh)[0]
-    effect = np.concatenate([np.diff(outcome(features))[:, 0] for outcome, _ in rule.models])
-    extra = np.concatenate([np.diff(cost(features))[:, 0] if cost else np.ones(FRESH) for _, cost in rule.models])
-    gains, costs = (np.tile(each, len(rule.models)) for each in (0.3 + fresh.x2, 1 + estimated * fresh.x3))
-    truth = []
-    for limit in budgets:
-        low, high = 0.0, 1e3
-        for _ in range(24):
-            k = (low + high) / 2
-            low, high = (k, high) if costs @ (effect > k * extra) / len(costs) > limit else (low, k)
-        truth.append(np.mean(gains * (effect > high * extra)))
+    # Each fold's models, with the threshold at which the population, not the sample, spends each budget.
+    features, truth = curve._rule.study.encoder.read(fresh)[0], []
+    gains, costs = (0.3 + fresh.x2).to_numpy(), (1 + estimated * fresh.x3).to_numpy()
+    for outcome, cost in curve._rule.models:
+        effect, extra = np.diff(outcome(features))[:, 0], np.diff(cost(features))[:, 0] if cost else 1
+        for limit in budgets:
+            low, high = 0.0, 1e3
+            for _ in range(24):
+                k = (low + high) / 2
+                low, high = (k, high) if costs @ (effect > k * extra) / FRESH > limit else (low, k)
+            truth.append(np.mean(gains * (effect > high * extra)))
+    truth = np.reshape(truth, (-1, len(budgets))).mean(axis=0)
     frame = curve.to_frame()
     covered, length = covers([frame.lower, frame.upper], np.array(truth))
     return (covered.all(), length.mean()) if bands == "uniform" else (covered, length)
+
+
+def flat_budget(rng):
+    """Everyone gains 1, so the rule ranks by noise, and its advantage over no targeting is 0."""
+    data = experiment(rng, 1000, lambda rows: np.outer(np.ones(len(rows)), [0, 1]), [0.5, 0.5])
+    options = {"propensity": {0: 0.5, 1: 0.5}, "budgets": [0.1, 0.5, 0.9], "draws": 199}
+    line = allocation.budget_curve(data, outcome="y", treatment="d", covariates=X, **options, **LINEAR).no_targeting()
+    return covers([line.lower, line.upper], 0)
+
+
+def noise_roc(rng):
+    """A learned score of one useless, tied covariate, whose curve is the diagonal."""
+    data = pd.DataFrame({"x": rng.random(1000) < 0.3, "y": rng.random(1000) < 0.5})
+    frame = allocation.roc(data, outcome="y", covariates="x", fpr=[0.01, 0.1, 0.5], draws=199, **LINEAR).to_frame()
+    return covers([frame.lower, frame.upper], frame.fpr.to_numpy())
 
 
 def binormal(rng, n, gap=1.0, clusters=None):
@@ -154,7 +168,7 @@ def kinked_roc(rng):
 def learned_roc(rng, learner):
     data, fresh = people(rng, 1000), people(rng, FRESH)
     data["y"] = rng.random(1000) < expit(data.x1 + data.x2)
-    curve = allocation.roc(data, outcome="y", covariates=X, learner=learner, fpr=[0.01, 0.1, 0.5])
+    curve = allocation.roc(data, outcome="y", covariates=X, learner=learner, fpr=[0.01, 0.1, 0.5], draws=399)
     p = pd.DataFrame({"positive": expit(fresh.x1 + fresh.x2), "negative": expit(-fresh.x1 - fresh.x2)})
     rates = p.groupby(-curve.score(fresh)).sum().cumsum() / p.sum()
     frame = curve.to_frame()
@@ -178,19 +192,20 @@ FIFTHS = [0.2] * 5
 ENDS = [0.01, 0.1, 0.5, 0.99]
 # Each design with the share of --runs that it gets; the slow ones get less.
 DESIGNS = {
-    "tied-defaults": (tied_value, 0.5),
+    "tied-defaults": (tied_value, 0.8),
     "tied-gain": (partial(gain, n=1000, means=tied, chances=FIFTHS, known=True), 0.5),
     "tied-linear": (partial(tied_value, propensity=dict(enumerate(FIFTHS)), **LINEAR), 1),
     "tied-crossfit": (partial(tied_value, propensity=dict(enumerate(FIFTHS)), scheme="crossfit", **LINEAR), 1),
     "forest": (partial(gain, n=1000, means=curved, chances=[1 / 3] * 3, known=True, **FOREST), 0.4),
-    "confounded-linear": (partial(gain, n=2000, means=linear, chances=linear_confounding), 0.3),
-    "confounded-curved": (partial(gain, n=2000, means=curved, chances=curved_confounding), 0.2),
+    "confounded-linear": (partial(gain, n=2000, means=linear, chances=linear_confounding), 0.2),
+    "confounded-curved": (partial(gain, n=2000, means=curved, chances=curved_confounding), 0.15),
     "rare-arm": (partial(gain, n=2000, means=rare_best, chances=[0.495, 0.495, 0.01], known=True, **LINEAR), 1),
     "villages": (villages, 1),
     "over-weights": (over_weights, 1),
     "budget": (partial(budget, estimated=False), 0.5),
     "budget-costs": (partial(budget, estimated=True), 0.5),
     "budget-uniform": (partial(budget, estimated=True, bands="uniform"), 0.5),
+    "budget-flat": (flat_budget, 0.5),
     "roc-200": (partial(given_roc, n=200, fpr=ENDS), 2),
     "roc-1000": (partial(given_roc, n=1000, fpr=ENDS), 2),
     "roc-10000": (partial(given_roc, n=10_000, fpr=ENDS), 2),
@@ -198,7 +213,8 @@ DESIGNS = {
     "roc-uniform": (partial(given_roc, n=1000, fpr=np.arange(1, 50) / 50, bands="uniform"), 0.5),
     "roc-clusters": (partial(given_roc, n=1000, fpr=ENDS, clusters=20), 0.5),
     "roc-kink": (kinked_roc, 2),
-    "roc-forest": (partial(learned_roc, learner=RandomForestClassifier(20)), 0.4),
+    "roc-forest": (partial(learned_roc, learner=RandomForestClassifier(10)), 0.4),
+    "roc-noise": (noise_roc, 1),
     "human-50": (partial(human, n=50, noise=1), 1),
     "human-1000": (partial(human, n=1000, noise=1), 1),
     "human-exact": (partial(human, n=200, noise=0), 0.5),

@@ -177,6 +177,8 @@ def table1(arguments):
     print("Population ROC:", truth.round(4))
     print("Means over the nine FPRs, ours (the paper's); and the largest relative gap in length")
     for n, ci in TABLE_1:
+        if arguments.only not in (None, ci):
+            continue
         runs, draws = arguments.runs, 1000
         if ci == "model_based":
             runs, draws = max(arguments.refit_runs * 1000 // n, 30), arguments.refit_draws
@@ -192,6 +194,8 @@ def table1(arguments):
 def table2(arguments):
     print("Shares of verdicts, ours (the paper's); and the larger gap, in standard errors of the two simulations")
     for (case, n), by_level in TABLE_2.items():
+        if arguments.only not in (None, case):
+            continue
         theirs = np.array(by_level[arguments.level])
         ours = np.array(table_2_cell(case, n, arguments.level, arguments.refit_runs, arguments.refit_draws))
         pooled = (ours * arguments.refit_runs + theirs * 1000) / (arguments.refit_runs + 1000)
@@ -219,6 +223,7 @@ def main():
     parser.add_argument("--refit-runs", type=int, default=1000, help="runs of the slow cells; in Table 1, at n = 1,000")
     parser.add_argument("--refit-draws", type=int, default=1000)
     parser.add_argument("--level", type=float, default=0.95, choices=(0.95, 0.90), help="Table 2's panel")
+    parser.add_argument("--only", help="one interval of Table 1, or one case of Table 2")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)
 

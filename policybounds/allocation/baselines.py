@@ -48,7 +48,9 @@ def _same_people(first: Study, second: Study) -> bool:
 
 
 def _lines(study: Study) -> np.ndarray:
-    table = pd.DataFrame(np.column_stack([study.outcome, study.strata]), index=study.sample.index[study.rows])
+    table = pd.DataFrame(
+        np.column_stack([study.outcome, study.strata, study.people.counts]), index=study.sample.index[study.rows]
+    )
     return np.sort(pd.util.hash_pandas_object(table).to_numpy())
 
 

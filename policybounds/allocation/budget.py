@@ -18,7 +18,7 @@ from policybounds.allocation import intervals, options, parallel
 from policybounds.allocation.arm_models import ArmModels, fit_arms
 from policybounds.allocation.arms import named_columns
 from policybounds.allocation.budget_bands import Bands
-from policybounds.allocation.budget_path import Path, Ranks
+from policybounds.allocation.budget_path import Path, Ranks, Spending
 from policybounds.allocation.budget_problem import Costs, control_then_treated
 from policybounds.allocation.budget_result import BudgetCurve
 from policybounds.allocation.budget_rule import BudgetRule
@@ -123,34 +123,33 @@ def budget_curve(
         learners = [LinearRegression() if each is None else each for each in (learner, cost_learner)]
         refit = partial(_model_path, study, costs, order, learners, seed)
         path, models = parallel.run(refit, [(people.counts,)], 1)[0]
-        rule = BudgetRule(study, order, costs.known, [models], np.ones(1), path, people.masses, seed)
+        rule = BudgetRule(study, order, costs.known, [models], [path], people.masses, seed)
         redraw = partial(_refitted_draw, refit, people)
         notes = ("Model-based: the curve and its band hold only if the model is correct.", *study.notes())
     else:
         design = Design.of(study, propensity, scheme, folds, holdout, seed, n_jobs)
-        scores, people, notes = (
-            Scores.of(design, study.outcome, learner, False, seed, n_jobs),
-            design.people,
-            design.notes,
-        )
+        scores = Scores.of(design, study.outcome, learner, False, seed, n_jobs)
+        people, notes = design.people, design.notes
         rule = _held_out_rule(scores, costs, order, cost_learner, seed, n_jobs)
-        redraw = partial(_reweighted_draw, rule.path, people)
+        redraw = partial(_reweighted_draw, rule.paths, people)
 
     intervals.require_units(people)
     if grid is None:
-        arm_costs = people.mean(rule.path.costs)
+        arm_costs = rule.arm_costs()
         grid = np.unique(np.linspace(arm_costs.min(), arm_costs.max(), 21))
-    stops = rule.stops(grid)
+    spending = rule.spend(grid)
     samples = parallel.repeat(partial(redraw, grid), draws, seed, n_jobs)
-    gap = stops.value - stops.untargeted_value
-    value = Bands.of(stops.value, samples[:, 0], people, scores, rule.loadings(stops, less_untargeted=False))
-    advantage = Bands.of(gap, samples[:, 1], people, scores, rule.loadings(stops, less_untargeted=True))
-    curve = {"budget": grid, "value": stops.value}
-    line = {"budget": grid, "value": stops.untargeted_value, "advantage": gap}
+    height, gap = _value_and_advantage(spending)
+    value = Bands.of(height, samples[:, 0], people, scores, rule.loadings(spending, less_untargeted=False))
+    advantage = Bands.of(gap, samples[:, 1], people, scores, rule.loadings(spending, less_untargeted=True))
+    curve = {"budget": grid, "value": height}
+    line = {"budget": grid, "value": height - gap, "advantage": gap}
     return BudgetCurve(
         level=level,
         bands=bands,
-        _frame=pd.DataFrame(curve | value.ends(level, bands) | {"spent": stops.spent, "threshold": stops.threshold}),
+        _frame=pd.DataFrame(
+            curve | value.ends(level, bands) | {name: spending.mean(name) for name in ("spent", "threshold")}
+        ),
         _uniform=pd.DataFrame(curve | value.ends(level, "uniform")),
         _untargeted=pd.DataFrame(line | advantage.ends(level, bands)),
         _rule=rule,
@@ -167,10 +166,12 @@ def _held_out_rule(
     if costs.known is None:
         fitted = Scores.of(design, costs.target, learner, False, seed, n_jobs)
         cost_models, predicted, spent = list(fitted.models), fitted.means, fitted.values
-    ranks = Ranks.of(scores.means[:, order], predicted[:, order])
-    path = Path.of(ranks, scores.values[:, order], spent[:, order], design.people.masses)
+    means, predicted, values, spent = (table[:, order] for table in (scores.means, predicted, scores.values, spent))
+    masses = design.people.masses
+    members = [design.fold == fold for fold in range(len(design.folds))]
+    paths = [Path.of(Ranks.of(means[own], predicted[own]), values[own], spent[own], masses[own]) for own in members]
     models = list(zip(scores.models, cost_models, strict=True))
-    return BudgetRule(design.study, order, costs.known, models, design.fold_shares, path, design.people.masses, seed)
+    return BudgetRule(design.study, order, costs.known, models, paths, masses, seed)
 
 
 def _model_path(
@@ -182,15 +183,15 @@ def _model_path(
     return Path.of(Ranks.of(means, spent), means, spent, counts * study.people.weights), (outcome, cost)
 
 
-def _reweighted_draw(path: Path, people: People, budgets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return _value_and_advantage(path, budgets, people.masses * exponential_factors(people, rng))
+def _reweighted_draw(paths: list[Path], people: People, budgets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _value_and_advantage(Spending.of(paths, people.masses * exponential_factors(people, rng), budgets))
 
 
 def _refitted_draw(refit: Callable, people: People, budgets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     counts = np.rint(people.counts * multinomial_factors(people, rng)).astype(np.int64)
-    return _value_and_advantage(refit(counts)[0], budgets, counts * people.weights)
+    return _value_and_advantage(Spending.of([refit(counts)[0]], counts * people.weights, budgets))
 
 
-def _value_and_advantage(path: Path, budgets: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    stops = path.stops(budgets, masses)
-    return np.array([stops.value, stops.value - stops.untargeted_value])
+def _value_and_advantage(spending: Spending) -> np.ndarray:
+    value = spending.mean("value")
+    return np.array([value, value - spending.mean("untargeted_value")])

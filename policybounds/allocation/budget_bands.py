@@ -34,7 +34,7 @@ class Bands:
             for position, each in enumerate(loadings):
                 contrast = (each * scores.values).sum(axis=1, keepdims=True)
                 freedom[position] = intervals.Means.of(contrast, people).freedom[0]
-                unseen[position] = scores.unseen_variance(each)
+                unseen[position] = scores.unseen_variance(each, 1)
         return cls(estimate, samples, units, freedom, unseen)
 
     def ends(self, level: float, bands: str) -> dict[str, np.ndarray]:

@@ -8,6 +8,9 @@ The path starts one step earlier, from giving everyone the arm that is cheaper o
 noise makes some estimated costs negative, and a budget of 0 would otherwise look impossible.
 
 Estimated spending need not rise along the path. The rule for a budget is at the smallest k that affords it.
+
+Each fold has its own path and spends the budget itself. Under one k for all, a fold's share of the budget would
+depend on the later folds' models, and so on its own outcomes, which biases the curve where effects are nearly equal.
 """
 
 from dataclasses import dataclass
@@ -52,8 +55,6 @@ class Stops:
     untargeted_share: np.ndarray
     """The share treated when the budget is spent on people picked at random."""
     untargeted_value: np.ndarray
-    feasible: np.ndarray
-    """Where False, the other fields describe the path's cheapest rule."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,31 +87,69 @@ class Path:
         corners = np.flatnonzero(np.append(True, prices[1:] != prices[:-1]))
         return cls(ranks, blanket, values, costs, movers, changes, corners, prices[corners])
 
-    def stops(self, budgets: np.ndarray, masses: np.ndarray) -> Stops:
+    def trace(self, masses: np.ndarray) -> "Trace":
         masses = masses / masses.sum()
         arm_values, arm_costs = masses @ self.values, masses @ self.costs
         moved = np.zeros((2, len(self.movers) + 1))
         np.cumsum(self.changes * masses[self.movers], axis=1, out=moved[:, 1:])
         value = arm_values[self.blanket] + moved[0, self.corners]
-        spent = arm_costs[self.blanket] + moved[1, self.corners]
+        return Trace(self, value, arm_costs[self.blanket] + moved[1, self.corners], arm_values, arm_costs)
 
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The value and the spending at a path's corners, for one weighting of the people."""
+
+    path: Path
+    value: np.ndarray
+    spent: np.ndarray
+    arm_values: np.ndarray
+    arm_costs: np.ndarray
+
+    def stops(self, budgets: np.ndarray) -> Stops:
+        """No budget may be below the least spending."""
+        value, spent, blanket = self.value, self.spent, self.path.blanket
         least_ahead = np.minimum.accumulate(spent[::-1])[::-1]
-        feasible = budgets >= least_ahead[0] - 1e-10 * np.abs(spent).max()
-        budgets = np.maximum(budgets, least_ahead[0])
         corner = np.searchsorted(least_ahead, budgets, side="right") - 1
         following = np.minimum(corner + 1, len(spent) - 1)
         step = spent[following] - spent[corner]
         fraction = np.divide(budgets - spent[corner], step, out=np.zeros(len(budgets)), where=step > 0)
 
-        extra = arm_costs[1 - self.blanket] - arm_costs[self.blanket]
-        dearer = np.clip((budgets - arm_costs[self.blanket]) / extra, 0, 1) if extra > 0 else np.ones(len(budgets))
-        share = 1 - dearer if self.blanket else dearer
+        extra = self.arm_costs[1 - blanket] - self.arm_costs[blanket]
+        dearer = np.clip((budgets - self.arm_costs[blanket]) / extra, 0, 1) if extra > 0 else np.ones(len(budgets))
+        share = 1 - dearer if blanket else dearer
         return Stops(
             value=value[corner] + fraction * (value[following] - value[corner]),
             spent=np.where(step > 0, budgets, spent[corner]),
-            threshold=self.thresholds[corner],
+            threshold=self.path.thresholds[corner],
             fraction=fraction,
             untargeted_share=share,
-            untargeted_value=arm_values[0] + share * (arm_values[1] - arm_values[0]),
-            feasible=feasible,
+            untargeted_value=self.arm_values[0] + share * (self.arm_values[1] - self.arm_values[0]),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Spending:
+    """All the folds' stops. A budget below `least` gets the cheapest rule."""
+
+    folds: list[Stops]
+    shares: np.ndarray
+    least: float
+
+    @classmethod
+    def of(cls, paths: list[Path], masses: np.ndarray, budgets: np.ndarray) -> "Spending":
+        """`masses` runs through the paths' entries in order."""
+        parts = np.split(masses, np.cumsum([len(path.values) for path in paths[:-1]], dtype=int))
+        shares = np.array([part.sum() for part in parts]) / masses.sum()
+        traces = [path.trace(part) for path, part in zip(paths, parts, strict=True)]
+        # A fold that cannot spend as little as the budget spends its least, and the others make up for it.
+        floors = np.array([trace.spent.min() for trace in traces])
+        levels = np.sort(floors)
+        totals = np.maximum(levels[:, None], floors) @ shares
+        common = np.where(budgets >= levels[-1], budgets, np.interp(budgets, totals, levels))
+        folds = [trace.stops(np.maximum(common, floor)) for trace, floor in zip(traces, floors, strict=True)]
+        return cls(folds, shares, float(totals[0]))
+
+    def mean(self, field: str) -> np.ndarray:
+        """A field of `Stops`, over the folds."""
+        return self.shares @ np.array([getattr(stops, field) for stops in self.folds])

@@ -43,11 +43,13 @@ class Encoder:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, sample: Sample, names: Sequence[str], rows: np.ndarray) -> "Encoder":
+    def of(cls, data: Any, sample: Sample, names: Sequence[str], rows: np.ndarray) -> "Encoder":
         levels: dict[str, Sequence[str] | None] = dict.fromkeys(names)
         notes = []
+        # The sample holds numbered categories as plain numbers, but their order and spacing mean nothing to a learner.
+        dtypes = dict(data.dtypes.items()) if isinstance(data, pd.DataFrame) else {}
         for name in names:
-            if sample.columns[name].is_text:
+            if sample.columns[name].is_text or isinstance(dtypes.get(name), pd.CategoricalDtype):
                 seen = pd.Series(_text(sample.columns[name])[rows]).value_counts().sort_index()
                 levels[name] = sorted(seen.nlargest(_MOST_INDICATORS).index)
                 if len(seen) > _MOST_INDICATORS:

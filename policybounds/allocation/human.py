@@ -102,9 +102,7 @@ def compare_decisions(
     )
     intervals.require_units(scored.people)
     at = np.arange(201) / 200
-    curve = pd.DataFrame(
-        {"fpr": at, "tpr": height(*Ranking.of(scored.score, scored.y).observed(scored.people.masses), at)}
-    )
+    curve = pd.DataFrame({"fpr": at, "tpr": height(*scored.ranking().observed(scored.people.masses), at)})
     if rater is None:
         found = _compare(scored, decision, ci, intervals.normal_critical(level), draws, seed, n_jobs)
         interval = found.pop("lower"), found.pop("upper")
@@ -140,7 +138,7 @@ def _compare(
             "upper": 1.0,
         }
     calls = scored.sample.columns[decision].values[scored.rows].astype(float)
-    ranking, masses = Ranking.of(scored.score, scored.y), scored.people.masses
+    ranking, masses = scored.ranking(), scored.people.masses
     (fpr, tpr), corners = _rates(calls, scored.y, masses), ranking.observed(masses)
     estimate = height(*corners, fpr) - tpr
     samples = parallel.repeat(partial(_draw, scored, ranking, calls), draws, seed, n_jobs)

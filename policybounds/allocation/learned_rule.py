@@ -144,7 +144,7 @@ class LearnedRule(Result):
         for lam in grid:
             loadings = lam * (plug_in(scores.means, lam, eligible) - self._other)
             contrasts.append((loadings * scores.values).sum(axis=1))
-            unseen.append(scores.unseen_variance(loadings))
+            unseen.append(scores.unseen_variance(loadings, np.abs(lam).max()))
         means = intervals.Means.of(np.column_stack(contrasts), design.people)
         critical = intervals.normal_critical(self.level)
         if bands == "uniform":
@@ -163,7 +163,7 @@ class LearnedRule(Result):
         loadings = [self._arm_weights * (everyone - self._other) for everyone in np.eye(len(self.arms))]
         contrasts = np.column_stack([(each * scores.values).sum(axis=1) for each in loadings])
         means = intervals.Means.of(contrasts, scores.design.people)
-        se = np.sqrt(means.variance + [scores.unseen_variance(each) for each in loadings])
+        se = np.sqrt(means.variance + [scores.unseen_variance(each, 0) for each in loadings])
         margin = intervals.student(intervals.normal_critical(self.level), means.freedom) * se
         frame = pd.DataFrame({"arm": list(self.arms), "share": self.shares.to_numpy(), "estimate": means.estimate})
         return frame.assign(lower=means.estimate - margin, upper=means.estimate + margin)

@@ -114,7 +114,7 @@ def learn(
     means = intervals.Means.of(contrast, design.people)
     critical = intervals.normal_critical(level)
     if ci == "analytic":
-        se = np.sqrt(means.variance + scores.unseen_variance(loadings))
+        se = np.sqrt(means.variance + scores.unseen_variance(loadings, np.abs(lam).max()))
         margin = intervals.student(critical, means.freedom) * se
         lower, upper = means.estimate - margin, means.estimate + margin
     else:

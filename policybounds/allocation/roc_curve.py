@@ -16,7 +16,8 @@ from policybounds.allocation.roc_bootstrap import exact_draws
 from policybounds.allocation.roc_influence import standard_errors
 from policybounds.allocation.roc_limits import Information, wilson_curves
 from policybounds.allocation.roc_path import Ranking, height, locate, on_tie
-from policybounds.allocation.roc_scores import Scored, Scorer, read_scores
+from policybounds.allocation.roc_pooling import Scorer
+from policybounds.allocation.roc_scores import Scored, read_scores
 from policybounds.errors import DataError, ModelError
 from policybounds.report import Result, Summary, allocation_plots
 
@@ -58,7 +59,10 @@ class RocCurve(Result):
         return self._frame.copy()
 
     def score(self, rows: Any) -> pd.Series:
-        """The learned score of new rows. Each follows one of the folds' models, by a repeatable lottery."""
+        """The learned score of new rows, on the scale of `thresholds`.
+
+        With several folds, each row follows one fold's model, by a repeatable lottery, and its score is a percentile.
+        """
         if self._scorer is None:
             raise ModelError("This curve was drawn from score=, so it has no model with which to score new rows.")
         return self._scorer(rows)
@@ -161,7 +165,7 @@ def roc(
         missing=missing,
     )
     intervals.require_units(scored.people)
-    ranking = Ranking.of(scored.score, scored.y)
+    ranking = scored.ranking()
     masses = scored.people.masses
     corners = _model_corners(ranking, scored.score, masses) if ci == "model_based" else ranking.observed(masses)
     tpr, critical = height(*corners, at), intervals.normal_critical(level)
@@ -173,7 +177,7 @@ def roc(
         intervals.require_draws(draws, level)
         if ci == "model_based":
             samples = parallel.repeat(partial(_model_draw, scored, at), draws, seed, n_jobs)
-        elif scored.people.exchangeable:
+        elif scored.people.exchangeable and scored.spans is None:
             positives = int(scored.people.counts @ scored.y)
             sizes = scored.people.n - positives, positives
             samples = exact_draws(*corners, sizes, at, draws, np.random.default_rng([seed, 2]))

@@ -25,8 +25,8 @@ def standard_errors(scored: Scored, ranking: Ranking, at: np.ndarray, kernel: bo
     fprs, tprs = ranking.observed(people.masses)
     prevalence = people.mean(y)
     flagged_shares = prevalence * tprs + (1 - prevalence) * fprs
-    mid_ranks = (flagged_shares[1:] + flagged_shares[:-1]) / 2
-    ranks = mid_ranks[ranking.group]
+    starts, ends = flagged_shares[ranking.first], flagged_shares[ranking.last]
+    ranks, widths = (starts + ends) / 2, np.maximum(ends - starts, 1e-300)
     logit = _logit_terms(scored) if kernel and scored.model is not None else None
     errors = np.zeros(len(at))
     for position, (alpha, beta, step, along) in enumerate(
@@ -34,16 +34,19 @@ def standard_errors(scored: Scored, ranking: Ranking, at: np.ndarray, kernel: bo
     ):
         if alpha == 1:
             continue
+        low, high = flagged_shares[step : step + 2]
         if kernel:
             # The window narrows towards the ends, where the odds change fastest.
-            bandwidth = 0.8 * people.n**-0.2 * np.sqrt(mid_ranks[step] * (1 - mid_ranks[step]))
-            near = people.masses * np.maximum(1 - ((ranks - mid_ranks[step]) / bandwidth) ** 2, 0)
-            near /= near.sum()
-            chance = near @ y
+            centre = (low + high) / 2
+            bandwidth = 0.8 * people.n**-0.2 * np.sqrt(centre * (1 - centre)) + 1e-16
+            distance = np.abs(np.clip(centre, starts, ends) - centre) / bandwidth
+            near = people.masses * np.maximum(1 - distance**2, 0) / np.maximum(widths, bandwidth)
         else:
-            chance = ranking.thresholds[step]
+            near = people.masses * ((ranking.first <= step) & (step < ranking.last)) / np.maximum(widths, 1e-16)
+        near /= near.sum()
+        chance = near @ (y if kernel else scored.score)
         odds = chance / max(1 - chance, 1e-12)
-        flagged = (ranking.group < step) + along * (ranking.group == step)
+        flagged = np.clip(low + along * (high - low) - starts, 0, widths) / widths
         influence = y * (flagged - beta) - odds * (1 - y) * (flagged - alpha)
         if logit is not None:
             x, index, moves = logit

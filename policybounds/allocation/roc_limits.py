@@ -29,7 +29,9 @@ class Information:
         for rows in (np.flatnonzero(ranking.y == 0), np.flatnonzero(ranking.y == 1)):
             members = people.take(rows)
             units.append(members.effective_units)
-            sizes.append(units[-1] if people.clusters is None else _clustered_size(ranking.group[rows], members))
+            sizes.append(
+                units[-1] if people.clusters is None else _clustered_size((ranking.first + ranking.last)[rows], members)
+            )
         return cls(sizes[0], sizes[1], min(units))
 
     def stretch(self, estimate: np.ndarray, ends: tuple[np.ndarray, np.ndarray], critical: float) -> list[np.ndarray]:

@@ -14,25 +14,47 @@ _ROUNDING = 1e-13
 @dataclass(frozen=True, eq=False)
 class Ranking:
     y: np.ndarray
-    group: np.ndarray
-    """Each entry's place among the distinct scores, from the highest down."""
+    first: np.ndarray
+    last: np.ndarray
+    """The corners between which each entry goes from unflagged to flagged."""
     thresholds: np.ndarray
+    """The score at each step, from the highest down."""
+    widths: np.ndarray | None = None
+    """The steps' lengths, where an entry may take several."""
 
     @classmethod
     def of(cls, score: np.ndarray, y: np.ndarray) -> "Ranking":
         distinct, group = np.unique(score, return_inverse=True)
-        return cls(y, len(distinct) - 1 - group, distinct[::-1])
+        first = len(distinct) - 1 - group
+        return cls(y, first, first + 1, distinct[::-1])
+
+    @classmethod
+    def of_spans(cls, spans: np.ndarray, y: np.ndarray) -> "Ranking":
+        """Each entry's score is uniform between the two ends in its row of `spans`."""
+        edges, position = np.unique(spans.ravel(), return_inverse=True)
+        last, first = (len(edges) - 1 - position.reshape(-1, 2)).T
+        return cls(y, first, last, edges[-2::-1], np.diff(edges)[::-1])
 
     def corners(self, negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The FPR and TPR at each corner, from each entry's mass as a negative and as a positive."""
         rates = np.zeros((2, len(self.thresholds) + 1))
         for rate, masses in zip(rates, (negatives, positives), strict=True):
-            np.cumsum(np.bincount(self.group, masses, len(self.thresholds)), out=rate[1:])
+            np.cumsum(self._by_step(masses), out=rate[1:])
         return rates[0] / rates[0, -1], rates[1] / rates[1, -1]
 
     def observed(self, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         positives = masses * self.y
         return self.corners(masses - positives, positives)
+
+    def _by_step(self, masses: np.ndarray) -> np.ndarray:
+        steps = len(self.thresholds)
+        if self.widths is None:
+            return np.bincount(self.first, masses, steps)
+        edges = np.append(0, np.cumsum(self.widths))
+        heights = masses / (edges[self.last] - edges[self.first])
+        density = np.cumsum(np.bincount(self.first, heights, steps + 1) - np.bincount(self.last, heights, steps + 1))
+        # What the running sum leaves where nobody is would tilt the curve's flat and vertical stretches.
+        return np.where(density[:-1] > 1e-12 * density.max(), density[:-1], 0) * self.widths
 
 
 def locate(fprs: np.ndarray, at: np.ndarray, top: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
@@ -14,6 +13,8 @@ from policybounds.allocation.features import COVARIATE, Encoder, Features
 from policybounds.allocation.learners import Predictor, check_learner, fit_estimator, fit_score
 from policybounds.allocation.people import People
 from policybounds.allocation.resampling import multinomial_factors
+from policybounds.allocation.roc_path import Ranking
+from policybounds.allocation.roc_pooling import Percentiles, Scorer
 from policybounds.allocation.splitting import SCHEMES, make_folds, scheme_notes, scored_people
 from policybounds.allocation.study import dropped_notes
 from policybounds.data import Need, Sample, load
@@ -33,23 +34,6 @@ class InSample:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
-    """The folds' models, for new rows."""
-
-    encoder: Encoder
-    models: list[Predictor]
-    shares: np.ndarray
-    seed: int
-
-    def __call__(self, rows: Any) -> pd.Series:
-        features, sample = self.encoder.read(rows)
-        fold = lottery.pick(self.shares, lottery.uniforms(features, sample.index, self.seed, 0))
-        return pd.Series(
-            np.array([_scores(m, features) for m in self.models])[fold, range(len(fold))], sample.index, name="score"
-        )
-
-
-@dataclass(frozen=True, eq=False)
 class Scored:
     """Arrays have a line for each scored entry."""
 
@@ -62,10 +46,16 @@ class Scored:
     notes: tuple[str, ...]
     scorer: Scorer | None = None
     model: InSample | None = None
+    spans: np.ndarray | None = None
+    """With several folds, the percentiles that each entry's score spans in its own."""
+
+    def ranking(self) -> Ranking:
+        return Ranking.of(self.score, self.y) if self.spans is None else Ranking.of_spans(self.spans, self.y)
 
     def take(self, entries: np.ndarray) -> "Scored":
         rows, people = self.rows[entries], self.people.take(entries)
-        return replace(self, rows=rows, people=people, y=self.y[entries], score=self.score[entries])
+        spans = None if self.spans is None else self.spans[entries]
+        return replace(self, rows=rows, people=people, y=self.y[entries], score=self.score[entries], spans=spans)
 
     def resample(self, rng: np.random.Generator) -> np.ndarray:
         """Resampled counts that hold both classes."""
@@ -123,7 +113,7 @@ def read_scores(
             sample, rows, people, y, sample.columns[score].values[rows], people.facts(), dropped_notes(sample)
         )
 
-    encoder = Encoder.of(sample, names, rows)
+    encoder = Encoder.of(data, sample, names, rows)
     features, notes = encoder.encode(sample).take(rows), (*encoder.notes, *dropped_notes(sample))
     if scheme == "in_sample":
         model, predictor = parallel.run(_in_sample, [(learner, features, y, people, seed)], 1)[0]
@@ -131,7 +121,7 @@ def read_scores(
             "In sample: the model scores the people it was fitted on, which flatters it unless n is large.",
             *notes,
         )
-        scorer = Scorer(encoder, [predictor], np.ones(1), seed)
+        scorer = Scorer(encoder, [predictor], [], np.ones(1), seed)
         return Scored(sample, rows, people, y, _scores(predictor, features), people.facts(), notes, scorer, model)
 
     made = make_folds(people, y, scheme, folds, holdout, seed)
@@ -140,10 +130,16 @@ def read_scores(
         raise DataError(f'One class of "{outcome}" is too rare to learn on some and score others. Use a larger sample.')
     models = parallel.run(_fit, [(learner, features, y, people, each.train, seed) for each in made], n_jobs)
     tasks = [(model, features.take(entries[fold == f])) for f, model in enumerate(models)]
-    scores = np.concatenate(parallel.run(_scores, tasks, 1))
-    scorer = Scorer(encoder, models, np.bincount(fold, held_out.masses), seed)
+    scores = parallel.run(_scores, tasks, 1)
+    scales, spans = [], None
+    if len(models) > 1:
+        scales = [Percentiles.of(own, held_out.masses[fold == f]) for f, own in enumerate(scores)]
+        spans = np.concatenate([scale.spans(own) for scale, own in zip(scales, scores, strict=True)])
+    scorer = Scorer(encoder, models, scales, np.bincount(fold, held_out.masses), seed)
     notes = (*scheme_notes(scheme, held_out, people), *notes)
-    return Scored(sample, rows[entries], held_out, y[entries], scores, people.facts(), notes, scorer)
+    return Scored(
+        sample, rows[entries], held_out, y[entries], np.concatenate(scores), people.facts(), notes, scorer, None, spans
+    )
 
 
 def _fit(learner: Any, features: Features, y: np.ndarray, people: People, counts: np.ndarray, seed: int) -> Predictor:
@@ -158,7 +154,8 @@ def _scores(predictor: Predictor, features: Features) -> np.ndarray:
 def _in_sample(
     learner: Any, features: Features, y: np.ndarray, people: People, seed: int
 ) -> tuple[InSample, Predictor]:
-    learner = LogisticRegression(C=np.inf, solver="newton-cholesky") if learner is None else learner
+    # The trace of a penalty keeps the Hessian invertible when a text column's indicators add up to the constant.
+    learner = LogisticRegression(C=1e4, solver="newton-cholesky") if learner is None else learner
     estimator = fit_estimator(learner, features, y, people, seed, "predict").estimator
     if not hasattr(estimator[-1] if isinstance(estimator, Pipeline) else estimator, "coef_"):
         raise ModelError(

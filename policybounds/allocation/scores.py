@@ -84,16 +84,19 @@ class Scores:
     def eligible(self) -> np.ndarray:
         return np.array([model.eligible for model in self.models])[self.design.fold]
 
-    def unseen_variance(self, loadings: np.ndarray) -> float:
+    def unseen_variance(self, loadings: np.ndarray, largest_weight: float) -> float:
         """What one more person in each arm would add to the variance of the mean of Σ_j loadings_j Γ_j.
 
         Where few people got the arm that a rule assigns them, the sample variance can miss their noise altogether.
-        The term is of order 1/n² otherwise.
+        And a rule that agrees with its baseline on everyone scored may differ on others, so one more person carries
+        `largest_weight`. The term is of order 1/n² otherwise.
         """
         people, chances = self.design.people, self.design.propensity
         expected = (people.masses * people.weights) @ (loadings**2 / chances) / people.masses.sum() ** 2
         matched = people.counts @ (chances * (loadings != 0))
-        return float(self.noise * np.sum(expected / np.maximum(matched, 1)))
+        return float(
+            self.noise * (np.sum(expected / np.maximum(matched, 1)) + (largest_weight / people.effective_units) ** 2)
+        )
 
 
 def _fit_fold(

@@ -53,7 +53,7 @@ class Study:
         arms, received = (
             (Arms(tuple(outcome)), None) if observed else Arms.of(treatment, sample.columns[treatment], rows)
         )
-        encoder = Encoder.of(sample, names, rows)
+        encoder = Encoder.of(data, sample, names, rows)
         return cls(
             sample, rows, people, encoder, encoder.encode(sample).take(rows), arms, received, y if observed else y[:, 0]
         )

@@ -1,0 +1,48 @@
+"""Which mailing should each voter get? Gerber, Green and Larimer's (2008) experiment in Michigan.
+
+    python examples/voting.py VOTERS.csv [--plot voting.png]
+
+The file has the columns treatment, voted, those in COVARIATES, and n, the number of voters that a row stands for.
+Feng, Hong and Nekipelov (2026, Table 3) put the gain over no mailing at 0.0865, with a 99% interval (0.0753, 0.0965).
+"""
+
+import argparse
+
+import pandas as pd
+
+from policybounds import allocation
+
+COVARIATES = ["female", "yob", "hh_size", "g2000", "g2002", "p2000", "p2002", "p2004"]
+SHARES = {"Control": 5 / 9, "Civic Duty": 1 / 9, "Hawthorne": 1 / 9, "Self": 1 / 9, "Neighbors": 1 / 9}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data")
+    parser.add_argument("--plot", help="where to save the figure")
+    arguments = parser.parse_args()
+    voters = pd.read_csv(arguments.data)
+    roles = {"outcome": "voted", "treatment": "treatment", "covariates": COVARIATES, "counts": "n"}
+
+    rule = allocation.learn(voters, propensity=SHARES, baseline="Control", level=0.99, **roles)
+    print(rule, end="\n\n")
+
+    # One mailing is best for nearly everyone, so targeting can matter only when not everyone can get it.
+    two_arms = voters[voters["treatment"].isin(["Control", "Neighbors"])]
+    curve = allocation.budget_curve(
+        two_arms, propensity={"Control": 5 / 6, "Neighbors": 1 / 6}, budgets=[b / 10 for b in range(11)], **roles
+    )
+    print(curve, end="\n\n")
+    print("The advantage over mailing at random:", curve.no_targeting().round(4).to_string(index=False), sep="\n")
+
+    if arguments.plot:
+        import matplotlib.pyplot as plt
+
+        figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+        rule.plot(left)
+        curve.plot(right).set(xlabel="Share mailed (Neighbors)", ylabel="Turnout")
+        figure.savefig(arguments.plot, dpi=90)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from joblib import parallel_config
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.utils.validation import has_fit_parameter
+
+from policybounds.allocation import budget_curve, compare_decisions, default_learner, learn, roc
+from policybounds.allocation.people import People
+from policybounds.errors import DataError, ModelError
+
+ROLES = {"outcome": "y", "treatment": "d", "covariates": ["region", "x"], "propensity": {0: 0.5, 1: 0.5}, "folds": 2}
+BY_NAME = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
+
+
+def regions(n=600):
+    """Treatment helps in the south, and harms elsewhere."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"region": rng.choice(["south", "north", "east"], n), "x": rng.random(n)})
+    data["d"] = rng.random(n) < 0.5
+    return data.assign(y=rng.random(n) < np.where(data.d == (data.region == "south"), 0.95, 0.05))
+
+
+def accuracy(rule, data):
+    return np.mean(rule.predict(data) == (data.region == "south"))
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        None,
+        LogisticRegression(),
+        KNeighborsRegressor(),
+        make_pipeline(BY_NAME, Ridge()),
+        make_pipeline(StandardScaler(), Ridge()),
+        GridSearchCV(make_pipeline(BY_NAME, Ridge()), {"ridge__alpha": [1]}, cv=2),
+    ],
+    ids=["default", "classifier", "no weights", "encodes text", "needs numbers", "search"],
+)
+def test_any_learner_takes_text_counts_and_boolean_outcomes(learner):
+    data = regions().assign(n=lambda t: 1 + t.index % 3)
+    assert accuracy(learn(data, learner=learner, counts="n", **ROLES), data) > 0.97
+
+
+def test_a_pooled_model_sees_the_arm():
+    data = regions()
+    assert (
+        accuracy(learn(data, learner=RandomForestRegressor(10, min_samples_leaf=5), pooled=True, **ROLES), data) > 0.97
+    )
+
+
+def test_a_learner_without_weights_honours_counts_without_expanding_them():
+    table = regions().assign(x=0).value_counts().mul(10**7).reset_index()
+    learner = TransformedTargetRegressor(Ridge())
+    assert not has_fit_parameter(learner, "sample_weight")
+    rule = learn(table, learner=learner, counts="count", **ROLES)
+    assert accuracy(rule, table) == 1
+
+
+def test_numbered_categories_are_not_read_as_a_scale():
+    data = regions()
+    numbered = data.assign(region=pd.Categorical(data.region.map({"east": 1, "south": 2, "north": 3})))
+    assert (learn(numbered, learner=Ridge(), **ROLES).predict(numbered) == (data.region == "south")).all()
+
+
+def test_categories_are_matched_by_label_in_new_rows():
+    rule = learn(regions().astype({"region": "category"}), learner=Ridge(), **ROLES)
+    new = pd.DataFrame({"x": 0.5, "region": pd.Categorical(["south", "east", "mars"], ["south", "mars", "east"])})
+    assert rule.predict(new).tolist()[:2] == [1, 0]
+
+
+@pytest.mark.parametrize("learner", [None, HistGradientBoostingRegressor(max_iter=20)])
+def test_missing_covariates_where_the_learner_allows(learner):
+    data = regions()
+    gappy = data.assign(x=data.x.mask(data.x < 0.3), region=data.region.mask(data.region == "east"))
+    assert np.mean(learn(gappy, learner=learner, **ROLES).predict(gappy) == (data.region == "south")) > 0.97
+
+
+def test_unsuitable_learners_are_named():
+    data = regions()
+    with pytest.raises(DataError, match="missing values in 'x'"):
+        learn(data.assign(x=data.x.mask(data.x < 0.3)), learner=Ridge(), **ROLES)
+    with pytest.raises(ModelError, match="Use a regressor"):
+        learn(data.assign(y=data.x * 2), learner=LogisticRegression(), **ROLES)
+    with pytest.raises(ModelError, match="no predict_proba"):
+        learn(data, learner=LinearSVC(), **ROLES)
+
+
+def test_a_regressor_serves_as_a_propensity_and_a_margin_as_a_score():
+    data = regions()
+    rule = learn(data, **ROLES | {"propensity": LinearRegression()})
+    assert abs(rule.estimate - 0.95) < 3 * rule.se
+    assert roc(data[data.d], outcome="y", covariates=["region"], learner=LinearSVC(), fpr=0.2).to_frame().tpr[0] > 0.8
+
+
+@pytest.mark.parametrize(
+    "truth", [lambda x: x[:, 0], lambda x: x[:, 0] ** 2, lambda x: np.sign(x[:, 0] * x[:, 1]) + x[:, 0]]
+)
+def test_the_default_learner_finds_lines_curves_and_interactions(truth):
+    rng = np.random.default_rng(0)
+    x, everyone = rng.uniform(-2, 2, (2000, 2)), People(np.ones(2000, dtype=int), np.ones(2000))
+    fitted = default_learner.regress(x, truth(x) + rng.normal(size=2000), everyone, 0)
+    assert np.mean((fitted(x) - truth(x)) ** 2) < 0.1 * np.var(truth(x))
+
+
+def test_the_default_learner_finds_an_interaction_in_a_table_of_four_rows():
+    x, cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]), People(np.array([1, 2, 3, 5]) * 10**6, np.ones(4))
+    assert default_learner.regress(x, np.array([0, 1, 1, 0.0]), cells, 0)(x) == pytest.approx([0, 1, 1, 0], abs=0.02)
+
+
+def test_results_repeat_for_any_number_of_workers_and_leave_the_learner_alone():
+    data, forest = regions(300).assign(w=lambda t: 1 + t.x), RandomForestClassifier(3)
+    scoring = {"outcome": "y", "covariates": ["region", "x"], "learner": forest, "draws": 250, "folds": 3}
+
+    def frames(n_jobs):
+        options = {"n_jobs": n_jobs, "weights": "w"}
+        results = (
+            learn(data, **ROLES | scoring | {"propensity": None}, ci="percentile", **options),
+            budget_curve(data, **ROLES | scoring, budgets=0.3, **options),
+            roc(data, **scoring, fpr=0.3, **options),
+            compare_decisions(data, **scoring, decision="d", rater="region", **options),
+        )
+        return [result.to_frame() for result in results]
+
+    with parallel_config(backend="loky"):
+        assert all(one.equals(two) for one, two in zip(frames(1), frames(2), strict=True))
+    assert forest.random_state is None
+    assert not hasattr(forest, "estimators_")
