@@ -1,0 +1,1 @@
+"""Variables, expressions, statements and the Model. Knows no data and no solver."""

@@ -1,0 +1,263 @@
+"""Expression trees, and the operators that build them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from numbers import Real
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from policybounds.errors import ModelError
+
+Role = Literal["observed", "latent", "parameter", "policy", "counterfactual"]
+Kind = Literal["number", "text", "unknown"]
+
+COMPARISONS = {"le": "<=", "lt": "<", "eq": "=="}
+CONDITIONS = {*COMPARISONS, "and", "or", "not"}
+_INFIX = {"add": "+", "mul": "*", "div": "/", "pow": "**", "and": "&", "or": "|", **COMPARISONS}
+_PRECEDENCE = {"le": 0, "lt": 0, "eq": 0, "or": 1, "and": 2, "add": 3, "mul": 4, "div": 4, "pow": 5}
+_ASSOCIATIVE = {"add", "and", "or"}
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A declaration: finite with `values`, or an interval with `bounds`."""
+
+    name: str
+    role: Role
+    values: tuple[Any, ...] | None = None
+    bounds: tuple[float, float] | None = None
+    by: tuple[Expression, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        if self.role == "observed":
+            return "unknown"
+        return "text" if self.values and isinstance(self.values[0], str) else "number"
+
+
+class Expression:
+    """A function of the model's variables. A condition counts as 0 or 1.
+
+    Examples
+    --------
+    >>> import policybounds as pb
+    >>> y0, y1 = pb.Model().latent("y0", "y1", values=[0, 1])
+    >>> (y1 - y0 >= 1) & (y0 == 0)
+    (1 <= y1 - y0) & (y0 == 0)
+    """
+
+    __slots__ = ("args", "key", "kind", "op", "payload", "roles", "variables")
+    # Makes NumPy's scalars hand `np.float64(2) * u` over to us.
+    __array_ufunc__ = None
+
+    def __init__(self, op: str, args: Iterable[Expression] = (), payload: Any = None, kind: Kind = "number") -> None:
+        self.op, self.args, self.payload, self.kind = op, tuple(args), payload, kind
+        self.variables: frozenset[Variable] = frozenset().union(*(arg.variables for arg in self.args))
+        if isinstance(payload, Variable):
+            self.variables |= {payload}
+        self.roles: frozenset[Role] = frozenset(variable.role for variable in self.variables)
+        tag = payload.name if isinstance(payload, Variable) else id(payload) if callable(payload) else payload
+        # Equal trees get equal keys, since == is taken for building conditions.
+        self.key: bytes = blake2b(f"{op}{tag!r}".encode() + b"".join(a.key for a in self.args), digest_size=16).digest()
+
+    @property
+    def is_data(self) -> bool:
+        """Whether the data alone give its value."""
+        return self.roles == {"observed"}
+
+    def walk(self, into_data: bool = True) -> Iterator[Expression]:
+        """Every distinct subexpression, parents first."""
+        seen, stack = set(), [self]
+        while stack:
+            node = stack.pop()
+            if node.key not in seen:
+                seen.add(node.key)
+                yield node
+                if into_data or not node.is_data:
+                    stack.extend(reversed(node.args))
+
+    def at(self, *levels: Any) -> Expression:
+        """A `by=` parameter or policy at another level: constants or finite-valued expressions."""
+        if self.op != "variable" or not self.payload.by:
+            raise ModelError(f"{self} has no levels: .at() is for a parameter or policy declared with by=.")
+        if len(levels) != len(self.args):
+            by = ", ".join(map(str, self.payload.by))
+            raise ModelError(f"{self.payload.name}.at() takes one level for each of ({by}), but got {len(levels)}.")
+        return Expression("variable", map(as_expression, levels), self.payload, self.kind)
+
+    def _with(self, op: str, other: Any, swap: bool = False) -> Any:
+        if hasattr(other, "terms"):  # a mean: its own operators take over
+            return NotImplemented
+        return operation(op, *((other, self) if swap else (self, other)))
+
+    def __add__(self, other: Any) -> Expression:
+        return self._with("add", other)
+
+    def __radd__(self, other: Any) -> Expression:
+        return self if type(other) is int and other == 0 else self._with("add", other, swap=True)
+
+    def __sub__(self, other: Any) -> Expression:
+        return NotImplemented if hasattr(other, "terms") else self + -as_expression(other)
+
+    def __rsub__(self, other: Any) -> Expression:
+        return as_expression(other) + -self
+
+    def __mul__(self, other: Any) -> Expression:
+        return self._with("mul", other)
+
+    def __rmul__(self, other: Any) -> Expression:
+        return self._with("mul", other, swap=True)
+
+    def __truediv__(self, other: Any) -> Expression:
+        return self._with("div", other)
+
+    def __rtruediv__(self, other: Any) -> Expression:
+        return self._with("div", other, swap=True)
+
+    def __pow__(self, other: Any) -> Expression:
+        return self if isinstance(other, Real) and other == 1 else self._with("pow", other)
+
+    def __rpow__(self, other: Any) -> Expression:
+        return self._with("pow", other, swap=True)
+
+    def __neg__(self) -> Expression:
+        if self.op == "constant" and self.kind == "number":
+            return as_expression(-self.payload)
+        return operation("mul", -1, self)
+
+    def __pos__(self) -> Expression:
+        return self
+
+    def __abs__(self) -> Expression:
+        return operation("maximum", self, -self)
+
+    def __le__(self, other: Any) -> Expression:
+        return self._with("le", other)
+
+    def __lt__(self, other: Any) -> Expression:
+        return self._with("lt", other)
+
+    def __ge__(self, other: Any) -> Expression:
+        return self._with("le", other, swap=True)
+
+    def __gt__(self, other: Any) -> Expression:
+        return self._with("lt", other, swap=True)
+
+    def __eq__(self, other: Any) -> Expression:  # type: ignore[override]
+        return self._with("eq", other)
+
+    def __ne__(self, other: Any) -> Expression:  # type: ignore[override]
+        return ~operation("eq", self, other)
+
+    def __and__(self, other: Any) -> Expression:
+        return self._with("and", other)
+
+    def __rand__(self, other: Any) -> Expression:
+        return self._with("and", other, swap=True)
+
+    def __or__(self, other: Any) -> Expression:
+        return self._with("or", other)
+
+    def __ror__(self, other: Any) -> Expression:
+        return self._with("or", other, swap=True)
+
+    def __invert__(self) -> Expression:
+        return operation("not", self)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __bool__(self) -> NoReturn:
+        raise ModelError(
+            f"`{self}` has no single truth value, so `if`, `and`, `or`, `not`, `max` and `a <= u <= b` cannot use it.\n"
+            "Write pb.where(c, a, b) for `if`; (a) & (b), (a) | (b) and ~(a) for `and`, `or` and `not`;\n"
+            "pb.maximum(a, b) for `max`; and (a <= u) & (u <= b) for a chain."
+        )
+
+    def __repr__(self) -> str:
+        return _text(self, depth=8)
+
+
+def as_expression(value: Any) -> Expression:
+    """An expression as it is; a number or a label as a constant."""
+    if isinstance(value, Expression):
+        return value
+    if isinstance(value, str):
+        return Expression("constant", payload=str(value), kind="text")
+    if isinstance(value, (Real, np.bool_)):
+        if math.isnan(value):
+            raise ModelError("An expression holds NaN. Give a number.")
+        return Expression("constant", payload=float(value) + 0.0)
+    if hasattr(value, "terms"):
+        raise ModelError(f"The mean {value} cannot stand inside an expression. Compare means in m.moment(...).")
+    raise ModelError(
+        f"A {type(value).__name__} cannot stand in an expression. Use a number, a label or the model's variables; "
+        "a column of the data is m.observed(name)."
+    )
+
+
+def as_expressions(values: Any) -> tuple[Expression, ...]:
+    """None, one expression or several, as a tuple."""
+    if values is None:
+        return ()
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(map(as_expression, values if several else [values]))
+
+
+def operation(op: str, *operands: Any) -> Expression:
+    """The node for an operator on numbers, or for == on two numbers or two labels."""
+    args = [as_expression(operand) for operand in operands]
+    kinds = {arg.kind for arg in args}
+    if "text" in kinds and (op != "eq" or "number" in kinds):
+        label = next(arg for arg in args if arg.kind == "text")
+        raise ModelError(
+            f"{label} is a label, but `{Expression(op, args)}` needs a number. "
+            "Labels only compare with labels, by == and !=; pb.select maps them to numbers."
+        )
+    if op in _ASSOCIATIVE:
+        # Flat sums keep long ones from overflowing the stack. Data-only parts stay whole: each is one column.
+        mixed = any(arg.roles - {"observed"} for arg in args)
+        args = [part for a in args for part in (a.args if a.op == op and not (mixed and a.is_data) else [a])]
+    return Expression(op, args)
+
+
+def conjuncts(condition: Expression) -> tuple[Expression, ...]:
+    return condition.args if condition.op == "and" else (condition,)
+
+
+def _text(node: Expression, depth: int) -> str:
+    if node.op == "constant":
+        return f'"{node.payload}"' if node.kind == "text" else f"{node.payload:g}"
+    if node.op == "variable" and [a.key for a in node.args] == [a.key for a in node.payload.by]:
+        return node.payload.name
+    if depth == 0:
+        return "..."
+
+    def operand(arg: Expression, level: int) -> str:
+        text = _text(arg, depth - 1)
+        return f"({text})" if _PRECEDENCE.get(arg.op, 9) <= level else text
+
+    if _negated(node):
+        return "-" + operand(node.args[1], 3)
+    if node.op == "not":
+        return "~" + operand(node.args[0], 8)
+    if node.op in _INFIX:
+        level = _PRECEDENCE[node.op]
+        text = f" {_INFIX[node.op]} ".join(operand(arg, level - (node.op == "mul")) for arg in node.args)
+        return text.replace("+ -", "- ") if node.op == "add" else text
+    args = [_text(arg, depth - 1) for arg in node.args]
+    if node.op == "select":
+        return f"select({args[0]}, [{', '.join(args[1 + len(args) // 2 :])}])"
+    if isinstance(node.payload, Variable):
+        return f"{node.payload.name}.{'at' if node.op == 'variable' else node.op}({', '.join(args)})"
+    name = getattr(node.payload, "__name__", node.op)
+    return f"{node.op if name == '<lambda>' else name}({', '.join(args)})"
+
+
+def _negated(node: Expression) -> bool:
+    return node.op == "mul" and node.args[0].op == "constant" and node.args[0].payload == -1

@@ -1,0 +1,235 @@
+"""The Model: variables, and named statements about them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import inf, isfinite
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from policybounds.errors import ModelError, did_you_mean
+from policybounds.language.expressions import COMPARISONS, Expression, Role, Variable, as_expression
+from policybounds.language.moments import E, Mean, Moment, Restriction, Term, levels
+
+Section = Literal["support", "moment", "counterfactual support", "objective", "policy constraint"]
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """One condition, restriction or objective, under the name that errors and diagnostics use."""
+
+    section: Section
+    name: str
+    body: Any
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return (self.body,) if isinstance(self.body, Expression) else self.body.expressions()
+
+    @property
+    def roles(self) -> frozenset[Role]:
+        return frozenset().union(*(expression.roles for expression in self.expressions()))
+
+
+class Model:
+    """A partially identified or incomplete model: G⁻, moments, G* and φ.
+
+    Examples
+    --------
+    >>> import policybounds as pb
+    >>> m = pb.Model()
+    >>> y, d, z = m.observed("y", "d", "z")
+    >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+    >>> m.support(y == pb.where(d, y1, y0), name="outcome")
+    >>> m.moment(pb.independent([y0, y1], of=z), name="random assignment")
+    >>> m.objective(y1 - y0)
+    >>> m.assumptions
+    ('outcome', 'random assignment')
+    >>> m["y1"]
+    y1
+    """
+
+    def __init__(self) -> None:
+        self.variables: dict[str, Variable] = {}
+        self.statements: list[Statement] = []
+
+    def observed(self, *names: str) -> Any:
+        """Columns of the data. One name gives one variable, several give a tuple."""
+        return self._declare("observed", names)
+
+    def latent(self, *names: str, values: Any = None, bounds: Any = None) -> Any:
+        """Unobserved variables, U: finite with `values`, or continuous within `bounds`."""
+        return self._declare("latent", names, values, bounds)
+
+    def parameter(self, *names: str, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
+        """Structural parameters, θ: one value in all, or one for each level of `by`."""
+        return self._declare("parameter", names, values, bounds, by)
+
+    def policy(self, *names: str, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
+        """What the policymaker sets, γ: one value in all, or one for each level of `by`."""
+        return self._declare("policy", names, values, bounds, by)
+
+    def counterfactual(self, *names: str, values: Any = None, bounds: Any = None) -> Any:
+        """Outcomes under a policy, Y*."""
+        return self._declare("counterfactual", names, values, bounds)
+
+    def support(self, *conditions: Any, name: str | None = None) -> None:
+        """Conditions that hold for every unit: G⁻."""
+        self._state("support", name, [_condition(c, "support") for c in _flatten(conditions)])
+
+    def moment(self, *restrictions: Any, name: str | None = None) -> None:
+        """Restrictions on distributions: compared means, independence, laws, or inequalities between parameters."""
+        self._state("moment", name, [_restriction(r, "moment") for r in _flatten(restrictions)])
+
+    def counterfactual_support(self, *conditions: Any, name: str | None = None) -> None:
+        """Conditions that the counterfactuals satisfy under a policy: G*. They may allow several outcomes."""
+        bodies = [_condition(c, "counterfactual_support") for c in _flatten(conditions)]
+        self._state("counterfactual support", name, bodies)
+
+    def objective(self, value: Any, where: Any = None, name: str | None = None) -> None:
+        """φ, whose mean is bounded: conditional on the event `where`, if given. Replaces an earlier objective."""
+        if isinstance(value, Mean):
+            raise ModelError("m.objective takes φ itself, and bounds its mean: leave out pb.E, and pass where= here.")
+        term = E(value, where=where).terms[0]
+        earlier = [statement for statement in self.statements if statement.section == "objective"]
+        self._state("objective", name or str(term), [term])
+        self.statements = [statement for statement in self.statements if statement not in earlier]
+
+    def policy_constraint(self, *constraints: Any, name: str | None = None) -> None:
+        """Restrictions on Γ, such as ``pb.E(cost) <= budget``. Each must hold in every state that fits."""
+        bodies = [_restriction(c, "policy_constraint") for c in _flatten(constraints)]
+        if not all(isinstance(body, Moment) for body in bodies):
+            raise ModelError("m.policy_constraint takes compared means, such as pb.E(cost) <= budget.")
+        self._state("policy constraint", name, bodies)
+
+    def __getitem__(self, name: str) -> Expression:
+        """A declared variable, to add statements to a ready-made model."""
+        if name not in self.variables:
+            raise ModelError(f'The model has no variable "{name}". {did_you_mean(name, self.variables)}')
+        variable = self.variables[name]
+        return Expression("variable", variable.by, variable, variable.kind)
+
+    def section(self, section: Section) -> list[Statement]:
+        return [statement for statement in self.statements if statement.section == section]
+
+    def of_role(self, role: Role) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.role == role]
+
+    @property
+    def target(self) -> Term:
+        """The objective."""
+        if not (stated := self.section("objective")):
+            raise ModelError("The model has no objective. Say what to bound with m.objective(...).")
+        return stated[0].body
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """The names of the statements that the bounds rest on."""
+        assumed = (s.name for s in self.statements if s.section not in ("objective", "policy constraint"))
+        return tuple(dict.fromkeys(assumed))
+
+    def without(self, *names: str) -> Model:
+        """A copy, less the statements with these names."""
+        known = [statement.name for statement in self.statements if statement.section != "objective"]
+        for name in names:
+            if name not in known:
+                raise ModelError(f'The model has no statement "{name}". {did_you_mean(name, known)}')
+        copy = Model()
+        copy.variables = dict(self.variables)
+        copy.statements = [s for s in self.statements if s.name not in names or s.section == "objective"]
+        return copy
+
+    def __repr__(self) -> str:
+        roles = dict.fromkeys(variable.role for variable in self.variables.values())
+        declared = [f"  {role}: {', '.join(v.name for v in self.of_role(role))}" for role in roles]
+        names = dict.fromkeys((statement.section, statement.name) for statement in self.statements)
+        return "\n".join(["Model", *declared, *(f"  {section}: {name}" for section, name in names)])
+
+    def _declare(self, role: Role, names: Any, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
+        if not names or not all(isinstance(name, str) and name for name in names):
+            raise ModelError(f'm.{role} takes one or more names, as in m.{role}("a", "b"), but got {names!r}.')
+        template = Variable(names[0], role, by=levels(by, "by"))
+        self._check_own(template.by)
+        if role != "observed":
+            if (values is None) == (bounds is None):
+                raise ModelError(f'Give "{names[0]}" either values=[...] or bounds=(low, high).')
+            domain = {"values": _values(names[0], values)} if bounds is None else {"bounds": _bounds(names[0], bounds)}
+            template = replace(template, **domain)
+        for index, name in enumerate(names):
+            taken = self.variables.get(name)
+            if role != "observed" and name in names[:index]:
+                raise ModelError(f'"{name}" is declared twice. Give each variable its own name.')
+            if taken and not taken.role == role == "observed":
+                raise ModelError(f'"{name}" is already declared, as {taken.role}. Choose another name.')
+        for name in names:
+            self.variables.setdefault(name, replace(template, name=name))
+        return self[names[0]] if len(names) == 1 else tuple(self[name] for name in names)
+
+    def _state(self, section: Section, name: str | None, bodies: list[Any]) -> None:
+        if name is None:
+            taken = {statement.name for statement in self.statements}
+            name = next(text for k in range(1, len(taken) + 2) if (text := f"{section} {k}") not in taken)
+        statements = [Statement(section, str(name), body) for body in bodies]
+        for statement in statements:
+            self._check_own(statement.expressions())
+            used = {variable for expression in statement.expressions() for variable in expression.variables}
+            future = sorted(variable.name for variable in used if variable.role in ("policy", "counterfactual"))
+            if future and section in ("support", "moment"):
+                raise ModelError(
+                    f'"{name}" uses {future[0]}, a {self.variables[future[0]].role}. That is back-tracking: a policy '
+                    "must not restrict the factual world.\nMove it to m.counterfactual_support or m.policy_constraint."
+                )
+        self.statements.extend(statements)
+
+    def _check_own(self, expressions: Iterable[Expression]) -> None:
+        for expression in expressions:
+            for variable in expression.variables:
+                if self.variables.get(variable.name) is not variable:
+                    raise ModelError(f"{variable.name} belongs to another model. Declare it on this one.")
+
+
+def _flatten(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, Iterable) and not isinstance(item, str):
+            yield from _flatten(item)
+        else:
+            yield item
+
+
+def _condition(value: Any, caller: str) -> Expression:
+    if isinstance(value, (Restriction, Mean)):
+        raise ModelError(f"m.{caller} takes conditions that hold for every unit. `{value}` belongs in m.moment.")
+    if not isinstance(value, Expression) or value.kind == "text":
+        raise ModelError(f"m.{caller} takes conditions on the model's variables, such as y == y1, but got {value!r}.")
+    return value
+
+
+def _restriction(value: Any, caller: str) -> Restriction:
+    if isinstance(value, Restriction):
+        return value
+    if isinstance(value, Expression) and value.op in COMPARISONS and not value.roles & {"latent", "counterfactual"}:
+        return Moment(Mean(offset=value.args[0] - value.args[1]), equality=value.op == "eq")
+    raise ModelError(
+        f"m.{caller} takes compared means, such as pb.E(u) <= 0, but got `{value}`. "
+        "A condition that holds for every unit belongs in m.support."
+    )
+
+
+def _values(name: str, values: Any) -> tuple[Any, ...]:
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+    listed = [value.item() if isinstance(value, np.generic) else value for value in listed]
+    numbers = all(isinstance(value, Real) and isfinite(value) for value in listed)
+    if not listed or not (numbers or all(isinstance(value, str) for value in listed)):
+        raise ModelError(f'values= of "{name}" must be a list of finite numbers, or of labels, but is {values!r}.')
+    return tuple(dict.fromkeys(sorted(listed) if isinstance(values, (set, frozenset)) else listed))
+
+
+def _bounds(name: str, bounds: Any) -> tuple[float, float]:
+    pair = list(bounds) if isinstance(bounds, Iterable) else []
+    if len(pair) != 2 or not all(isinstance(end, Real) for end in pair) or not pair[0] <= pair[1]:
+        raise ModelError(f'bounds= of "{name}" must be (low, high) with low <= high, but is {bounds!r}.')
+    if pair[0] == inf or pair[1] == -inf:
+        raise ModelError(f'bounds= of "{name}" holds no number: {bounds!r}.')
+    return as_expression(pair[0]).payload, as_expression(pair[1]).payload

@@ -1,0 +1,214 @@
+"""Means, and the restrictions on distributions that a model can state (the paper's m_j)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NoReturn
+
+from policybounds.errors import ModelError
+from policybounds.language.expressions import Expression, Variable, as_expression, as_expressions, operation
+from policybounds.language.laws import Law
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """E[integrand | given, where]: one number for each observed level of `given`."""
+
+    integrand: Expression
+    given: tuple[Expression, ...] = ()
+    where: Expression | None = None
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return (self.integrand, *self.given, *(() if self.where is None else (self.where,)))
+
+    def __repr__(self) -> str:
+        conditions = ", ".join(map(str, self.expressions()[1:]))
+        return f"E[{self.integrand}{' | ' if conditions else ''}{conditions}]"
+
+
+class Mean:
+    """A sum of means, plus an expression of parameters. Compare it by <=, >= or == to get a moment."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, terms: tuple[Term, ...] = (), offset: Any = 0) -> None:
+        self.terms, self.offset = terms, _outside_a_mean(offset)
+
+    def __add__(self, other: Any) -> Mean:
+        other = other if isinstance(other, Mean) else Mean(offset=other)
+        offsets = [mean.offset for mean in (self, other) if not is_zero(mean.offset)]
+        return Mean(self.terms + other.terms, sum(offsets))
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: Any) -> Mean:
+        if isinstance(factor, Mean):
+            raise ModelError("Means combine linearly only. For a product, declare a parameter equal to one of them.")
+        factor = _outside_a_mean(factor)
+        terms = tuple(replace(term, integrand=factor * term.integrand) for term in self.terms)
+        return Mean(terms, 0 if is_zero(self.offset) else factor * self.offset)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Mean:
+        return self * (divisor if isinstance(divisor, Mean) else 1 / as_expression(divisor))
+
+    def __neg__(self) -> Mean:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Mean:
+        return self + -(other if isinstance(other, Mean) else as_expression(other))
+
+    def __rsub__(self, other: Any) -> Mean:
+        return -self + other
+
+    def __le__(self, other: Any) -> Moment:
+        return Moment(self - other, equality=False)
+
+    def __ge__(self, other: Any) -> Moment:
+        return Moment(-self + other, equality=False)
+
+    def __eq__(self, other: Any) -> Moment:  # type: ignore[override]
+        return Moment(self - other, equality=True)
+
+    def __lt__(self, other: Any) -> NoReturn:
+        raise ModelError(f"Compare the mean {self} by <=, >= or ==. Bounds cannot tell a strict inequality from these.")
+
+    __gt__ = __lt__
+    __ne__ = __lt__
+
+    def __repr__(self) -> str:
+        parts = [*map(str, self.terms), *([] if is_zero(self.offset) else [str(self.offset)])]
+        return " + ".join(parts).replace("+ -", "- ") or "0"
+
+
+class Restriction:
+    """What `Model.moment` takes."""
+
+    def expressions(self) -> tuple[Expression, ...]:
+        raise NotImplementedError
+
+    def __bool__(self) -> NoReturn:
+        raise ModelError(
+            f"`{self}` has no truth value, so `if`, `and` and `a <= pb.E(u) <= b` cannot use it.\n"
+            "Give each moment separately: m.moment(a <= pb.E(u), pb.E(u) <= b)."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Moment(Restriction):
+    """mean <= 0, or mean == 0."""
+
+    mean: Mean
+    equality: bool
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return (*(part for term in self.mean.terms for part in term.expressions()), self.mean.offset)
+
+    def __repr__(self) -> str:
+        return f"{self.mean} {'==' if self.equality else '<='} 0"
+
+
+@dataclass(frozen=True, eq=False)
+class Independence(Restriction):
+    """The latents are jointly independent of `of`, given `given`; with a `law`, that is their distribution."""
+
+    latents: tuple[Expression, ...]
+    of: tuple[Expression, ...]
+    given: tuple[Expression, ...] = ()
+    bins: int | None = None
+    law: Law | None = None
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [latent.payload for latent in self.latents]
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return (*self.latents, *self.of, *self.given, *(self.law.arguments if self.law else ()))
+
+
+def E(value: Any, given: Any = None, where: Any = None) -> Mean:
+    """The mean of `value`: one for each observed level of `given`, conditional on the event `where`.
+
+    Examples
+    --------
+    >>> import policybounds as pb
+    >>> y, z = pb.Model().observed("y", "z")
+    >>> pb.E(y, given=z) <= 0.5
+    E[y | z] - 0.5 <= 0
+    """
+    integrand = as_expression(value)
+    operation("maximum", integrand, 0 if where is None else where)  # raises for labels
+    return Mean((Term(integrand, levels(given, "given"), None if where is None else as_expression(where)),))
+
+
+def independent(latents: Any, of: Any, given: Any = None, bins: int | None = None) -> Independence:
+    """Joint independence of the latents from the observed variables `of`, within each level of `given`.
+
+    Where a latent is tied to a continuous column, independence is imposed on `bins` bins and the means within them.
+    """
+    if bins is not None and (not isinstance(bins, Integral) or bins < 1):
+        raise ModelError(f"bins= must be a whole number, 1 or more, but is {bins!r}.")
+    if not (instruments := levels(of, "of")):
+        raise ModelError("pb.independent needs of=: the observed variables that the latents are independent of.")
+    return Independence(_latents(latents, "independent"), instruments, levels(given, "given"), bins)
+
+
+def mean_independent(expressions: Any, of: Any, given: Any = None) -> tuple[Moment, ...]:
+    """Equal means across the levels of `of`, within each level of `given`: the paper's (2.20)."""
+    coarse = levels(given, "given")
+    fine = levels(of, "of") + coarse
+    return tuple(E(value, given=fine) == E(value, given=coarse) for value in as_expressions(expressions))
+
+
+def distributed(latents: Any, law: Law, of: Any = None) -> Independence:
+    """The latents follow `law`, independently of `of`. Without `of`, only their marginal law is restricted."""
+    if not isinstance(law, Law):
+        raise ModelError("pb.distributed takes a law such as pb.Uniform(0, 1), pb.Normal() or pb.Logistic().")
+    statement = Independence(_latents(latents, "distributed"), levels(of, "of"), law=law)
+    law.check(statement.variables)
+    return statement
+
+
+def levels(columns: Any, keyword: str) -> tuple[Expression, ...]:
+    """The data expressions whose values make the levels of a `given=`, `of=` or `by=`."""
+    expressions = as_expressions(columns)
+    for expression in expressions:
+        if not expression.is_data:
+            hint = f"m.observed({expression})" if expression.kind == "text" else "where= to condition on a latent event"
+            raise ModelError(f"{keyword}= takes observed variables, but got {expression}. Use {hint}.")
+    return tuple({expression.key: expression for expression in expressions}.values())
+
+
+def is_zero(expression: Expression) -> bool:
+    return expression.op == "constant" and expression.payload == 0
+
+
+def _latents(values: Any, caller: str) -> tuple[Expression, ...]:
+    latents = as_expressions(values)
+    for latent in latents:
+        if latent.roles & {"policy", "counterfactual"}:
+            raise ModelError(f"pb.{caller} restricts {latent}, a policy or counterfactual: that is back-tracking.")
+        if latent.op != "variable" or latent.payload.role != "latent":
+            raise ModelError(
+                f"pb.{caller} takes latent variables, but got {latent}. "
+                "Declare a latent equal to it in m.support, or use pb.mean_independent."
+            )
+    if not latents:
+        raise ModelError(f"pb.{caller} needs at least one latent.")
+    return tuple({latent.key: latent for latent in latents}.values())
+
+
+def _outside_a_mean(value: Any) -> Expression:
+    expression = as_expression(value)
+    stack = [expression]
+    while stack:
+        node = stack.pop()
+        if node.kind == "text" or (isinstance(node.payload, Variable) and node.payload.role != "parameter"):
+            if node.roles & {"policy"}:
+                continue  # a policy constraint may use it; Model.moment reports the back-tracking
+            raise ModelError(f"A mean combines with numbers, parameters and means only. Put {node} inside pb.E(...).")
+        if not isinstance(node.payload, Variable):
+            stack.extend(node.args)
+    return expression

@@ -1,0 +1,110 @@
+"""HiGHS, through highspy: scaled on the way in, checked on the way out."""
+
+from typing import Any
+
+import highspy
+import numpy as np
+
+from policybounds.errors import SolverError
+from policybounds.solvers.linear import LinearProgram, Outcome
+
+_Status = highspy.HighsModelStatus
+_OPTIONS: dict[str, Any] = {
+    "output_flag": False,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "mip_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+    "mip_rel_gap": 1e-9,
+    "mip_abs_gap": 1e-10,
+}
+# Presolve costs more than it saves on small programs, and overruns time limits on wide ones.
+_PRESOLVE_ROWS = 2000
+_PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
+_VIOLATION = 1e-7
+
+
+class Highs:
+    """One program, to be minimised under any number of costs. Each solve starts from the last basis."""
+
+    def __init__(self, program: LinearProgram) -> None:
+        matrix = program.matrix
+        rows, columns = matrix.shape
+        self._program, self._indices = program, np.arange(columns, dtype=np.int32)
+        self._units = np.ones(columns) if program.units is None else program.units
+        values = matrix.data * np.repeat(self._units, np.diff(matrix.indptr))
+        if not np.isfinite(values).all():
+            raise SolverError("A constraint has a coefficient that is not finite.")
+        self._row_units = np.zeros(rows)
+        np.maximum.at(self._row_units, matrix.indices, np.abs(values))
+        for side in (program.row_lower, program.row_upper):
+            empty = (self._row_units == 0) & np.isfinite(side)
+            self._row_units[empty] = np.abs(side[empty])
+        self._row_units[self._row_units == 0] = 1
+        self._is_mixed = program.integer is not None and bool(program.integer.any())
+
+        self._highs: Any = highspy.Highs()
+        for name, value in _OPTIONS.items():
+            self._highs.setOptionValue(name, value)
+        if rows < _PRESOLVE_ROWS and not self._is_mixed:
+            self._highs.setOptionValue("presolve", "off")
+        loaded = self._highs.passModel(
+            *(columns, rows, len(values), highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0),
+            *(np.zeros(columns), program.lower / self._units, program.upper / self._units),
+            *(program.row_lower / self._row_units, program.row_upper / self._row_units),
+            *(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)),
+            values / self._row_units[matrix.indices],
+            (np.zeros(columns) if program.integer is None else program.integer).astype(np.int32),
+        )
+        # After a failed load, run() would report success on an empty program.
+        if loaded == highspy.HighsStatus.kError:
+            raise SolverError("HiGHS did not accept the program.")
+
+    def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
+        if not np.isfinite(cost).all():
+            raise SolverError("A cost is not finite.")
+        scaled = cost * self._units
+        unit = float(np.abs(scaled).max(initial=0)) or 1.0
+        highs = self._highs
+        highs.changeColsCost(len(scaled), self._indices, scaled / unit)
+        # HiGHS counts its limit over all the solves of one object.
+        highs.setOptionValue("time_limit", highs.getRunTime() + max(time_limit, 1e-3))
+        outcome = self._run(unit)
+        if outcome.status == "stopped" and highs.getModelStatus() != _Status.kTimeLimit:
+            highs.clearSolver()
+            highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
+            outcome = self._run(unit)
+        if outcome.status == "optimal" and not self._is_mixed:
+            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)  # the basis stays feasible under a new cost
+        return outcome
+
+    def _run(self, unit: float) -> Outcome:
+        highs = self._highs
+        highs.run()
+        status = highs.getModelStatus()
+        if status == _Status.kUnboundedOrInfeasible:
+            highs.setOptionValue("presolve", "off")
+            highs.run()
+            status = highs.getModelStatus()
+        if status == _Status.kInfeasible:
+            _, found, ray = (None, False, None) if self._is_mixed else highs.getDualRay()
+            return Outcome("infeasible", duals=np.asarray(ray) / self._row_units if found else None, bound=np.inf)
+        solution = highs.getSolution()
+        x = self._checked(np.array(solution.col_value)) if solution.value_valid else None
+        if status == _Status.kUnbounded:
+            return Outcome("unbounded", x)
+        solved = status == _Status.kOptimal and x is not None
+        if self._is_mixed:
+            bound = highs.getInfo().mip_dual_bound * unit if solved or status == _Status.kTimeLimit else -np.inf
+            return Outcome("optimal" if solved else "stopped", x, bound=bound)
+        duals = np.array(solution.row_dual) * unit / self._row_units if solution.dual_valid else None
+        if not solved:
+            return Outcome("stopped", x, duals)
+        return Outcome("optimal", x, duals, highs.getObjectiveValue() * unit)
+
+    def _checked(self, scaled: np.ndarray) -> np.ndarray | None:
+        program = self._program
+        x = np.clip(scaled * self._units, program.lower, program.upper)
+        activity = program.matrix @ x
+        violation = np.maximum(program.row_lower - activity, activity - program.row_upper) / self._row_units
+        return x if violation.max(initial=0) <= _VIOLATION * max(1.0, np.abs(scaled).max(initial=0)) else None
