@@ -1,0 +1,93 @@
+"""Array steps that the compiler shares, and its size limits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.errors import TooLarge
+
+MAX_COLUMNS = 1_200_000
+MAX_NONZEROS = 20_000_000
+# Atoms that share one mass across the levels of an instrument cost less than a column each.
+MAX_SHARED_ATOMS = 6_000_000
+# Numbers closer than this, relative to their size, differ by rounding only: identical thresholds are one threshold.
+ROUNDING = 1e-13
+
+
+def check_size(count: float, limit: int, what: str, statement: str) -> None:
+    if count > limit:
+        raise TooLarge(
+            f'"{statement}" takes the program to {count:,.0f} {what} or more, past the limit of {limit:,}.\n'
+            "Use fewer latents or values, coarsen the data with pb.bins, or put restrictive m.support statements first."
+        )
+
+
+def snapped(total: Any, size: Any) -> Any:
+    """A sum, set to zero where terms of the given size cancelled up to rounding."""
+    return np.where(np.abs(total) < ROUNDING * size, 0.0, total)
+
+
+def product(a: Any, b: Any) -> Any:
+    """a * b, where zero times an infinite bound is zero."""
+    with np.errstate(invalid="ignore"):
+        result = a * b
+    return np.where((a == 0) | (b == 0), 0.0, result) if np.isnan(result).any() else result
+
+
+def number_groups(columns: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct combinations of the columns, in sorted order. Returns the numbers, and a member of each."""
+    key, size = np.zeros(length, dtype=np.int64), 1
+    for column in columns if length else ():
+        codes, count = _codes(column)
+        if size * count > 2**62:
+            key, size = _codes(key)
+        key, size = key * count + codes, size * count
+    if size > 4 * length + 64:
+        key, size = _codes(key)
+    member = np.full(size, -1)
+    member[key] = np.arange(length)
+    present = member >= 0
+    return (key if present.all() else (np.cumsum(present) - 1)[key]), member[present]
+
+
+def _codes(column: np.ndarray) -> tuple[np.ndarray, int]:
+    if column.dtype.kind in "biu":
+        low, high = int(column.min()), int(column.max())
+        if high - low <= len(column) + 64:
+            codes = column.astype(np.int64, copy=False)
+            return codes - low if low else codes, high - low + 1
+    codes, distinct = pd.factorize(column, sort=True)
+    return codes, len(distinct)
+
+
+def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of a matrix. Returns the numbers, and the first row with each."""
+    flat = np.ascontiguousarray(matrix + 0.0)  # adding zero turns -0.0, whose bytes differ, into 0.0
+    _, first, number = np.unique(flat.view(f"V{8 * flat.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return number, first
+
+
+def ranks(counts: np.ndarray) -> np.ndarray:
+    """0, ..., counts[0] - 1, then 0, ..., counts[1] - 1, and so on."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def count_matches(left: np.ndarray, right: np.ndarray) -> int:
+    return int(np.bincount(right, minlength=left.max(initial=0) + 1)[left].sum())
+
+
+def matches(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs (i, j) with left[i] == right[j], in order of i, for small whole numbers."""
+    sizes = np.bincount(right, minlength=left.max(initial=0) + 1)
+    counts = sizes[left]
+    positions = np.repeat((np.cumsum(sizes) - sizes)[left], counts) + ranks(counts)
+    return np.repeat(np.arange(len(left)), counts), np.argsort(right, kind="stable")[positions]
+
+
+def rank_within(group: np.ndarray) -> np.ndarray:
+    """How many earlier entries have the same group."""
+    rank = np.empty(len(group), dtype=int)
+    rank[np.argsort(group, kind="stable")] = ranks(np.bincount(group))
+    return rank

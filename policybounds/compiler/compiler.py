@@ -1,0 +1,274 @@
+"""The compiler: a model and a sample, to a program for any part of the parameter space.
+
+The chain is: features → cells → a table cut by G⁻, the moments, G* and φ → atoms → columns → rows and payoffs.
+"""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.atoms import Typing
+from policybounds.compiler.cells import Cells, has_many_values, looks_continuous
+from policybounds.compiler.columns import Columns
+from policybounds.compiler.counterfactuals import Option, Outcomes
+from policybounds.compiler.domain import Domain
+from policybounds.compiler.evaluator import Evaluator
+from policybounds.compiler.features import Features
+from policybounds.compiler.moments import Comparison, MomentRows, event_cells
+from policybounds.compiler.program import Payoff, Program, Query
+from policybounds.compiler.regions import Space
+from policybounds.compiler.rewriting import prepared
+from policybounds.compiler.slots import Slots
+from policybounds.compiler.symbols import NotAffine, Symbols
+from policybounds.compiler.table import Table
+from policybounds.data import Sample
+from policybounds.errors import DataError
+from policybounds.language.expressions import Expression, Variable, conjuncts
+from policybounds.language.model import Model
+from policybounds.language.moments import Independence, Moment
+
+_ROWS_A_CELL, _MANY_CELLS = 20, 2000
+
+
+class Compiler:
+    """Compiles one model on one sample. It learns, as it goes, which symbols the model does not use affinely.
+
+    Attributes
+    ----------
+    parameters, policies : the layouts of θ and γ.
+    domain : all of Θ.
+    boxed : the parameters that are read as intervals, to be branched on by halving.
+    """
+
+    def __init__(self, model: Model, sample: Sample) -> None:
+        self.model, self.sample = prepared(model), sample
+        self.moments = self.model.section("moment")
+        self.features = features = Features(self.model, sample)
+        self._discrete: set[bytes] = set()
+        for column, place in inspection.groupings(self.model):
+            if (
+                column.key not in self._discrete
+                and has_many_values(features, column)
+                and looks_continuous(features, column)
+            ):
+                raise DataError(
+                    f"{column} is continuous, so {place} would treat nearly every row as a level of its own. "
+                    f"Group it first, as in pb.bins({column}, 5)."
+                )
+            self._discrete.add(column.key)
+        self.cells = self._cells()
+
+        stated = inspection.expressions_of(self.model)
+        every_node = inspection.nodes(stated, into_data=False)
+        self.parameters = Slots(self.model.of_role("parameter"), every_node, self.cells)
+        self.policies = Slots(self.model.of_role("policy"), every_node, self.cells)
+        self.domain = Domain(*self.parameters.box())
+        self.boxed = {variable for variable in self.parameters.variables if variable.values}
+        self.compared = inspection.threshold_parameters(stated)
+        self.pinned_latents = inspection.pinned_latents(self.model)
+        beyond = [part for s in self.model.statements if s.section != "support" for part in s.expressions()]
+        beyond += [column for column, _ in inspection.groupings(self.model)]
+        self._beyond_support = [node for node in inspection.nodes(beyond, into_data=False) if node.is_data]
+
+    def query(self, policy: np.ndarray) -> Query:
+        """The objective under one policy."""
+        return Query(self.model.target, (policy, policy), self.model.section("objective")[0].name)
+
+    def compile(
+        self, domain: Domain, queries: Sequence[Query] = (), release: bool = False, only: Sequence[int] | None = None
+    ) -> Program:
+        """The program on a part of Θ.
+
+        Parameters
+        ----------
+        release : add atoms that G⁻ does not bind.
+        only : compile just these moment statements, and no G⁻.
+        """
+        while True:
+            symbols = Symbols(
+                self.cells, self.parameters, domain, domain.free & self.parameters.mask(self.compared - self.boxed)
+            )
+            try:
+                with np.errstate(all="ignore"):
+                    program = self._compile(symbols, queries, release, only)
+            except NotAffine as lesson:
+                self.boxed |= lesson.parameters
+                if lesson.features:
+                    self._discrete |= lesson.features
+                    self.cells = self._cells()
+                continue
+            if program is not None:
+                return program
+            self.cells = self.cells.split(*map(np.concatenate, zip(*symbols.cell_splits, strict=True)))
+
+    def check_explained(self, program: Program) -> None:
+        """Raise for rows that no latent value explains."""
+        if program.unexplained:
+            self._refuse_rows(program)
+
+    def _cells(self) -> Cells:
+        features = self.features
+        continuous = [f for f in features.all if f.key not in self._discrete and has_many_values(features, f)]
+        cells = Cells(features, continuous)
+        # Merging gains nothing where the discrete features already tell most rows apart.
+        is_futile = continuous and len(cells) > _MANY_CELLS and features.rows < _ROWS_A_CELL * len(cells)
+        is_needed = any(isinstance(statement.body, Independence) for statement in self.moments)
+        return Cells(features, []) if is_futile and not is_needed else cells
+
+    def _compile(
+        self, symbols: Symbols, queries: Sequence[Query], release: bool, only: Sequence[int] | None
+    ) -> Program | None:
+        """The program, or None if cells must be split first."""
+        latents = [latent for latent in self.model.of_role("latent") if latent.bounds]
+        table = Table(Space(latents, self.pinned_latents, symbols), release)
+        evaluator = Evaluator(table, self.boxed, self.policies)
+        unexplained = self._apply_support(evaluator) if only is None else {}
+        if unexplained is None:
+            return self._compile(symbols, queries, release, only)
+        statements = {k: self.moments[k] for k in (range(len(self.moments)) if only is None else only)}
+        comparisons = {
+            k: Comparison.evaluate(s, evaluator) for k, s in statements.items() if isinstance(s.body, Moment)
+        }
+        factual = table.regions.take(np.arange(len(table)))
+        # The factual world's open questions come first, since their answers prune the search for every policy.
+        asked_before = symbols.question
+        outcomes = [
+            Outcomes(evaluator, self.model.section("counterfactual support"), query).options() for query in queries
+        ]
+        asked_by_policy, symbols.question = symbols.question, asked_before
+
+        values = [value for comparison in comparisons.values() for _, value in comparison.terms]
+        needed: dict[int, np.ndarray] = {}
+        for affine in (end for value in [*values, *(o.value for found in outcomes for o in found[0])] for end in value):
+            for symbol, slope in affine.slopes.items():
+                if symbol.kind == "latent" and (used := table.full(slope) != 0).any():
+                    needed[symbol.number] = used | needed.get(symbol.number, False)
+        linking = [statement for statement in statements.values() if isinstance(statement.body, Independence)]
+        by_value = set(needed)
+        atoms = Typing(evaluator, linking, by_value, factual).run()
+        symbols.question = symbols.question or asked_by_policy
+        for partition in atoms.partitions:
+            if by_value & set(table.space.component(partition.latents[0])):
+                needed.update(dict.fromkeys(partition.latents, np.array(True)))
+        table.statement = next((s.name for s in statements.values() if "latent" in s.roles), table.statement)
+        columns = Columns(table, atoms, needed)
+        if symbols.cell_splits:
+            return None
+
+        rows = MomentRows(evaluator, columns)
+        for index, statement in statements.items():
+            if index in comparisons:
+                rows.add_comparison(index, statement, comparisons[index])
+            elif isinstance(statement.body, Independence):
+                (rows.add_law if statement.body.law else rows.add_independence)(index, statement)
+        payoffs = tuple(self._payoff(columns, query, *found) for query, found in zip(queries, outcomes, strict=True))
+        weakened = atoms.weakened | rows.weakened
+        if symbols.question is None and not evaluator.boxed_reads.any():
+            weakened |= {
+                statements[k].name for k, found in comparisons.items() if not all(v.is_exact for _, v in found.terms)
+            }
+            weakened |= {
+                query.name for query, payoff in zip(queries, payoffs, strict=True) if payoff.low is not payoff.high
+            }
+        coarse = self.cells.levels([f for f in self._beyond_support if f.key not in self.cells.position])[0]
+        return Program(
+            self.cells,
+            symbols.domain,
+            columns,
+            rows.result(),
+            payoffs,
+            (),
+            coarse,
+            unexplained,
+            symbols.question,
+            np.flatnonzero(evaluator.boxed_reads),
+            tuple(sorted(atoms.binned)),
+            tuple(sorted(weakened)),
+        )
+
+    def _apply_support(self, evaluator: Evaluator) -> dict[int, str] | None:
+        """Keep the rows that G⁻ may allow. Returns the cells left without any, or None to start again."""
+        table, unexplained = evaluator.table, dict[int, str]()
+        alive = np.ones(len(self.cells), dtype=bool)
+        for statement in self.model.section("support"):
+            table.statement = statement.name
+            for condition in conjuncts(statement.body):
+                holds = evaluator.truth(condition, ~table.released if table.released.any() else None)
+                evaluator.keep(np.flatnonzero(table.full(holds.may) | table.released))
+                left = np.bincount(table.cell[~table.released], minlength=len(alive)) > 0
+                if (lost := alive & ~left).any():
+                    if self._pin_between_limits(condition):
+                        return None
+                    unexplained.update(dict.fromkeys(np.flatnonzero(lost).tolist(), statement.name))
+                alive = left
+        return unexplained
+
+    def _pin_between_limits(self, condition: Expression) -> bool:
+        """`low <= u` and `u <= high` pin u where the data have low == high, just as an equality would."""
+        with_law = {
+            v for s in self.moments if isinstance(s.body, Independence) and s.body.law for v in s.body.variables
+        }
+        latents = {v for v in condition.variables if v.role == "latent" and v.bounds} - with_law - self.pinned_latents
+        weak = [
+            n for n in ([condition] if condition.op != "or" else condition.args) for n in conjuncts(n) if n.op == "le"
+        ]
+        if not latents or not weak or "parameter" in condition.roles:
+            return False
+        self.pinned_latents |= latents
+        return True
+
+    def _payoff(
+        self, columns: Columns, query: Query, options: list[Option], empty: np.ndarray, doubtful: np.ndarray
+    ) -> Payoff:
+        columns.table.statement, where = query.name, query.term.where
+
+        def stacked(arrays: Sequence[np.ndarray], kind: type = bool) -> np.ndarray:
+            return np.array([columns.of_rows(array) for array in arrays], dtype=kind).reshape(len(arrays), len(columns))
+
+        options = options or [Option.nothing()]
+        possible = stacked([option.allowed.may for option in options])
+        low = columns.realise([option.value.low for option in options], possible, False)
+        is_exact = all(option.value.is_exact for option in options) and columns.table.symbols.is_settled
+        high = low if is_exact else columns.realise([option.value.high for option in options], possible, True)
+        outcomes: dict[Variable, np.ndarray] = {
+            variable: stacked([option.outcomes[variable].low.constant for option in options], float)
+            for variable in options[0].outcomes
+            if not any(option.outcomes[variable].symbols for option in options)
+        }
+        return Payoff(
+            low[0],
+            high[0],
+            low[1],
+            high[1],
+            possible,
+            stacked([option.allowed.sure for option in options]),
+            None if where is None or where.is_data else stacked([option.counted for option in options]),
+            event_cells(self.cells, where, query.name) if where is not None and where.is_data else None,
+            columns.of_rows(empty),
+            columns.of_rows(doubtful),
+            outcomes,
+        )
+
+    def _refuse_rows(self, program: Program) -> NoReturn:
+        features, name = self.features, next(iter(program.unexplained.values()))
+        bad = np.isin(program.cells.of_row, [cell for cell, cause in program.unexplained.items() if cause == name])
+        bodies = [statement.body for statement in self.model.section("support") if statement.name == name]
+        used = [v for v in self.model.variables.values() if any(v in body.variables for body in bodies)]
+        observed = [self.model[variable.name] for variable in used if variable.role == "observed"]
+        seen = ", ".join(
+            f"{node} is {features.show(node, features[node][bad][:1].astype(float))[0]}" for node in observed
+        )
+        declared = "; ".join(
+            f"{v.name} takes values {list(v.values)}" if v.values else f"{v.name} has bounds {v.bounds}"
+            for v in used
+            if v.role == "latent"
+        )
+        detail = f"{seen} in the first" if seen else "it cannot hold"
+        remedy = (
+            f", but {declared}. Widen values= or bounds=, or recode the data."
+            if declared
+            else ". Recode or drop these rows."
+        )
+        features.fail(bad, f'ha{"ve" if bad.sum() > 1 else "s"} no latent value under "{name}":\n{detail}{remedy}')

@@ -1,0 +1,97 @@
+"""What can be read off a model without data."""
+
+from collections.abc import Iterable, Iterator
+
+from policybounds.data import Need
+from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
+from policybounds.language.model import Model, Statement
+from policybounds.language.moments import Independence, Moment, Term
+
+_KINKS = {*COMPARISONS, "maximum", "minimum"}
+_TAKES_LABELS = {"variable", "apply", "estimated", "spline"}
+
+
+def expressions_of(model: Model) -> list[Expression]:
+    """Every expression that the model states, and the `by=` columns of the variables that it uses."""
+    stated = [expression for statement in model.statements for expression in statement.expressions()]
+    declared = [variable for variable in model.variables.values() if variable.role in ("parameter", "policy")]
+    return [*stated, *(column for variable in declared for column in variable.by)]
+
+
+def terms_of(statement: Statement) -> tuple[Term, ...]:
+    body = statement.body
+    return (body,) if isinstance(body, Term) else body.mean.terms if isinstance(body, Moment) else ()
+
+
+def groupings(model: Model) -> Iterator[tuple[Expression, str]]:
+    """The columns whose levels get a moment or a value each, with the place that asks for it."""
+    for variable in model.variables.values():
+        yield from ((column, f"by= of {variable.name}") for column in variable.by)
+    for statement in model.statements:
+        columns = [column for term in terms_of(statement) for column in term.given]
+        if isinstance(statement.body, Independence):
+            columns += [*statement.body.of, *statement.body.given]
+        yield from ((column, f'"{statement.name}"') for column in columns)
+
+
+def numeric_operands(model: Model) -> Iterator[Expression]:
+    """The subexpressions that must be numbers."""
+    for statement in model.statements:
+        if isinstance(statement.body, Expression):
+            yield statement.body
+        for term in terms_of(statement):
+            yield from (term.integrand, *(() if term.where is None else (term.where,)))
+    for node in nodes(expressions_of(model)):
+        if node.op in ("where", "select", "eq"):
+            yield from node.args[:1] if node.op == "where" else ()
+            for group in alike_operands(node):
+                yield from group if any(arg.kind == "number" for arg in group) else ()
+        elif node.op not in _TAKES_LABELS:
+            yield from node.args
+
+
+def alike_operands(node: Expression) -> list[tuple[Expression, ...]]:
+    """Groups of a node's operands that must be all labels or all numbers."""
+    if node.op == "select":
+        half = 1 + len(node.args) // 2
+        return [node.args[:half], node.args[half:]]
+    if node.op == "variable":
+        return list(zip(node.args, node.payload.by, strict=True))
+    return [node.args] if node.op == "eq" else [node.args[1:]] if node.op == "where" else []
+
+
+def needs(model: Model) -> dict[str, Need]:
+    """The columns that the model uses, and which of them must hold numbers."""
+    numeric = {node.payload for node in numeric_operands(model) if node.op == "variable"}
+    used = frozenset().union(*(expression.variables for expression in expressions_of(model)))
+    return {v.name: Need(numeric=v in numeric) for v in model.of_role("observed") if v in used}
+
+
+def nodes(expressions: Iterable[Expression], into_data: bool = True) -> list[Expression]:
+    return list({node.key: node for expression in expressions for node in expression.walk(into_data)}.values())
+
+
+def threshold_parameters(expressions: Iterable[Expression]) -> set[Variable]:
+    """The parameters that stand under a comparison, where they may move a threshold."""
+    compared = (node.variables for node in nodes(expressions, into_data=False) if node.op in _KINKS)
+    return {variable for variables in compared for variable in variables if variable.role == "parameter"}
+
+
+def pinned_latents(model: Model) -> set[Variable]:
+    """The continuous latents that an equality in the support pins, and that may therefore have point masses."""
+    support = nodes((statement.body for statement in model.section("support")), into_data=False)
+    pinned = {variable for node in support if node.op == "eq" for arg in node.args for variable in by_value(arg)}
+    return {v for v in model.of_role("latent") if v.bounds and (v in pinned or v.bounds[0] == v.bounds[1])}
+
+
+def by_value(node: Expression) -> set[Variable]:
+    """The variables that enter an expression outside of any condition."""
+    found, seen, stack = set(), set(), [node]
+    while stack:
+        node = stack.pop()
+        if node.op == "variable":
+            found.add(node.payload)
+        elif node.op not in CONDITIONS and node.key not in seen:
+            seen.add(node.key)
+            stack.extend(node.args)
+    return found

@@ -1,0 +1,72 @@
+"""Generators of polyhedral cones, by Motzkin's double description method."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from policybounds.errors import TooLarge
+
+_MAX_RAYS = 20_000
+_TOLERANCE = 1e-11
+
+
+def cone_generators(constraints: np.ndarray, equalities: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The extreme rays and a basis of the lines of {x: constraints @ x <= 0}. The last `equalities` rows are equal."""
+    size = constraints.shape[1]
+    rays, lines, tight = np.zeros((0, size)), np.eye(size), np.zeros((0, 0), dtype=bool)
+    for done, row in enumerate(constraints):
+        on_rays, on_lines = _dot(rays, row), _dot(lines, row)
+        if on_lines.any():
+            pivot = np.abs(on_lines).argmax()
+            step = lines[pivot] / on_lines[pivot]
+            lines = np.delete(_combine(lines, -on_lines[:, None] * step), pivot, axis=0)
+            rays = np.vstack([_combine(rays, -on_rays[:, None] * step), -step])
+            tight = np.vstack([tight, np.ones(done, dtype=bool)])
+            on_rays = np.append(np.zeros(len(on_rays)), -1)
+        else:
+            outside, inside = _adjacent_pairs(tight, on_rays, size - len(lines))
+            joined = _combine(rays[inside] * on_rays[outside, None], -rays[outside] * on_rays[inside, None])
+            rays = np.vstack([rays, joined / np.abs(joined).max(axis=1, keepdims=True, initial=0)])
+            tight = np.vstack([tight, tight[inside] & tight[outside]])
+            on_rays = np.append(on_rays, np.zeros(len(joined)))
+        kept = on_rays == 0 if done >= len(constraints) - equalities else on_rays <= 0
+        rays, tight = rays[kept], np.column_stack([tight, on_rays == 0])[kept]
+    return rays, lines
+
+
+@lru_cache(maxsize=256)
+def circuits(directions: tuple[tuple[float, ...], ...]) -> np.ndarray:
+    """The minimal w >= 0 with w @ directions = 0. {u: directions @ u < b} is non-empty iff all have w @ b > 0."""
+    matrix = np.array(directions)
+    return cone_generators(np.vstack([-np.eye(len(matrix)), matrix.T]), equalities=matrix.shape[1])[0]
+
+
+def _adjacent_pairs(tight: np.ndarray, side: np.ndarray, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rays on opposite sides of a constraint that span an edge: no third ray is tight wherever both are."""
+    outside, inside = np.flatnonzero(side > 0), np.flatnonzero(side < 0)
+    _check(len(outside) * len(inside) / 2000)
+    flags = tight.astype(np.float32)
+    first, second = np.nonzero(flags[outside] @ flags[inside].T >= dimension - 2)
+    outside, inside = outside[first], inside[second]
+    _check(len(outside) * len(tight) / 200_000)
+    adjacent = np.zeros(len(outside), dtype=bool)
+    for start in range(0, len(outside), 1000):
+        part = slice(start, start + 1000)
+        shared = flags[outside[part]] * flags[inside[part]]
+        adjacent[part] = (shared @ flags.T == shared.sum(axis=1, keepdims=True)).sum(axis=1) == 2
+    _check(adjacent.sum())
+    return outside[adjacent], inside[adjacent]
+
+
+def _check(work: float) -> None:
+    if work > _MAX_RAYS:
+        raise TooLarge("The comparisons tie too many continuous latents together. Use fewer, or give them values=.")
+
+
+def _dot(generators: np.ndarray, row: np.ndarray) -> np.ndarray:
+    values = generators @ row
+    return np.where(np.abs(values) <= _TOLERANCE * (np.abs(generators) @ np.abs(row)), 0.0, values)
+
+
+def _combine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(a + b) <= _TOLERANCE * np.abs(a), 0.0, a + b)

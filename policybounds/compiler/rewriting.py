@@ -1,0 +1,43 @@
+"""Rewrites a model's statements into the forms that the compiler takes."""
+
+from dataclasses import replace
+from math import inf
+
+from policybounds.language.expressions import Expression
+from policybounds.language.functions import where
+from policybounds.language.model import Model, Statement
+from policybounds.language.moments import Mean, Moment, Term
+
+
+def prepared(model: Model) -> Model:
+    """A copy whose moments condition on observed events only."""
+    copy = model.without()
+    copy.statements = [new for statement in model.statements for new in _on_observed_events(statement, copy)]
+    return copy
+
+
+def _on_observed_events(statement: Statement, model: Model) -> list[Statement]:
+    body = statement.body
+    if statement.section != "moment" or not isinstance(body, Moment):
+        return [statement]
+    latent = [term for term in body.mean.terms if term.where is not None and not term.where.is_data]
+    if not latent:
+        return [statement]
+    if len({tuple(part.key for part in term.expressions()[1:]) for term in body.mean.terms}) == 1:
+        # E[e | A] + c has the sign of E[(e + c)·1{A}].
+        total = sum(term.integrand for term in latent) + body.mean.offset
+        return [replace(statement, body=Moment(_weighted(total, latent[0]), body.equality))]
+    # Means on different latent events are ratios with different denominators, so each becomes a parameter.
+    definitions, mean = [], Mean(tuple(term for term in body.mean.terms if term not in latent), body.mean.offset)
+    for term in latent:
+        name = next(
+            text for k in range(len(model.variables) + 1) if (text := f"{term}" + "'" * k) not in model.variables
+        )
+        ratio = model.parameter(name, bounds=(-inf, inf), by=term.given)
+        definitions.append(replace(statement, body=Moment(_weighted(term.integrand - ratio, term), True)))
+        mean = mean + ratio
+    return [*definitions, replace(statement, body=Moment(mean, body.equality))]
+
+
+def _weighted(integrand: Expression, term: Term) -> Mean:
+    return Mean((Term(where(term.where, integrand, 0), term.given),))
