@@ -1,1 +1,44 @@
 """Proven bounds, policy choice and inference for partially identified economic models."""
+
+from importlib import import_module
+from types import ModuleType
+
+from policybounds.errors import DataError, ModelError, ModelRejected, PolicyBoundsError, SolverError, TooLarge
+from policybounds.language.functions import apply, bins, estimated, implies, maximum, minimum, select, where
+from policybounds.language.laws import Logistic, Normal, Uniform
+from policybounds.language.model import Model
+from policybounds.language.moments import E, distributed, independent, mean_independent
+from policybounds.problem import Problem
+
+__all__ = [
+    "DataError",
+    "E",
+    "Logistic",
+    "Model",
+    "ModelError",
+    "ModelRejected",
+    "Normal",
+    "PolicyBoundsError",
+    "Problem",
+    "SolverError",
+    "TooLarge",
+    "Uniform",
+    "apply",
+    "bins",
+    "distributed",
+    "estimated",
+    "implies",
+    "independent",
+    "maximum",
+    "mean_independent",
+    "minimum",
+    "select",
+    "where",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The subpackages that not every user needs load on first use."""
+    if name in ("allocation", "models"):
+        return import_module(f"policybounds.{name}")
+    raise AttributeError(f"module 'policybounds' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Policy choice, and what can be guaranteed about it."""

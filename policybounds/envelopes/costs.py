@@ -1,0 +1,87 @@
+"""What is minimised over the states of a program, what the states may get away with, and what is found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from policybounds.compiler.program import Payoff, Program
+
+
+@dataclass(frozen=True, eq=False)
+class Allowance:
+    """How far states may depart from the model."""
+
+    release: float = 0.0
+    """The share of the sample that G⁻ need not bind."""
+    stretch: float = 0.0
+    """How many of its `errors` a moment may be off."""
+    errors: dict[int, np.ndarray] = field(default_factory=dict)
+    """By moment statement and level. Moments that are not listed hold exactly."""
+    penalty: float | None = None
+    """The paper's μ: moments may fail at this price."""
+    only: tuple[int, ...] | None = None
+    """Impose just these moment statements, and no G⁻."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A linear function of the state. In each column the cheapest option applies."""
+
+    lines: np.ndarray
+    """By option, column and feature. The constant is +inf where an option is not allowed."""
+    parameters: np.ndarray | float = 0.0
+    release: float = 0.0
+    stretch: float = 0.0
+
+    @classmethod
+    def of_columns(cls, program: Program, costs: np.ndarray | float = 0.0, **others: np.ndarray | float) -> Cost:
+        """A cost for each unit of mass in a column."""
+        lines = np.zeros((1, len(program.columns), 1 + len(program.cells.continuous)))
+        lines[0, :, 0] = costs * program.columns.is_point
+        return cls(lines, **others)  # type: ignore[arg-type]
+
+    @classmethod
+    def of_payoff(cls, program: Program, payoff: Payoff, sign: int, shares: np.ndarray | None = None) -> Cost:
+        """The payoff's mean for sign 1, and minus it for -1. For a ratio, this is the numerator."""
+        shares = program.cells.shares if shares is None else shares
+        values, terms = (payoff.low, payoff.low_parameters) if sign > 0 else (payoff.high, payoff.high_parameters)
+        factor = sign / (1.0 if payoff.event_cells is None else shares[payoff.event_cells].sum())
+        lines = values * factor
+        lines[~payoff.possible, 0] = inf
+        return cls(lines, factor * np.bincount(terms.slot, terms.value * shares[terms.cell], len(program.domain.lower)))
+
+
+class State(NamedTuple):
+    """Masses on columns, and θ. A column recurs for each group of its cell's rows."""
+
+    program: Program
+    column: np.ndarray
+    features: np.ndarray
+    """1, and the group's means of the continuous features."""
+    option: np.ndarray
+    mass: np.ndarray
+    theta: np.ndarray
+    violation: float
+    """The moments' total failure, on the paper's scale. It is zero except under a penalty."""
+
+    def total(self, cost: Cost) -> float:
+        """A cost in this state, at the options that were chosen."""
+        lines = cost.lines[self.option if len(cost.lines) > 1 else 0, self.column]
+        return float(self.mass @ (lines * self.features).sum(axis=1) + np.sum(cost.parameters * self.theta))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """bound <= the minimum <= value. The bound is +inf if there is no state, and the value if none was found."""
+
+    bound: float
+    value: float = inf
+    state: State | None = None
+    multipliers: np.ndarray | None = None
+    """λ for each moment row, which prove the bound: positive where the row's upper end binds."""
+    scale: float = 0.0
+    """The size of the terms in the value, against which rounding is judged."""

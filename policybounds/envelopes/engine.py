@@ -1,0 +1,232 @@
+"""From policies to their bounds: fit the sample, pick the cheapest exact route, and judge the status."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.program import Query
+from policybounds.envelopes import additive, coherence
+from policybounds.envelopes.brackets import Brackets
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.costs import Allowance
+from policybounds.envelopes.export import exported
+from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit, Fitter
+from policybounds.envelopes.goals import Goal, Mean, Slot
+from policybounds.envelopes.policies import PolicySpace
+from policybounds.envelopes.printed import PrintedMean
+from policybounds.envelopes.search import Search, run
+from policybounds.envelopes.tree import Node, Tree
+from policybounds.errors import DataError, ModelError, did_you_mean
+from policybounds.solvers.linear import NamedProgram
+
+SIGNS = (1, -1)
+"""Each end is a minimum: of the objective for the lower one, and of its negative for the upper."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How bounds are asked for. See `Problem.bounds`."""
+
+    tolerance: float | None = None
+    penalty: float | None = None
+    multipliers: str = "continuous"
+    solver: str | None = None
+    budget: Budget = field(default_factory=Budget)
+
+    @classmethod
+    def of(cls, **given: Any) -> Options:
+        """From a call's keywords."""
+        own, running = ("tolerance", "penalty", "multipliers", "solver"), ("time_limit", "progress", "seed", "n_jobs")
+        for name in given.keys() - {*own, *running}:
+            raise ModelError(f"There is no option {name}=. {did_you_mean(name, own + running)}")
+        budget = Budget.of(**{name: given[name] for name in running if name in given})
+        return cls(**{name: given[name] for name in own if name in given}, budget=budget)
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 1 <= self.tolerance < inf):
+            raise ModelError(
+                f"tolerance= multiplies the least misfit, so it must be 1 or more, but is {self.tolerance!r}."
+            )
+        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < inf):
+            raise ModelError(f"penalty= must be a finite number, 0 or more, but is {self.penalty!r}.")
+        if self.multipliers not in ("continuous", "binary"):
+            raise ModelError(f'multipliers= is "continuous" or "binary", but got {self.multipliers!r}.')
+        if self.multipliers == "binary" and (self.penalty is None or self.solver is not None):
+            raise ModelError('multipliers="binary" needs penalty=, and the default solver.')
+        if self.penalty is not None and self.tolerance is not None:
+            raise ModelError("Give penalty= or tolerance=, not both: each is a way to let the moments fail.")
+
+
+class Engine:
+    """
+    Attributes
+    ----------
+    on_misfit : called before bounds are given for a sample that does not fit, unless the caller chose a tolerance or
+        a penalty. It may raise.
+    """
+
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler, self.space = compiler, PolicySpace(compiler.policies)
+        self.on_misfit: Callable[[Fit, Budget], None] | None = None
+        self._fitters: dict[float, Fitter] = {}
+        self._penalized: Fit | None = None
+
+    def fit(self, options: Options, queries: Sequence[Query] = ()) -> Fit:
+        """The states that bounds range over. Takes up to a third of the budget."""
+        if options.penalty is not None:
+            if self._penalized is None or self._penalized.tree.allowance.penalty != options.penalty:
+                tree = Tree(self.compiler, Node(self.compiler.domain), Allowance(penalty=options.penalty))
+                self.compiler.check_explained(tree.minimiser(tree.root, queries).program)
+                self._penalized = Fit(tree, 1.0)
+            return self._penalized
+        tolerance = options.tolerance or DEFAULT_TOLERANCE
+        if tolerance not in self._fitters:
+            self._fitters[tolerance] = Fitter(self.compiler, tolerance)
+        fit = self._fitters[tolerance].fit(options.budget.share(1 / 3), queries)
+        if fit.relaxation and options.tolerance is None and self.on_misfit:
+            self.on_misfit(fit, options.budget.share(1 / 2))
+        return fit
+
+    def brackets(self, policies: np.ndarray, options: Options) -> Brackets:
+        """Both ends for each policy, a row."""
+        if options.solver is not None:
+            found = self._by_other_solver(policies, options)
+        else:
+            found = self._together(policies, options) or self._one_by_one(policies, options)
+        if (found.bound == inf).any():
+            where = self.compiler.model.target.where
+            cause = "No state fits" if where is None else f"No state that fits gives `{where}` any probability"
+            raise DataError(f"{cause}, so {self.compiler.model.target} is undefined.")
+        if options.penalty is not None and not found.is_sharp.all():
+            misfit = self.fit(Options(DEFAULT_TOLERANCE, budget=options.budget))
+            found = replace(found, fit=replace(found.fit, release=misfit.release, stretch=misfit.stretch))
+        return found
+
+    def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
+        """Both ends of Θ*'s projection on each slot."""
+        fit = self.fit(options)
+        searches = [Search(fit.tree, Slot(sign, slot), hints=fit.hints) for slot in slots for sign in SIGNS]
+        return Brackets.of(fit, searches, run(searches, options.budget))
+
+    def program(self, policy: np.ndarray, sign: int, options: Options) -> tuple[NamedProgram, set[str]]:
+        query = self.compiler.query(policy)
+        goal = coherence.Checked(Mean(sign), self.compiler, [policy])
+        return exported(self.fit(options, [query]).tree, query, goal, sign, options.budget)
+
+    def _together(self, policies: np.ndarray, options: Options) -> Brackets | None:
+        """All policies on one program, if their payoffs add up and that saves work."""
+        compiler = self.compiler
+        if len(policies) == 1 or options.penalty is not None or compiler.cells.continuous:
+            return None
+        if (groups := additive.Groups.of(compiler)) is None:
+            return None
+        scenarios, choice = groups.scenarios(compiler, policies)
+        # Each scenario's thresholds cut the regions of all, which pays only if scenarios are shared.
+        if len(scenarios) >= len(policies) and any(latent.bounds for latent in compiler.model.of_role("latent")):
+            return None
+        if self.fit(options, [compiler.query(scenarios[0])]).tree.is_branching():
+            return None
+        queries = [compiler.query(scenario) for scenario in scenarios]
+        fit = self.fit(options, queries)
+        minimiser = fit.tree.minimiser(fit.tree.root, queries)
+        program = minimiser.program
+        if not additive.is_additive(program) or minimiser.has_no_state:
+            return None
+        if any(payoff.incoherent.any() for payoff in program.payoffs):
+            return None
+        costs, cells = [additive.scenario_costs(program, sign) for sign in SIGNS], groups.of_cells(program.cells)
+        budgets = options.budget.share(1 / 2), options.budget
+        ends = [
+            additive.minimise_all(minimiser, cost, cells, choice, budget)
+            for cost, budget in zip(costs, budgets, strict=True)
+        ]
+        bound, value = (np.column_stack(part) for part in zip(*ends, strict=True))
+        meets = value - bound <= 1e-7 * np.abs(costs[0]).max()
+        is_exact = not (program.binned or program.weakened)
+        return Brackets(
+            fit,
+            bound,
+            value,
+            meets & is_exact,
+            not options.budget.is_spent() or bool(meets.all()),
+            program.binned,
+            program.weakened,
+        )
+
+    def _one_by_one(self, policies: np.ndarray, options: Options) -> Brackets:
+        fit = self.fit(options, [self.compiler.query(policies[0])])
+        budget = options.budget
+        if budget.n_jobs in (None, 1) or len(policies) == 1:
+            return search_policies(fit, policies, options)
+        from joblib import Parallel, delayed, effective_n_jobs  # slow to import
+
+        parts = np.array_split(policies, min(len(policies), effective_n_jobs(budget.n_jobs)))
+        found = Parallel(budget.n_jobs)(delayed(_search_remotely)(fit, part, options, budget.seconds) for part in parts)
+        return Brackets.stacked(fit, found)
+
+    def _by_other_solver(self, policies: np.ndarray, options: Options) -> Brackets:
+        from policybounds.solvers import pyomo  # slow to import
+
+        ends, partial = [], set[str]()
+        for policy in policies:
+            for sign in SIGNS:
+                program, statements = self.program(policy, sign, options)
+                ends.append(pyomo.solve(program, str(options.solver), options.budget.seconds))
+                partial |= statements
+        bound, value = np.array(ends).reshape(len(policies), 2, 2).transpose(2, 0, 1)
+        meets = np.isclose(bound, value, rtol=1e-7, atol=1e-9 * np.abs(program.cost).max(initial=0))
+        # The solver does not say whether its penalized solution meets the moments.
+        value = value if options.penalty is None else np.full_like(value, inf)
+        return Brackets(
+            self.fit(options),
+            bound,
+            value,
+            meets & np.isfinite(value) & (not partial),
+            True,
+            (),
+            tuple(sorted(partial)),
+        )
+
+
+def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Brackets:
+    """A search over Θ for each end of each policy. For an LP it ends at its first step."""
+    tree, compiler = fit.tree, fit.tree.compiler
+    searches, checks = [], []
+    for policy in policies:
+        queries = [compiler.query(policy)]
+        for sign in SIGNS:
+            goal: Goal = PrintedMean(sign) if options.multipliers == "binary" else Mean(sign)
+            searches.append(Search(tree, coherence.Checked(goal, compiler, [policy]), queries, hints=fit.hints))
+        # Halving never rules out a thin region without an outcome, so there only the points that it tries are checked.
+        if (
+            compiler.model.section("counterfactual support")
+            and not any(v.bounds for v in compiler.boxed)
+            and tree.is_branching()
+        ):
+            checks.append(
+                Search(
+                    tree,
+                    coherence.Checked(coherence.doubt, compiler, [policy]),
+                    queries,
+                    cutoff=-coherence.LEAST_MASS,
+                    tries_points=False,
+                )
+            )
+    run([*searches, *checks], options.budget)
+    return Brackets.of(fit, searches, all(search.is_done for search in [*searches, *checks]))
+
+
+def _search_remotely(fit: Fit, policies: np.ndarray, options: Options, seconds: float) -> Brackets:
+    """Another machine has its own clock, and its states are not worth sending back."""
+    budget = replace(
+        Budget.of(max(seconds, 0) if isfinite(seconds) else None, False, options.budget.seed),
+        patience=options.budget.patience,
+    )
+    return replace(search_policies(fit, policies, replace(options, budget=budget)), fit=None, solutions=())  # type: ignore[arg-type]

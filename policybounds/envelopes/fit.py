@@ -1,0 +1,192 @@
+"""Whether the sample fits the model, and if not, how far the model must give.
+
+Moments without latents give first, by the least number of standard errors. Then the least share of the sample is
+released from G⁻. Bounds range over all states within `tolerance` times each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
+from policybounds.compiler.pinning import pinned_domain
+from policybounds.compiler.program import Query
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.costs import Allowance
+from policybounds.envelopes.goals import any_state, least_release, least_stretch
+from policybounds.envelopes.minimiser import NEGLIGIBLE
+from policybounds.envelopes.noise import standard_errors
+from policybounds.envelopes.search import Search, run
+from policybounds.envelopes.tree import Node, Tree
+from policybounds.errors import ModelRejected
+from policybounds.language.moments import Moment
+
+DEFAULT_TOLERANCE = 2.0
+# Halving reaches a perfect fit only in the limit. A misfit below this is taken for none, and still allowed for.
+_NEAR_FIT = 1e-7
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The least misfit lies between `proven` and `found`."""
+
+    found: float = 0.0
+    proven: float = 0.0
+    strained: tuple[str, ...] = ()
+    is_complete: bool = True
+
+    @classmethod
+    def of(cls, search: Search, most: float) -> Misfit:
+        best, statements = search.best, search.tree.compiler.moments
+        strain: dict[str, float] = {}
+        if best.state is not None and best.multipliers is not None:
+            by_statement = np.bincount(best.state.program.moments.statement, np.abs(best.multipliers), len(statements))
+            for statement, weight in zip(statements, by_statement, strict=True):
+                strain[statement.name] = strain.get(statement.name, 0) + weight
+        names = sorted(
+            (name for name in strain if strain[name] > NEGLIGIBLE * max(strain.values())),
+            key=lambda name: -strain[name],
+        )
+        found = 0.0 if best.value < 1e-12 else min(best.value, most)
+        return cls(found, max(0.0, min(search.bound, found)), tuple(names), search.is_done)
+
+    @property
+    def size(self) -> float:
+        """What is reported."""
+        return self.found if self.found > _NEAR_FIT or self.proven > NEGLIGIBLE else 0.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The states to bound over, and how they were widened to fit the sample."""
+
+    tree: Tree
+    tolerance: float
+    release: Misfit = Misfit()
+    stretch: Misfit = Misfit()
+    hints: tuple[np.ndarray, ...] = ()
+    """A θ that fits."""
+
+    @property
+    def relaxation(self) -> float:
+        return self.release.size or self.stretch.size
+
+    @property
+    def is_complete(self) -> bool:
+        return self.release.is_complete and self.stretch.is_complete
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.stretch.size:
+            notes.append(
+                f"The sample misses {_quoted(self.stretch.strained)} by {self.stretch.size:.3g} standard errors. "
+                f"The bounds allow {self.tree.allowance.stretch:.3g}."
+            )
+        if self.release.size and self.release.is_complete:
+            strain = f" Under strain: {_quoted(self.release.strained)}." if self.release.strained else ""
+            notes.append(
+                f"The sample fits only if {100 * self.release.size:.3g}% of it is released from the support. "
+                f"The bounds allow {100 * self.tree.allowance.release:.3g}%.{strain}"
+            )
+        elif self.release.size:
+            notes.append(
+                f"Between {100 * self.release.proven:.3g}% and {100 * self.release.found:.3g}% of the sample "
+                "must be released from the support for it to fit. "
+                f"The bounds allow {100 * self.tree.allowance.release:.3g}%."
+            )
+        return tuple(notes)
+
+
+class Fitter:
+    """Finds the fit under one tolerance. A search that ran out of time goes on at the next call."""
+
+    def __init__(self, compiler: Compiler, tolerance: float) -> None:
+        self.compiler, self.tolerance = compiler, tolerance
+        self._tree = Tree(compiler, Node(pinned_domain(compiler)), Allowance())
+        self._fit: Fit | None = None
+        self._stretch: Misfit | None = None
+        self._search: Search | None = None
+
+    def fit(self, budget: Budget, queries: Sequence[Query] = ()) -> Fit:
+        """`queries` are about to be bounded: in the usual case their program also shows that the sample fits."""
+        if self._fit is None or not self._fit.release.is_complete:
+            self._fit = self._find(budget, queries)
+        return self._fit
+
+    def _find(self, budget: Budget, queries: Sequence[Query]) -> Fit:
+        if self._stretch is None:
+            if self._has_state(queries):
+                return Fit(self._tree, self.tolerance)
+            self._stretch = self._least_stretch(budget.share(0.3))
+            if self._stretch.found and self._has_state(queries):
+                return Fit(self._tree, self.tolerance, stretch=self._stretch)
+        tree = self._tree
+        if self._search is None:
+            free = Tree(self.compiler, tree.root, replace(tree.allowance, release=1.0))
+            self._search = Search(free, least_release, gap=_NEAR_FIT / 2, relative_gap=0.1, records_floor=True)
+        search = self._search
+        run([search], budget, "Fitting")
+        if search.bound == inf:
+            names = tuple(dict.fromkeys(statement.name for statement in self.compiler.moments))
+            raise ModelRejected(
+                f"No distribution of the latents meets {_quoted(names)} together, whatever the support."
+            )
+        release = Misfit.of(search, most=1.0)
+        # The margin keeps the states that have the least misfit from being lost to rounding.
+        allowed = min(1.0, self.tolerance * release.found + NEGLIGIBLE) if release.found else 0.0
+        hints = () if search.best.state is None else (search.best.state.theta,)
+        fitted = Tree(self.compiler, tree.root, replace(tree.allowance, release=allowed))
+        return Fit(fitted, self.tolerance, release, self._stretch, hints)
+
+    def _has_state(self, queries: Sequence[Query]) -> bool:
+        minimiser = self._tree.minimiser(self._tree.root, queries)
+        self.compiler.check_explained(minimiser.program)
+        return not minimiser.program.is_relaxation and any_state(minimiser).state is not None
+
+    def _least_stretch(self, budget: Budget) -> Misfit:
+        """Also moves the tree on to the domain and allowance that result."""
+        compiler = self.compiler
+        only = tuple(
+            k for k, s in enumerate(compiler.moments) if isinstance(s.body, Moment) and "latent" not in s.roles
+        )
+        if not only:
+            return Misfit()
+        pinned = Tree(compiler, Node(self._tree.root.domain), Allowance(only=only)).minimiser(
+            Node(self._tree.root.domain)
+        )
+        if not pinned.program.is_relaxation and any_state(pinned).state is not None:
+            return Misfit()
+        # A moment that pins a parameter is as noisy as any other, so here it gives too.
+        domain = compiler.domain
+        theta = domain.interior(np.arange(0))
+        for share in (0.5, 1.0):
+            allowance = Allowance(stretch=inf, errors=self._errors(domain, only, theta), only=only)
+            search = Search(Tree(compiler, Node(domain), allowance), least_stretch, gap=_NEAR_FIT / 2, relative_gap=0.1)
+            run([search], budget.share(share), "Fitting")
+            if search.bound == inf:
+                names = tuple(dict.fromkeys(compiler.moments[k].name for k in only))
+                raise ModelRejected(f"No value of the parameters meets {_quoted(names)}.")
+            theta = theta if search.best.state is None else search.best.state.theta
+        misfit = Misfit.of(search, most=inf)
+        if misfit.found:
+            stretched = replace(allowance, stretch=self.tolerance * misfit.found + NEGLIGIBLE, only=None)
+            self._tree = Tree(compiler, Node(domain), stretched)
+        return misfit
+
+    def _errors(self, domain: Domain, only: tuple[int, ...], theta: np.ndarray) -> dict[int, np.ndarray]:
+        slots = self._tree.unsettled(domain)
+        point = self._tree.snap(slots, theta)[slots]
+        program = self.compiler.compile(domain.with_ends(slots, point, point), only=only)
+        errors, moments = standard_errors(program, theta), program.moments
+        with_data = [k for k in only if self.compiler.moments[k].body.mean.terms]
+        return {k: errors[moments.statement == k][: moments.level[moments.statement == k].max() + 1] for k in with_data}
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "the moments"

@@ -1,0 +1,139 @@
+"""Groups of a cell's rows, each standing in the LP at the mean of its continuous features.
+
+Giving all rows of a group the same mixture of atoms restricts the LP, so its solution is a real state. Pricing every
+row under the LP's multipliers gives the proven bound. Groups whose rows prefer different atoms are split, until the two
+meet.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from policybounds.compiler.cells import Cells
+
+_FIRST_GROUPS, _BRACKETS = 8, 4
+
+
+class Groups(ABC):
+    """
+    Attributes
+    ----------
+    cell, shares, features : for each group, in order of cells: its cell, its share, and 1 with its means.
+    """
+
+    cell: np.ndarray
+    shares: np.ndarray
+    features: np.ndarray
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+
+    @staticmethod
+    def of(cells: Cells) -> "Groups":
+        return _SortedGroups(cells) if len(cells.continuous) == 1 else _LabelledGroups(cells)
+
+    def cheapest(self, lines: np.ndarray, starts: np.ndarray) -> float:
+        """The mean over rows of the cheapest of their cell's lines. Cell c has lines[starts[c]:starts[c + 1]]."""
+        cells = self.cells
+        cell = np.repeat(np.arange(len(cells)), np.diff(starts))
+        at_mean = lines[:, 0] + (lines[:, 1:] * cells.means[cell]).sum(axis=1)
+        best = np.lexsort((at_mean, cell))[starts[:-1]]
+        means = at_mean[best]
+        undercut = np.isfinite(at_mean) & (cells.range(lines - lines[best[cell]], cell)[0] < 0)
+        for contested in np.unique(cell[undercut]):
+            rivals = np.flatnonzero(undercut[starts[contested] : starts[contested + 1]]) + starts[contested]
+            means[contested] = self._price(contested, lines[[best[contested], *rivals]])
+        return float(cells.shares @ means)
+
+    @abstractmethod
+    def _price(self, cell: int, lines: np.ndarray) -> float:
+        """The mean of the cheapest line over one cell. Remembers where the cheapest one changes."""
+
+    @abstractmethod
+    def split(self) -> bool:
+        """Split groups wherever pricing found a change. Returns whether any was split."""
+
+
+class _SortedGroups(Groups):
+    """One feature: groups are runs of sorted rows, and running sums make each round independent of their number."""
+
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self._values, (self._weights, self._sums) = cells.sorted_rows[0][:, 0], cells.running_sums
+        self._edges, self._changes = cells.starts, list[int]()
+        self._summarise()
+
+    def _price(self, cell: int, lines: np.ndarray) -> float:
+        first, stop = self.cells.starts[cell : cell + 2]
+        values, start, total = self._values, first, 0.0
+        while start < stop:
+            here = lines[:, 0] + lines[:, 1] * values[start]
+            line = lines[np.lexsort((lines[:, 1], here))[0]]
+            lines = lines[lines[:, 1] < line[1]]
+            crossing = np.min((lines[:, 0] - line[0]) / (line[1] - lines[:, 1]), initial=np.inf)
+            end = start + np.searchsorted(values[start:stop], max(crossing, values[start]), side="right")
+            total += line[0] * self._weight(start, end) + line[1] * (self._sums[end] - self._sums[start])
+            self._changes += [end] if end < stop else []
+            start = end
+        return total / self._weight(first, stop)
+
+    def split(self) -> bool:
+        changes, self._changes = np.setdiff1d(self._changes, self._edges).astype(int), []
+        if not len(changes):
+            return False
+        # The next multipliers will move each change a little, so the group around it gets a few more edges.
+        after = np.searchsorted(self._edges, changes)
+        parts = _FIRST_GROUPS if len(self._edges) == len(self.cells.starts) else _BRACKETS
+        around = np.linspace(self._edges[after - 1], self._edges[after], parts + 1).astype(int)
+        self._edges = np.unique(np.concatenate([self._edges, changes, around.ravel()]))
+        self._summarise()
+        return True
+
+    def _weight(self, start: np.ndarray | int, end: np.ndarray | int) -> np.ndarray:
+        return np.subtract(end, start) if self._weights is None else self._weights[end] - self._weights[start]
+
+    def _summarise(self) -> None:
+        start, end = self._edges[:-1], self._edges[1:]
+        weight = np.maximum(self._weight(start, end), np.finfo(float).tiny)
+        self.cell = np.searchsorted(self.cells.starts, start, side="right") - 1
+        self.shares = weight / np.bincount(self.cell, weight)[self.cell] * self.cells.shares[self.cell]
+        means = np.clip((self._sums[end] - self._sums[start]) / weight, self._values[start], self._values[end - 1])
+        self.features = np.column_stack([np.ones(len(means)), means])
+
+
+class _LabelledGroups(Groups):
+    """Any number of features: each row carries its group's number within its cell."""
+
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self._labels: dict[int, np.ndarray] = {}
+        self._winners: dict[int, np.ndarray] = {}
+        self.cell, self.shares = np.arange(len(cells)), cells.shares
+        self.features = np.column_stack([np.ones(len(cells)), cells.means])
+
+    def _rows(self, cell: int) -> tuple[np.ndarray, np.ndarray]:
+        (values, weights), rows = self.cells.sorted_rows, slice(*self.cells.starts[cell : cell + 2])
+        return values[rows], np.ones(rows.stop - rows.start) if weights is None else weights[rows]
+
+    def _price(self, cell: int, lines: np.ndarray) -> float:
+        values, weights = self._rows(cell)
+        lowest, winner = np.full(len(values), np.inf), np.zeros(len(values), dtype=int)
+        for index, line in enumerate(np.unique(lines, axis=0)):
+            price = line[0] + values @ line[1:]
+            winner[price < lowest], lowest = index, np.minimum(price, lowest)
+        self._winners[cell] = winner
+        return float(np.average(lowest, weights=weights))
+
+    def split(self) -> bool:
+        before, winners, self._winners = len(self.cell), self._winners, {}
+        for cell, winner in winners.items():
+            label = np.unique(self._labels.get(cell, 0) * (winner.max() + 1) + winner, return_inverse=True)[1]
+            self._labels[cell], (values, weights) = label, self._rows(cell)
+            weight, others = np.bincount(label, weights), self.cell != cell
+            means = [np.ones(len(weight)), *(np.bincount(label, weights * column) / weight for column in values.T)]
+            self.cell = np.concatenate([self.cell[others], np.full(len(weight), cell)])
+            self.shares = np.concatenate([self.shares[others], weight / self.cells.total])
+            self.features = np.vstack([self.features[others], np.column_stack(means)])
+        order = np.argsort(self.cell, kind="stable")
+        self.cell, self.shares, self.features = self.cell[order], self.shares[order], self.features[order]
+        return len(self.cell) > before

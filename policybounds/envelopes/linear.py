@@ -1,0 +1,145 @@
+"""The LP that goes to the solver: the constraints on groups of rows, made smaller by two exact reductions.
+
+Its variables are, before reduction: a mass for each column in each group of its cell, then the auxiliary ones. Its rows
+are the groups' shares, then the constraints.
+"""
+
+from math import inf
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.compiler.arrays import MAX_COLUMNS, check_size, matches, number_groups
+from policybounds.compiler.program import Program
+from policybounds.envelopes.constraints import Constraints, Triplets
+from policybounds.envelopes.groups import Groups
+from policybounds.envelopes.transfers import Transfers
+from policybounds.solvers.linear import LinearProgram
+
+
+class Linear:
+    """
+    Parameters
+    ----------
+    dead : the rays that must not be used.
+    transfers : whether released mass may be modelled as transfers between cells. See `Transfers`.
+
+    Attributes
+    ----------
+    group, column : of each mass variable.
+    reduced : the LP itself.
+    """
+
+    def __init__(
+        self, program: Program, constraints: Constraints, groups: Groups, dead: np.ndarray, transfers: bool
+    ) -> None:
+        columns, self.constraints, self.first_row = program.columns, constraints, len(groups.cell)
+        row, column, value = constraints.masses
+        if len(groups.cell) == len(program.cells):
+            self.group, self.column = columns.cell, np.arange(len(columns))
+        else:
+            self.group, self.column = matches(groups.cell, columns.cell)
+            entry, column = matches(column, self.column)
+            row, value = row[entry], value[entry]
+        self.features, count = groups.features[self.group], len(self.column)
+        is_point = columns.is_point[self.column]
+        value = (value * self.features[column]).sum(axis=1)
+        points, auxiliary = np.flatnonzero(is_point), constraints.auxiliary
+        self._matrix = matrix = Triplets.stack(
+            [
+                (self.group[points], points, 1.0),
+                (self.first_row + row, column, value),
+                (self.first_row + auxiliary.row, count + auxiliary.column, auxiliary.value),
+            ]
+        )
+        low, high = (np.concatenate([groups.shares, end]) for end in (constraints.low, constraints.high))
+        lower = np.concatenate([np.zeros(count), constraints.lower])
+        upper = np.concatenate([np.where(dead[self.column], 0, inf), constraints.upper])
+        self.units = self._units(is_point, low, high, program)
+
+        self._kept = np.ones(len(lower), dtype=bool)
+        self._transfers = Transfers.of(program, constraints) if transfers else None
+        if self._transfers:
+            self._kept[:count] = self._transfers.kept
+            self._matrix, added_rows = self._transfers.rewrite(
+                matrix, self._kept, len(low), self.first_row + constraints.release_row
+            )
+            low, high = (np.concatenate([end, np.zeros(added_rows)]) for end in (low, high))
+            added = self._transfers.upper
+            lower, upper = np.concatenate([lower, np.zeros(len(added))]), np.concatenate([upper, added])
+            self._kept = np.concatenate([self._kept, np.ones(len(added), dtype=bool)])
+        units = np.concatenate([self.units, np.ones(len(lower) - len(self.units))])
+
+        self._share_masses(program, len(low))
+        self._rows = np.ones(len(low), dtype=bool)
+        self._rows[self._shared.row] = False
+        own = self._kept.copy()
+        own[self._shared.column] = False
+        check_size(own.sum(), MAX_COLUMNS, "columns", columns.table.statement)
+        self._place, self._factor = np.cumsum(own) - 1, self._kept * 1.0
+        self._place[self._shared.column] = self._place[self._pools]
+        self._factor[self._shared.column] = 1 / self._shared.value
+        row, column, value = (part[self._rows[self._matrix.row]] for part in self._matrix)
+        shape = int(self._rows.sum()), int(own.sum())
+        reduced = sparse.csc_array(
+            (value * self._factor[column], ((np.cumsum(self._rows) - 1)[row], self._place[column])), shape=shape
+        )
+        self.reduced = LinearProgram(reduced, low[self._rows], high[self._rows], lower[own], upper[own], units[own])
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """Where θ stands among the reduced LP's variables."""
+        return self._place[len(self.column) :][: self.constraints.slots]
+
+    def cost(self, masses: np.ndarray, auxiliary: np.ndarray, release: float) -> tuple[np.ndarray, np.ndarray]:
+        """A cost on all variables, and the same on the reduced LP's."""
+        if self._transfers:
+            full = np.concatenate([masses, auxiliary, self._transfers.cost(release)])
+        else:
+            full = np.concatenate([masses, auxiliary])
+            if release:
+                full[self._matrix.column[self._matrix.row == self.first_row + self.constraints.release_row]] += release
+        return full, np.bincount(self._place[self._kept], (full * self._factor)[self._kept], len(self.reduced.lower))
+
+    def primal(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The masses and the auxiliary variables."""
+        full, count = x[self._place] * self._factor, len(self.column)
+        masses = self._transfers.masses(full[:count], full[len(self.units) :]) if self._transfers else full[:count]
+        return masses, full[count : len(self.units)]
+
+    def duals(self, reduced: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """The constraints' multipliers. That of an eliminated row makes its mass exactly worth its cost."""
+        duals = np.zeros(len(self._rows))
+        duals[self._rows] = reduced
+        row, column, value = self._matrix
+        priced = np.bincount(column, duals[row] * value, len(cost))
+        duals[self._shared.row] = (cost - priced)[self._shared.column] / self._shared.value
+        return duals[self.first_row : self.first_row + len(self.constraints)]
+
+    def _share_masses(self, program: Program, rows: int) -> None:
+        """Where a type has one atom at a level, that atom's mass is a multiple of the type's, and needs no variable."""
+        moments, (row, column, value) = program.moments, self._matrix
+        pool = np.full(rows, -1)
+        is_mass = np.append(moments.pool_is_mass, False)[moments.pool] & ~self.constraints.soft
+        pool[self.first_row : self.first_row + len(moments)] = np.where(is_mass, moments.pool, -1)
+        alone = np.flatnonzero(
+            (pool[row] >= 0) & (np.bincount(row, minlength=rows)[row] == 2) & (column < len(self.column))
+        )
+        alone = alone[number_groups([column[alone]], len(alone))[1]]
+        self._shared = Triplets(row[alone], column[alone], value[alone])
+        self._pools = len(self.column) + self.constraints.slots + pool[row[alone]]
+
+    def _units(self, is_point: np.ndarray, low: np.ndarray, high: np.ndarray, program: Program) -> np.ndarray:
+        """Each variable's natural size: 1 for a mass, and otherwise what it takes to matter in some row."""
+        count = len(is_point)
+        row, column, value = self._matrix
+        is_mass = np.concatenate([is_point, np.zeros(len(self.constraints.lower), dtype=bool)])
+        is_mass[count + self.constraints.slots :][: len(program.moments.pool_is_mass)] = program.moments.pool_is_mass
+        size = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (low, high)))
+        np.maximum.at(size, row[is_mass[column]], np.abs(value[is_mass[column]]))
+        units = np.where(is_mass, 1.0, inf)
+        other = ~is_mass[column] & (size[row] > 0) & (value != 0)
+        np.minimum.at(units, column[other], size[row[other]] / np.abs(value[other]))
+        default = np.ones(len(units))
+        default[count : count + self.constraints.slots] = program.domain.units
+        return np.where(np.isfinite(units), units, default)

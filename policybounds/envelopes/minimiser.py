@@ -1,0 +1,243 @@
+"""The minimum of a linear cost over one program's states, with a bound that does not rest on the solver's word.
+
+For any multipliers, Theorem 3.1's dual gives a lower bound: the mean over rows of the cheapest atom, once the
+constraints are priced in. It is recomputed here from the program, so a poor solve can only make it wider.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from policybounds.compiler.arrays import product
+from policybounds.compiler.program import Program
+from policybounds.envelopes.constraints import Constraints
+from policybounds.envelopes.costs import Allowance, Cost, Solution, State
+from policybounds.envelopes.groups import Groups
+from policybounds.envelopes.linear import Linear
+from policybounds.envelopes.shapes import first_points, violated_points
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import Outcome
+
+# Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
+NEGLIGIBLE = 1e-9
+_GAP, _ROUNDS, _GROUPS_KEPT = 1e-11, 200, 2000
+
+
+class Minimiser:
+    """
+    Parameters
+    ----------
+    transfers : set it to False for costs that treat released atoms differently from others, beyond `Cost.release`.
+
+    Attributes
+    ----------
+    deadline : the time on the monotonic clock at which solves stop, with what they have.
+    """
+
+    def __init__(self, program: Program, allowance: Allowance, transfers: bool = True) -> None:
+        self.program, self.allowance, self._transfers = program, allowance, transfers
+        self.deadline = inf
+        self.dead = np.zeros(len(program.columns), dtype=bool)
+        """The rays of atoms that no state gives mass."""
+        self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
+        self._restrictions = first_points(program)
+        self.constraints = Constraints(program, allowance, program.cells.shares, self._restrictions)
+        self.groups = Groups.of(program.cells)
+        self._built: tuple[Linear, Highs] | None = None
+        self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
+
+    @property
+    def linear(self) -> Linear:
+        return self._solver()[0]
+
+    def minimise(self, cost: Cost) -> Solution:
+        if self.has_no_state:
+            return Solution(inf)
+        if (cost.lines[:, :, 0] == -inf).any():
+            return self._with_infinite_cost(cost)
+        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT:
+            self.groups, self._built = Groups.of(self.program.cells), None
+        solution = self._refined(cost)
+        if not self._rays_checked and self._uses_empty_atom(solution):
+            self._find_dead_rays()
+            solution = self._refined(cost)
+        return solution
+
+    def auxiliary_cost(self, cost: Cost) -> np.ndarray:
+        costs = self.constraints.prices.copy()
+        costs[: self.constraints.slots], costs[self.constraints.stretch] = cost.parameters, cost.stretch
+        return costs
+
+    def column_costs(self, cost: Cost) -> tuple[np.ndarray, np.ndarray]:
+        """For each mass variable, its cheapest option and what that costs."""
+        linear = self.linear
+        if cost.lines.shape[2] == 1:
+            by_option = cost.lines[:, :, 0]
+        else:
+            by_option = (cost.lines[:, linear.column] * linear.features).sum(axis=2)
+        return by_option.argmin(axis=0), by_option.min(axis=0)
+
+    def solve(self, cost: Cost) -> tuple[Outcome, np.ndarray | None, Solution]:
+        """One solve on the current groups: the outcome, the constraints' duals, and the state, with no bound."""
+        (linear, solver), constraints = self._solver(), self.constraints
+        (option, costs), auxiliary = self.column_costs(cost), self.auxiliary_cost(cost)
+        full, reduced = linear.cost(costs, auxiliary, cost.release)
+        outcome = solver.minimise(reduced, self.deadline - monotonic())
+        duals = None if outcome.duals is None else linear.duals(outcome.duals, full * (outcome.status != "infeasible"))
+        if outcome.x is None:
+            return outcome, duals, Solution(-inf)
+        masses, others = linear.primal(outcome.x)
+        used = np.flatnonzero(masses)
+        column, failures = linear.column[used], others[constraints.first_failure : constraints.stretch]
+        terms = np.concatenate([costs[used] * masses[used], auxiliary * others])
+        released = cost.release * masses[used] @ (self.program.columns.released & self.program.columns.is_point)[column]
+        violation = 0.0
+        if self.allowance.penalty is not None:
+            failing = (
+                failures > NEGLIGIBLE * linear.units[len(masses) :][constraints.first_failure : constraints.stretch]
+            )
+            violation = float(constraints.failure_weight[failing] @ failures[failing])
+        state = State(
+            self.program,
+            column,
+            linear.features[used],
+            option[used],
+            masses[used],
+            others[: constraints.slots],
+            violation,
+        )
+        scale = max(float(np.abs(terms).sum()), cost.release, 1e-3 * float(np.abs(costs).max(initial=0)))
+        return outcome, duals, Solution(-inf, float(terms.sum() + released), state, scale=scale)
+
+    def priced(self, cost: Cost, duals: np.ndarray) -> tuple[float, np.ndarray]:
+        """The Lagrangian at some duals: its part outside the masses, and each option's reduced cost by column."""
+        constraints, columns = self.constraints, self.program.columns
+        duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
+        outside = product(duals, np.where(duals > 0, constraints.low, constraints.high)).sum()
+        (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
+        terms = duals[row] * value
+        reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
+        end = np.where(reduced > 0, constraints.lower, constraints.upper)
+        largest = np.abs(cost.lines[np.isfinite(cost.lines)]).max(initial=max(cost.release, cost.stretch))
+        largest = max(largest, np.abs(duals[: len(self.program.moments)]).max(initial=0) * (largest == 0))
+        units = self.linear.units[len(self.linear.column) :]
+        largest = max(largest, np.abs(own * units)[: constraints.slots].max(initial=0))
+        outside += product(
+            reduced, np.where(np.isinf(end) & _is_rounding(reduced, size, largest / units), 0, end)
+        ).sum()
+
+        lines = cost.lines - constraints.priced_masses(duals, len(columns))
+        if cost.release:
+            lines[:, :, 0] += cost.release * (columns.released & columns.is_point)
+        if len(rays := np.flatnonzero(~columns.is_point)):
+            slope, size = lines[:, rays, 0], constraints.priced_masses(duals, len(columns), absolute=True)[rays, 0]
+            if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
+                outside = -inf
+            lines[:, rays, 0] = inf
+        return float(outside), lines
+
+    def bound(self, cost: Cost, duals: np.ndarray) -> float:
+        """The lower bound that some duals of the constraints prove."""
+        outside, lines = self.priced(cost, duals)
+        return outside + self.cheapest(lines)
+
+    def cheapest(self, lines: np.ndarray) -> float:
+        """The mean over rows of the cheapest option and column of their cell."""
+        starts = self.program.columns.starts
+        if lines.shape[2] == 1:
+            return float(self.program.cells.shares @ np.minimum.reduceat(lines[:, :, 0].min(axis=0), starts[:-1]))
+        return self.groups.cheapest(lines.transpose(1, 0, 2).reshape(-1, lines.shape[2]), starts * len(lines))
+
+    def split_groups(self) -> bool:
+        """Split the groups whose rows preferred different atoms when last priced. Returns whether there were any."""
+        if is_split := self.groups.split():
+            self._built = None
+        return is_split
+
+    def _solver(self) -> tuple[Linear, Highs]:
+        if self._built is None:
+            linear = Linear(self.program, self.constraints, self.groups, self.dead, self._transfers)
+            self._built = linear, Highs(linear.reduced)
+        return self._built
+
+    def _refined(self, cost: Cost) -> Solution:
+        """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""
+        best = Solution(-inf)
+        for _ in range(_ROUNDS):
+            outcome, duals, found = self.solve(cost)
+            if outcome.status == "infeasible" and duals is not None and self._proves_no_state(duals):
+                self.has_no_state = True
+                return Solution(inf)
+            if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
+                best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
+            violated = violated_points(self.program, None if found.state is None else found.state.theta)
+            if not len(violated):
+                if outcome.status == "unbounded":
+                    return replace(
+                        found, bound=-inf, value=-inf if found.state and not self.program.shapes else found.value
+                    )
+                if found.value < best.value:
+                    best = replace(found, bound=best.bound, multipliers=best.multipliers)
+            if best.value - best.bound <= _GAP * best.scale or monotonic() > self.deadline:
+                break
+            if len(violated):
+                self._restrictions = np.vstack([self._restrictions, violated])
+                self.constraints = Constraints(
+                    self.program, self.allowance, self.program.cells.shares, self._restrictions
+                )
+                self._built = None
+            if not self.split_groups() and not len(violated):
+                break
+        if best.bound == -inf:
+            best = replace(best, bound=self.bound(cost, np.zeros(len(self.constraints))))
+        return replace(best, bound=min(best.bound, best.value))
+
+    def _proves_no_state(self, ray: np.ndarray) -> bool:
+        """Whether the ray's bound on a cost of zero is positive, beyond rounding."""
+        size = self.constraints.priced_masses(ray, len(self.program.columns), absolute=True)
+        size = (size[self.linear.column] * np.abs(self.linear.features)).sum(axis=1).max(initial=0)
+        prices, self.constraints.prices = self.constraints.prices, 0 * self.constraints.prices
+        try:
+            return self.bound(Cost.of_columns(self.program), ray) > 1e-13 * size
+        finally:
+            self.constraints.prices = prices
+
+    def _with_infinite_cost(self, cost: Cost) -> Solution:
+        """Some columns cost -inf: the minimum is -inf, unless they can carry no mass."""
+        infinite = (cost.lines[:, :, 0] == -inf).any(axis=0)
+        most = self.minimise(Cost.of_columns(self.program, -1.0 * infinite))
+        if most.bound < -NEGLIGIBLE:
+            return replace(most, bound=-inf, value=-inf if most.value < -NEGLIGIBLE else inf)
+        return self.minimise(replace(cost, lines=np.where(cost.lines == -inf, 0, cost.lines)))
+
+    def _uses_empty_atom(self, solution: Solution) -> bool:
+        if solution.state is None or solution.bound == -inf:
+            return solution.bound == -inf
+        columns, state = self.program.columns, solution.state
+        atom, is_point = columns.atom[state.column], columns.is_point[state.column]
+        return not np.isin(atom[~is_point], atom[is_point & (state.mass > NEGLIGIBLE)]).all()
+
+    def _find_dead_rays(self) -> None:
+        """A ray is the limit of ever less mass ever farther out, so it needs an atom that can have some."""
+        columns, self._rays_checked = self.program.columns, True
+        while True:
+            unseen = np.isin(columns.atom, columns.atom[~columns.is_point & ~self.dead])
+            while unseen.any():
+                most = self._refined(Cost.of_columns(self.program, -1.0 * unseen))
+                if most.state is None or most.value >= -NEGLIGIBLE:
+                    break
+                carrying = most.state.column[columns.is_point[most.state.column] & (most.state.mass > 0)]
+                unseen &= ~np.isin(columns.atom, columns.atom[carrying])
+            if not unseen.any() or most.bound < -1e-12:
+                return
+            self.dead |= unseen & ~columns.is_point
+            self._built = None
+
+
+def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
+    """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
+    return (size > 0) & (np.abs(reduced) <= 10 * NEGLIGIBLE * (size + natural))

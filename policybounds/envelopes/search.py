@@ -1,0 +1,261 @@
+"""Branch and bound over Θ. At any moment, the least bound among the parts still open is a proven bound.
+
+A program on a part of Θ is exact once the order of all its thresholds is settled; until then it is a relaxation, and
+the part is cut by an open comparison. Parameters that enter otherwise are halved, which only converges in the limit,
+so states are sought at single points, by a seeded random search.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from itertools import count
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from policybounds.compiler.program import Query
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.costs import Cost, Solution
+from policybounds.envelopes.goals import Goal
+from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.envelopes.tree import Node, Tree
+
+# Halving stops at this gap, relative to the size of the objective.
+HALVING_GAP = 2e-4
+_QUIET_SECONDS = 3.0
+
+
+class Search:
+    """The minimum of one goal over all of Θ, one step at a time.
+
+    Parameters
+    ----------
+    hints : values of θ that are worth trying first.
+    gap : halving stops when the bound is this near the best state, relative to the goal's size.
+    relative_gap : or this near, relative to the best state's value.
+    cutoff : parts whose bound is at least this are of no interest.
+    records_floor : the goal is the released share, so its bounds may prune later searches.
+    tries_points : whether to look for states at single values of θ.
+
+    Attributes
+    ----------
+    best : the best solution of an exact program.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        goal: Goal,
+        queries: Sequence[Query] = (),
+        *,
+        hints: Sequence[np.ndarray] = (),
+        gap: float = HALVING_GAP,
+        relative_gap: float = 0.0,
+        cutoff: float = inf,
+        records_floor: bool = False,
+        tries_points: bool = True,
+    ) -> None:
+        self.tree, self.goal, self.queries = tree, goal, tuple(queries)
+        self.best = Solution(inf)
+        self.binned: set[str] = set()
+        self.weakened: set[str] = set()
+        self.steps, self.is_halving = 0, False
+        self._hints, self._cutoff, self._records_floor = list(hints), cutoff, records_floor
+        self._gap, self._relative_gap, self._tries_points = gap, relative_gap, tries_points
+        self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
+        self._closed, self._scale, self._order = inf, 0.0, count()
+        self.is_started, self._step_size = False, 0.1
+        self._random: np.random.Generator | None = None
+
+    @property
+    def bound(self) -> float:
+        if not self.is_started:
+            return -inf
+        return min(self._closed, self._open[0][0] if self._open else inf, self.best.value)
+
+    @property
+    def scale(self) -> float:
+        return max(self._scale, self.best.scale)
+
+    @property
+    def is_done(self) -> bool:
+        if not self.is_started or not self._open:
+            return self.is_started
+        gap = NEGLIGIBLE * self.scale
+        if self.is_halving and np.isfinite(self.best.value):
+            gap = max(self._gap * self.scale, self._relative_gap * abs(self.best.value))
+        return self._open[0][0] >= min(self._cutoff, self.best.value - gap)
+
+    @property
+    def is_sharp(self) -> bool:
+        meets = self.best.value == self.bound or self.best.value - self.bound <= 100 * NEGLIGIBLE * self.scale
+        return meets and not self.weakened and not self.binned
+
+    def step(self, budget: Budget) -> None:
+        """Bound the whole of Θ; or cut the part with the lowest bound, and look for a better state."""
+        if not self.is_started:
+            self._visit(self.tree.root, -inf, budget)
+            self.is_started = True
+            return
+        entry = self._open[0]
+        bound, _, _, node, question, slots = entry
+        children = self.tree.children(node, question, slots)
+        for child in children:
+            self._visit(child, bound, budget)
+        # The part leaves only now, so that an interrupt cannot lose its bound.
+        if not children and question is None:
+            self._closed = min(self._closed, bound)
+        if self._open[0] is entry:
+            heapq.heappop(self._open)
+        else:
+            self._open = [other for other in self._open if other is not entry]
+            heapq.heapify(self._open)
+        self.steps += 1
+        # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
+        if self._tries_points and not self.is_done and (self.is_halving or self._hints or self.steps % 50 == 0):
+            self._try_points(node, budget)
+
+    def _solve(self, minimiser: Minimiser, budget: Budget) -> Solution:
+        minimiser.deadline = budget.deadline
+        solution = self.goal(minimiser)
+        self.binned.update(minimiser.program.binned)
+        self.weakened.update(minimiser.program.weakened)
+        return solution
+
+    def _visit(self, node: Node, inherited: float, budget: Budget) -> None:
+        if node.floor > self.tree.allowance.release + NEGLIGIBLE:
+            return
+        minimiser = self.tree.minimiser(node, self.queries)
+        program, solution = minimiser.program, self._solve(minimiser, budget)
+        if self._records_floor:
+            node.floor = max(node.floor, solution.bound)
+        elif minimiser.has_no_state:
+            node.floor = max(node.floor, self.tree.allowance.release + 2 * NEGLIGIBLE)
+        if node is self.tree.root and np.isfinite(solution.value):
+            self._scale = solution.scale
+        # Bounds that differ by rounding count as equal, so that ties send the search deeper.
+        bound = (
+            solution.bound
+            if solution.bound > inherited + NEGLIGIBLE * solution.scale or inherited == -inf
+            else inherited
+        )
+        if bound == inf:
+            return
+        if program.is_relaxation:
+            self.is_halving |= len(program.open_slots) > 0
+            if bound < self.best.value:
+                heapq.heappush(
+                    self._open, (bound, -node.depth, next(self._order), node, program.question, program.open_slots)
+                )
+            return
+        if solution.value < self.best.value:
+            if (wall := self._forced_wall(minimiser, solution)) is not None:
+                for face in self.tree.face(node, wall):
+                    self._visit(face, bound, budget)
+                return
+            self.best = solution
+        self._closed = min(self._closed, solution.bound)
+
+    def _forced_wall(self, minimiser: Minimiser, solution: Solution) -> np.ndarray | None:
+        """A wall of the part that the moments keep θ on.
+
+        The LP is over the part's closure. Its solution is a limit of real states only if θ can leave the walls, since
+        on them some regions are empty.
+        """
+        program, compiler = minimiser.program, self.tree.compiler
+        domain = program.domain
+        moving = np.flatnonzero(domain.free & compiler.parameters.mask(compiler.compared))
+        if solution.state is None or not np.isin(program.moments.parameter_entries.slot, moving).any():
+            return None
+        if minimiser.allowance.penalty is not None:
+            return None
+        axes = np.eye(len(domain.lower))[moving]
+        sides = np.vstack(
+            [np.column_stack([-domain.lower[moving], axes]), np.column_stack([domain.upper[moving], -axes])]
+        )
+        walls = np.vstack(
+            [domain.forms[[cut.relation != "==" for cut in domain.cuts]], sides[np.isfinite(sides[:, 0])]]
+        )
+        theta: np.ndarray | None = solution.state.theta
+        size = np.abs(walls[:, 0]) + np.abs(walls[:, 1:]) @ domain.units
+        walls = walls / size[:, None]
+        walls = walls[[domain.signs(wall + 0.0, False)[1] > 0 for wall in walls]]
+        while theta is not None:
+            tight = walls[:, 0] + walls[:, 1:] @ theta <= 100 * NEGLIGIBLE
+            if not tight.any():
+                break
+            walls = walls[tight]
+            farthest = minimiser.minimise(Cost.of_columns(program, parameters=-walls[:, 1:].sum(axis=0)))
+            if walls[:, 0].sum() - farthest.bound <= NEGLIGIBLE:
+                return walls[0] + 0.0
+            theta = (
+                farthest.state.theta
+                if farthest.state and (walls[:, 0] + walls[:, 1:] @ farthest.state.theta > 100 * NEGLIGIBLE).any()
+                else None
+            )
+        return None
+
+    def _try_points(self, node: Node, budget: Budget) -> None:
+        """Try the middle of a part, and a random step from the best state."""
+        tree, whole = self.tree, self.tree.root.domain
+        slots = tree.unsettled(whole)
+        self._random = self._random or np.random.default_rng(budget.seed)
+        self._try(self._hints.pop() if self._hints else node.domain.interior(slots), slots, budget)
+        if self.best.state is not None and self.is_halving:
+            theta = self.best.state.theta
+            span = np.where(np.isfinite(whole.upper - whole.lower), whole.upper - whole.lower, 1 + np.abs(theta))
+            moved = np.clip(
+                theta + self._step_size * span * self._random.standard_normal(len(theta)), whole.lower, whole.upper
+            )
+            # Rechenberg's rule: the step settles where about one try in five succeeds.
+            self._step_size *= 1.5 if self._try(moved, slots, budget) else 1.5**-0.25
+            self._step_size = self._step_size if 1e-10 < self._step_size < 1 else 0.1
+
+    def _try(self, theta: np.ndarray, slots: np.ndarray, budget: Budget) -> bool:
+        fixed = self.tree.snap(slots, theta)[slots]
+        minimiser = self.tree.minimiser_on(self.tree.root.domain.with_ends(slots, fixed, fixed), self.queries)
+        if minimiser.program.is_relaxation:
+            return False
+        solution = self._solve(minimiser, budget)
+        if is_better := solution.value < self.best.value:
+            self.best = solution
+        return is_better
+
+
+def run(searches: Sequence[Search], budget: Budget, label: str = "Searching Θ") -> bool:
+    """Advance the searches in turn until all are done. Returns False if time ran out or the user interrupted.
+
+    Every search takes its first step, whatever the time, since that gives its first bound.
+    """
+    started, meter = monotonic(), None
+    try:
+        for search in searches:
+            if not search.is_started:
+                search.step(budget)
+        while active := [search for search in searches if not search.is_done]:
+            for search in active:
+                if budget.is_spent(started):
+                    return False
+                search.step(budget)
+            if (
+                meter is None
+                and budget.progress is not False
+                and (budget.progress or monotonic() > started + _QUIET_SECONDS)
+            ):
+                from tqdm.auto import tqdm  # slow to import
+
+                meter = tqdm(desc=label, unit=" parts", leave=False, disable=False if budget.progress else None)
+            if meter is not None:
+                meter.set_postfix_str(
+                    f"widest gap {max(search.best.value - search.bound for search in active):.3g}", refresh=False
+                )
+                meter.update(len(active))
+    except KeyboardInterrupt:
+        budget.interrupt()
+        return False
+    finally:
+        if meter is not None:
+            meter.close()
+    return True

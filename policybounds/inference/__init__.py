@@ -1,0 +1,1 @@
+"""Confidence regions, intervals and tests."""
