@@ -8,18 +8,19 @@ from typing import Any
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import needs
 from policybounds.data import load
-from policybounds.decisions.choice import Choice, choose
+from policybounds.decisions.calls import DecisionCalls
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.engine import Engine, Options
 from policybounds.envelopes.results import Bounds, Envelopes
 from policybounds.errors import ModelError
+from policybounds.inference.calls import InferenceCalls
 from policybounds.language.model import Model
 from policybounds.solvers.linear import NamedProgram
 
 Policy = Mapping[Any, Any]
 
 
-class Problem:
+class Problem(DecisionCalls, InferenceCalls):
     """A model and a sample. Later changes to either do not affect it.
 
     Parameters
@@ -69,6 +70,7 @@ class Problem:
     def _start(self, model: Model, sample: Any) -> None:
         self.model = model.without()
         self._engine = Engine(Compiler(self.model, sample))
+        self._watch_fit()
 
     def bounds(
         self,
@@ -117,12 +119,6 @@ class Problem:
         The options are those of `bounds`.
         """
         return Envelopes.of(self._engine, self._engine.space.listed(policies), Options.of(**options))
-
-    def choose(
-        self, rule: str = "maximin", epsilon: float = 0, policies: Iterable[Policy] | None = None, **options: Any
-    ) -> Choice:
-        """The policy with the best worst case. The options are those of `bounds`."""
-        return choose(self._engine, rule, epsilon, self._engine.space.listed(policies), Options.of(**options))
 
     def without(self, *names: str) -> Problem:
         """The same data, and the model less the statements with these names."""

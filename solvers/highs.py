@@ -48,7 +48,8 @@ class Highs:
             self._highs.setOptionValue(name, value)
         if rows < _PRESOLVE_ROWS and not self._is_mixed:
             self._highs.setOptionValue("presolve", "off")
-        loaded = self._highs.passModel(
+        load: Any = self._highs.passModel
+        loaded = load(
             *(columns, rows, len(values), highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0),
             *(np.zeros(columns), program.lower / self._units, program.upper / self._units),
             *(program.row_lower / self._row_units, program.row_upper / self._row_units),

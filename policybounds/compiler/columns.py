@@ -36,7 +36,7 @@ class Columns:
         chosen: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
         ray_atoms, first_ray = list[np.ndarray](), {}
         for component in dict.fromkeys(map(table.space.component, sorted(needed))):
-            rows = np.logical_or.reduce([table.full(needed.get(latent, False)) for latent in component])
+            rows: np.ndarray = np.logical_or.reduce([table.full(needed.get(latent, False)) for latent in component])
             self.needed.update(dict.fromkeys(component, rows))
             number, owner, is_ray, vectors = _generators(table.regions, component, rows)
             points, rays = np.flatnonzero(~is_ray), np.flatnonzero(is_ray)
