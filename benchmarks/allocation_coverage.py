@@ -136,6 +136,15 @@ def flat_budget(rng):
     return covers([line.lower, line.upper], 0)
 
 
+def kinked_budget(rng):
+    """Half the people gain 2 and the others 0.2, with little noise, so the curve has a sharp corner at ½."""
+    data = pd.DataFrame(rng.integers(2, size=(1000, 2)), columns=["x", "d"])
+    data["y"] = data.d * (0.2 + 1.8 * data.x) + 0.2 * rng.normal(size=1000)
+    options = {"propensity": {0: 0.5, 1: 0.5}, "budgets": [0.45, 0.5, 0.55], "draws": 199}
+    frame = allocation.budget_curve(data, outcome="y", treatment="d", covariates="x", **options, **LINEAR).to_frame()
+    return covers([frame.lower, frame.upper], np.array([0.9, 1, 1.01]))
+
+
 def noise_roc(rng):
     """A learned score of one useless, tied covariate, whose curve is the diagonal."""
     data = pd.DataFrame({"x": rng.random(1000) < 0.3, "y": rng.random(1000) < 0.5})
@@ -192,7 +201,7 @@ FIFTHS = [0.2] * 5
 ENDS = [0.01, 0.1, 0.5, 0.99]
 # Each design with the share of --runs that it gets; the slow ones get less.
 DESIGNS = {
-    "tied-defaults": (tied_value, 0.8),
+    "tied-defaults": (tied_value, 1),
     "tied-gain": (partial(gain, n=1000, means=tied, chances=FIFTHS, known=True), 0.5),
     "tied-linear": (partial(tied_value, propensity=dict(enumerate(FIFTHS)), **LINEAR), 1),
     "tied-crossfit": (partial(tied_value, propensity=dict(enumerate(FIFTHS)), scheme="crossfit", **LINEAR), 1),
@@ -206,6 +215,7 @@ DESIGNS = {
     "budget-costs": (partial(budget, estimated=True), 0.5),
     "budget-uniform": (partial(budget, estimated=True, bands="uniform"), 0.5),
     "budget-flat": (flat_budget, 0.5),
+    "budget-kink": (kinked_budget, 0.5),
     "roc-200": (partial(given_roc, n=200, fpr=ENDS), 2),
     "roc-1000": (partial(given_roc, n=1000, fpr=ENDS), 2),
     "roc-10000": (partial(given_roc, n=10_000, fpr=ENDS), 2),

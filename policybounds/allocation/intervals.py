@@ -101,12 +101,12 @@ def percentile_or_normal(estimate: np.ndarray, samples: np.ndarray, critical: fl
 def allow_for_corners(
     estimate: np.ndarray, samples: np.ndarray, ends: tuple[np.ndarray, np.ndarray], tied: np.ndarray | bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Move one end out by the bootstrap's bias.
+    """Move one end out by the estimate's bias.
 
-    Ties give a population curve corners. At one, the estimate is the smaller of two lines and falls short, and the
-    draws fall short of it again, so that their percentiles sit too low.
+    Ties give a population curve corners. At one, the estimate is the smaller of two lines, and falls short in
+    proportion to its noise. The draws have √2 times that noise, so they show only √2 − 1 of the bias.
     """
-    shortfall = tied * (estimate - samples.mean(axis=0))
+    shortfall = tied * (estimate - samples.mean(axis=0)) / (np.sqrt(2) - 1)
     return ends[0] + np.minimum(shortfall, 0), ends[1] + np.maximum(shortfall, 0)
 
 
