@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from policybounds.errors import DataError, ModelError, ModelRejected, PolicyBoundsError, SolverError, TooLarge
+from policybounds.language.curves import decreasing, increasing, nonnegative
 from policybounds.language.functions import apply, bins, estimated, implies, maximum, minimum, select, where
 from policybounds.language.laws import Logistic, Normal, Uniform
 from policybounds.language.model import Model
@@ -25,13 +26,16 @@ __all__ = [
     "Uniform",
     "apply",
     "bins",
+    "decreasing",
     "distributed",
     "estimated",
     "implies",
+    "increasing",
     "independent",
     "maximum",
     "mean_independent",
     "minimum",
+    "nonnegative",
     "select",
     "where",
 ]

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.inspection import needs
-from policybounds.data import load
+from policybounds.compiler.reading import read
+from policybounds.data import Sample
 from policybounds.decisions.calls import DecisionCalls
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.identified_set import IdentifiedSet
 from policybounds.envelopes.results import Bounds, Envelopes
 from policybounds.errors import ModelError
 from policybounds.inference.calls import InferenceCalls
@@ -65,9 +66,9 @@ class Problem(DecisionCalls, InferenceCalls):
             raise ModelError(
                 f"pb.Problem takes the model first and then the data, but got a {type(model).__name__} first."
             )
-        self._start(model, load(data, needs(model), counts=counts, weights=weights, cluster=cluster, missing=missing))
+        self._start(model, read(model, data, counts, weights, cluster, missing))
 
-    def _start(self, model: Model, sample: Any) -> None:
+    def _start(self, model: Model, sample: Sample) -> None:
         self.model = model.without()
         self._engine = Engine(Compiler(self.model, sample))
         self._watch_fit()
@@ -119,6 +120,10 @@ class Problem(DecisionCalls, InferenceCalls):
         The options are those of `bounds`.
         """
         return Envelopes.of(self._engine, self._engine.space.listed(policies), Options.of(**options))
+
+    def identified_set(self, *names: str, **options: Any) -> IdentifiedSet:
+        """Projections of Θ* on some parameters, or on all. The options are those of `bounds`."""
+        return IdentifiedSet.of(self._engine, names, Options.of(**options))
 
     def without(self, *names: str) -> Problem:
         """The same data, and the model less the statements with these names."""

@@ -21,10 +21,12 @@ from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.compiler.regions import Space
 from policybounds.compiler.rewriting import prepared
 from policybounds.compiler.slots import Slots
+from policybounds.compiler.splines import shape_polynomials
 from policybounds.compiler.symbols import NotAffine, Symbols
 from policybounds.compiler.table import Table
 from policybounds.data import Sample
 from policybounds.errors import DataError
+from policybounds.language.curves import Shape
 from policybounds.language.expressions import Expression, Variable, conjuncts
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment
@@ -131,6 +133,11 @@ class Compiler:
         comparisons = {
             k: Comparison.evaluate(s, evaluator) for k, s in statements.items() if isinstance(s.body, Moment)
         }
+        shapes = []
+        for statement in statements.values():
+            if isinstance(statement.body, Shape):
+                table.statement = statement.name
+                shapes += shape_polynomials(statement.body, evaluator)
         factual = table.regions.take(np.arange(len(table)))
         # The factual world's open questions come first, since their answers prune the search for every policy.
         asked_before = symbols.question
@@ -179,7 +186,7 @@ class Compiler:
             columns,
             rows.result(),
             payoffs,
-            (),
+            tuple(shapes),
             coarse,
             unexplained,
             symbols.question,

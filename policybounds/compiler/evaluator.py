@@ -11,6 +11,7 @@ from policybounds.compiler.features import ARITHMETIC, call
 from policybounds.compiler.inspection import alike_operands
 from policybounds.compiler.intervals import Interval
 from policybounds.compiler.slots import Slots
+from policybounds.compiler.splines import basis
 from policybounds.compiler.symbols import NotAffine
 from policybounds.compiler.table import Mask, Table
 from policybounds.errors import ModelError
@@ -66,6 +67,10 @@ class Evaluator:
             mask, (low == high) & (low != 0) & (low != 1), node, "is used as a condition, so it must be 0 or 1"
         )
         return Truth(low > 0, high >= 1)
+
+    def make_discrete(self, features: Sequence[Expression]) -> None:
+        if continuous := [feature for feature in features if feature.key in self.cells.position]:
+            raise NotAffine(features=continuous)
 
     def ranges(self, nodes: Sequence[Expression]) -> list[tuple[float, float]]:
         """The ends of expressions that are the same in every row."""
@@ -123,6 +128,8 @@ class Evaluator:
             return Value.of(self.cells.value(node)[table.cell])
         if op == "variable":
             return self._variable(node, mask)
+        if op == "spline":
+            return self._spline(node, mask)
         if op == "where":
             test = self.truth(args[0], mask)
             return self._choose([test.may, ~test.sure], args[1:], mask)
@@ -178,6 +185,24 @@ class Evaluator:
                 own = layout.of(variable)
                 value = pick(unknown, Value.between(lower[own].min(), upper[own].max()), value)
         return value
+
+    def _spline(self, node: Expression, mask: Mask) -> Value:
+        table, layout, function = self.table, self.symbols.slots, node.payload
+        ends = [self._numbers(self.value(arg, mask), mask, arg) for arg in node.args]
+        (point, point_end), *_ = ends = [(table.full(low), table.full(high)) for low, high in ends]
+        if function in self.boxed or (point != point_end).any():
+            raise ModelError(
+                f'"{table.statement}" must be affine in the function {function.name}, and read it at single points.'
+            )
+        self._refuse(
+            mask,
+            (point < -1e-12) | (point > 1 + 1e-12),
+            node.args[0],
+            f"is a point of {function.name}, so it must lie in [0, 1]",
+        )
+        first = layout.locate(node, [low for low, _ in ends[2:]], len(table))
+        weights = basis(layout.breaks[function], function.degree, np.clip(point, 0, 1), bool(node.args[1].payload))
+        return Value.of(0.0, {table.reading(first + k): weights[:, k] for k in np.flatnonzero(weights.any(axis=0))})
 
     def _choose(self, chances: Sequence[Any], options: Sequence[Expression | Value], mask: Mask) -> Value:
         """The option that applies in each row; where several may, an enclosure of them."""

@@ -8,14 +8,14 @@ from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment, Term
 
 _KINKS = {*COMPARISONS, "maximum", "minimum"}
-_TAKES_LABELS = {"variable", "apply", "estimated", "spline"}
+_TAKES_LABELS = {"variable", "apply", "estimated"}
 
 
 def expressions_of(model: Model) -> list[Expression]:
     """Every expression that the model states, and the `by=` columns of the variables that it uses."""
     stated = [expression for statement in model.statements for expression in statement.expressions()]
     declared = [variable for variable in model.variables.values() if variable.role in ("parameter", "policy")]
-    return [*stated, *(column for variable in declared for column in variable.by)]
+    return [*stated, *(column for variable in declared for column in (*variable.by, *variable.knots))]
 
 
 def terms_of(statement: Statement) -> tuple[Term, ...]:
@@ -27,6 +27,7 @@ def groupings(model: Model) -> Iterator[tuple[Expression, str]]:
     """The columns whose levels get a moment or a value each, with the place that asks for it."""
     for variable in model.variables.values():
         yield from ((column, f"by= of {variable.name}") for column in variable.by)
+        yield from ((column, f"knots= of {variable.name}") for column in variable.knots if column.is_data)
     for statement in model.statements:
         columns = [column for term in terms_of(statement) for column in term.given]
         if isinstance(statement.body, Independence):
@@ -46,6 +47,8 @@ def numeric_operands(model: Model) -> Iterator[Expression]:
             yield from node.args[:1] if node.op == "where" else ()
             for group in alike_operands(node):
                 yield from group if any(arg.kind == "number" for arg in group) else ()
+        elif node.op == "spline":
+            yield node.args[0]
         elif node.op not in _TAKES_LABELS:
             yield from node.args
 
@@ -64,7 +67,9 @@ def needs(model: Model) -> dict[str, Need]:
     """The columns that the model uses, and which of them must hold numbers."""
     numeric = {node.payload for node in numeric_operands(model) if node.op == "variable"}
     used = frozenset().union(*(expression.variables for expression in expressions_of(model)))
-    return {v.name: Need(numeric=v in numeric) for v in model.of_role("observed") if v in used}
+    conditions = frozenset().union(*(v.only_where.variables for v in used if v.only_where is not None))
+    columns = (variable for variable in model.of_role("observed") if variable in used | conditions)
+    return {v.name: Need(numeric=v in numeric, allow_missing=v.only_where is not None) for v in columns}
 
 
 def nodes(expressions: Iterable[Expression], into_data: bool = True) -> list[Expression]:

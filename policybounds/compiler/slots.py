@@ -16,6 +16,7 @@ from policybounds.errors import ModelError
 from policybounds.language.expressions import CONDITIONS, Expression, Variable
 
 Level = tuple[float, ...]
+_MAX_KNOTS = 500
 
 
 class Slots:
@@ -29,6 +30,8 @@ class Slots:
         self.variables = list(variables)
         self._slot: dict[Variable, dict[Level, int]] = {}
         self.owner: list[Variable] = []
+        self.breaks = {v: _breaks(v, cells) for v in variables if v.degree is not None}
+        """For a function-valued parameter: its knots, from 0 to 1. Each level has a slot for each coefficient."""
         for variable in variables:
             member = cells.levels(variable.by)[1]
             found = [tuple(row) for row in zip(*(cells.value(by)[member] for by in variable.by), strict=True)] or [()]
@@ -38,11 +41,17 @@ class Slots:
                     check_size(prod(map(len, options)), MAX_COLUMNS, "levels", str(node))
                     found += product(*options)
             distinct = dict.fromkeys(map(_rounded, found))
-            self._slot[variable] = {level: len(self.owner) + k for k, level in enumerate(distinct)}
-            self.owner += [variable] * len(distinct)
+            self._slot[variable] = {
+                level: len(self.owner) + k * self.width(variable) for k, level in enumerate(distinct)
+            }
+            self.owner += [variable] * (len(distinct) * self.width(variable))
 
     def __len__(self) -> int:
         return len(self.owner)
+
+    def width(self, variable: Variable) -> int:
+        """How many slots each level has."""
+        return 1 if variable.degree is None else len(self.breaks[variable]) - 1 + variable.degree
 
     def of(self, variable: Variable) -> np.ndarray:
         return np.array([slot for slot, owner in enumerate(self.owner) if owner is variable], dtype=int)
@@ -75,7 +84,10 @@ class Slots:
         names = []
         for variable in self.variables:
             levels = [", ".join(map(str, v)) if isinstance(v, tuple) else v for v in self.levels(variable)]
-            names += [f"{variable.name}[{level}]" for level in levels] if variable.by else [variable.name]
+            own = [f"{variable.name}[{level}]" for level in levels] if variable.by else [variable.name]
+            names += (
+                [f"{name}.{k}" for name in own for k in range(self.width(variable))] if variable in self.breaks else own
+            )
         return names
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
@@ -90,13 +102,15 @@ class Slots:
         for variable in self.variables:
             declared = dict(zip(self.features.codes(variable).tolist(), variable.values or (), strict=True))
             values = [declared.get(value, value) for value in vector[self.of(variable)].tolist()]
+            if variable in self.breaks:
+                values = np.reshape(values, (-1, self.width(variable))).tolist()
             shown[variable.name] = dict(zip(self.levels(variable), values, strict=True)) if variable.by else values[0]
         return shown
 
     def _as_levels(self, node: Expression, values: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Levels in the `by=` columns' own codes: a labelled numeric column may be addressed by label."""
         columns = []
-        for arg, by, column in zip(node.args, node.payload.by, values, strict=True):
+        for arg, by, column in zip(node.args[len(node.args) - len(values) :], node.payload.by, values, strict=True):
             for code, label in self.features.value_labels(by).items() if self.features.is_text(arg) else ():
                 column = np.where(column == self.features.code(label), code, column)
             columns.append(column)
@@ -106,6 +120,13 @@ class Slots:
 def reads_elsewhere(node: Expression) -> bool:
     """Whether a node reads a variable at other levels than the row's own."""
     return node.op == "variable" and [arg.key for arg in node.args] != [by.key for by in node.payload.by]
+
+
+def _breaks(function: Variable, cells: Cells) -> np.ndarray:
+    knots = np.concatenate([[0, 1], *(cells.value(k) if k.is_data else [k.payload] for k in function.knots)])
+    breaks = np.unique(np.clip(knots, 0, 1).round(12))
+    check_size(len(breaks), _MAX_KNOTS, "knots", function.name)
+    return breaks
 
 
 def _rounded(level: Level) -> Level:

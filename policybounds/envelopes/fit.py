@@ -14,6 +14,7 @@ import numpy as np
 
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
+from policybounds.compiler.inspection import terms_of
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
@@ -24,7 +25,6 @@ from policybounds.envelopes.noise import standard_errors
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelRejected
-from policybounds.language.moments import Moment
 
 DEFAULT_TOLERANCE = 2.0
 # Halving reaches a perfect fit only in the limit. A misfit below this is taken for none, and still allowed for.
@@ -152,9 +152,7 @@ class Fitter:
     def _least_stretch(self, budget: Budget) -> Misfit:
         """Also moves the tree on to the domain and allowance that result."""
         compiler = self.compiler
-        only = tuple(
-            k for k, s in enumerate(compiler.moments) if isinstance(s.body, Moment) and "latent" not in s.roles
-        )
+        only = tuple(k for k, s in enumerate(compiler.moments) if "latent" not in s.roles)
         if not only:
             return Misfit()
         pinned = Tree(compiler, Node(self._tree.root.domain), Allowance(only=only)).minimiser(
@@ -184,7 +182,7 @@ class Fitter:
         point = self._tree.snap(slots, theta)[slots]
         program = self.compiler.compile(domain.with_ends(slots, point, point), only=only)
         errors, moments = standard_errors(program, theta), program.moments
-        with_data = [k for k in only if self.compiler.moments[k].body.mean.terms]
+        with_data = [k for k in only if terms_of(self.compiler.moments[k])]
         return {k: errors[moments.statement == k][: moments.level[moments.statement == k].max() + 1] for k in with_data}
 
 

@@ -18,7 +18,7 @@ from policybounds.envelopes.constraints import Constraints
 from policybounds.envelopes.costs import Allowance, Cost, Solution, State
 from policybounds.envelopes.groups import Groups
 from policybounds.envelopes.linear import Linear
-from policybounds.envelopes.shapes import first_points, violated_points
+from policybounds.envelopes.shapes import Shapes
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import Outcome
 
@@ -44,8 +44,8 @@ class Minimiser:
         self.dead = np.zeros(len(program.columns), dtype=bool)
         """The rays of atoms that no state gives mass."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
-        self._restrictions = first_points(program)
-        self.constraints = Constraints(program, allowance, program.cells.shares, self._restrictions)
+        self._shapes = Shapes(program)
+        self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
         self.groups = Groups.of(program.cells)
         self._built: tuple[Linear, Highs] | None = None
         self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
@@ -174,27 +174,29 @@ class Minimiser:
                 return Solution(inf)
             if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
                 best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
-            violated = violated_points(self.program, None if found.state is None else found.state.theta)
-            if not len(violated):
-                if outcome.status == "unbounded":
-                    return replace(
-                        found, bound=-inf, value=-inf if found.state and not self.program.shapes else found.value
-                    )
-                if found.value < best.value:
-                    best = replace(found, bound=best.bound, multipliers=best.multipliers)
-            if best.value - best.bound <= _GAP * best.scale or monotonic() > self.deadline:
+            is_broken = found.state is not None and self._shapes.add_violations(found.state.theta)
+            if is_broken:
+                self._restrict(self._shapes.sufficient())
+                outcome, _, found = self.solve(cost)
+                self._restrict(self._shapes.necessary())
+            if outcome.status == "unbounded":
+                return replace(found, bound=-inf, value=-inf if found.state else inf)
+            if found.value < best.value:
+                best = replace(found, bound=best.bound, multipliers=best.multipliers)
+            if (
+                best.value - best.bound <= (NEGLIGIBLE if is_broken else _GAP) * best.scale
+                or monotonic() > self.deadline
+            ):
                 break
-            if len(violated):
-                self._restrictions = np.vstack([self._restrictions, violated])
-                self.constraints = Constraints(
-                    self.program, self.allowance, self.program.cells.shares, self._restrictions
-                )
-                self._built = None
-            if not self.split_groups() and not len(violated):
+            if not self.split_groups() and not is_broken:
                 break
         if best.bound == -inf:
             best = replace(best, bound=self.bound(cost, np.zeros(len(self.constraints))))
         return replace(best, bound=min(best.bound, best.value))
+
+    def _restrict(self, forms: np.ndarray) -> None:
+        self.constraints = Constraints(self.program, self.allowance, self.program.cells.shares, forms)
+        self._built = None
 
     def _proves_no_state(self, ray: np.ndarray) -> bool:
         """Whether the ray's bound on a cost of zero is positive, beyond rounding."""

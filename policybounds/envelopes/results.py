@@ -33,8 +33,19 @@ class Context:
         model, sample = engine.compiler.model, engine.compiler.sample
         laws = [s for s in model.section("moment") if getattr(s.body, "law", None) and not s.body.of]
         marginal = tuple(dict.fromkeys(f'"{s.name}" restricts the marginal law only: it has no of=.' for s in laws))
+        boxes: dict[tuple[float, float], list[str]] = {}
+        for variable in model.of_role("parameter"):
+            if variable.bounds and np.isfinite(variable.bounds).any():
+                boxes.setdefault(variable.bounds, []).append(variable.name)
+        ranges = "; ".join(f"{', '.join(names)} in [{low:g}, {high:g}]" for (low, high), names in boxes.items())
         name = next((statement.name for statement in model.section("objective")), "")
-        return cls(name, sample.n, sample.dropped, model.assumptions, (*notes, *marginal))
+        return cls(
+            name,
+            sample.n,
+            sample.dropped,
+            model.assumptions,
+            (*notes, *marginal, *([f"Parameters: {ranges}"] if ranges else [])),
+        )
 
     @property
     def size(self) -> str:

@@ -32,6 +32,11 @@ class Variable:
     values: tuple[Any, ...] | None = None
     bounds: tuple[float, float] | None = None
     by: tuple[Expression, ...] = ()
+    degree: int | None = None
+    """Set for a function-valued parameter, whose slots are the coefficients of a spline with these `knots`."""
+    knots: tuple[Expression, ...] = ()
+    only_where: Expression | None = None
+    """For a column: the rows in which it must be present."""
 
     @property
     def kind(self) -> Kind:
@@ -91,7 +96,7 @@ class Expression:
         return Expression("variable", map(as_expression, levels), self.payload, self.kind)
 
     def _with(self, op: str, other: Any, swap: bool = False) -> Any:
-        if hasattr(other, "terms"):  # a mean: its own operators take over
+        if hasattr(other, "terms"):  # a mean or a curve: its own operators take over
             return NotImplemented
         return operation(op, *((other, self) if swap else (self, other)))
 
@@ -194,7 +199,10 @@ def as_expression(value: Any) -> Expression:
             raise ModelError("An expression holds NaN. Give a number.")
         return Expression("constant", payload=float(value) + 0.0)
     if hasattr(value, "terms"):
-        raise ModelError(f"The mean {value} cannot stand inside an expression. Compare means in m.moment(...).")
+        raise ModelError(
+            f"{value} cannot stand inside an expression. "
+            "Compare means in m.moment(...), and read a function by f(t) or f.integral(a, b)."
+        )
     raise ModelError(
         f"A {type(value).__name__} cannot stand in an expression. Use a number, a label or the model's variables; "
         "a column of the data is m.observed(name)."
@@ -253,8 +261,10 @@ def _text(node: Expression, depth: int) -> str:
     args = [_text(arg, depth - 1) for arg in node.args]
     if node.op == "select":
         return f"select({args[0]}, [{', '.join(args[1 + len(args) // 2 :])}])"
-    if isinstance(node.payload, Variable):
-        return f"{node.payload.name}.{'at' if node.op == 'variable' else node.op}({', '.join(args)})"
+    if node.op == "spline":
+        return f"{node.payload.name}{'.integral(0, ' if node.args[1].payload else '('}{args[0]})"
+    if node.op == "variable":
+        return f"{node.payload.name}.at({', '.join(args)})"
     name = getattr(node.payload, "__name__", node.op)
     return f"{node.op if name == '<lambda>' else name}({', '.join(args)})"
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import inf, isfinite
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 
 from policybounds.errors import ModelError, did_you_mean
-from policybounds.language.expressions import COMPARISONS, Expression, Role, Variable, as_expression
+from policybounds.language.curves import Curve
+from policybounds.language.expressions import COMPARISONS, Expression, Role, Variable, as_expression, as_expressions
 from policybounds.language.moments import E, Mean, Moment, Restriction, Term, levels
 
+MAX_DEGREE = 20
 Section = Literal["support", "moment", "counterfactual support", "objective", "policy constraint"]
 
 
@@ -55,9 +57,19 @@ class Model:
         self.variables: dict[str, Variable] = {}
         self.statements: list[Statement] = []
 
-    def observed(self, *names: str) -> Any:
-        """Columns of the data. One name gives one variable, several give a tuple."""
-        return self._declare("observed", names)
+    def observed(self, *names: str, only_where: Any = None) -> Any:
+        """Columns of the data. One name gives one variable, several give a tuple.
+
+        Where the observed condition `only_where` fails, the column may be missing, and then reads as 0: wages of those
+        who do not work.
+        """
+        if only_where is None:
+            return self._declare("observed", names)
+        condition = levels(only_where, "only_where")[0]
+        self._check_own([condition])
+        if taken := [name for name in names if name in self.variables]:
+            raise ModelError(f'"{taken[0]}" is already declared. Give only_where= where it is first declared.')
+        return self._declare("observed", names, only_where=condition)
 
     def latent(self, *names: str, values: Any = None, bounds: Any = None) -> Any:
         """Unobserved variables, U: finite with `values`, or continuous within `bounds`."""
@@ -66,6 +78,20 @@ class Model:
     def parameter(self, *names: str, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
         """Structural parameters, θ: one value in all, or one for each level of `by`."""
         return self._declare("parameter", names, values, bounds, by)
+
+    def function(self, *names: str, degree: int, knots: Any = (), by: Any = None) -> Any:
+        """Function-valued parameters on [0, 1]: splines of some degree, or polynomials if there are no knots.
+
+        A knot is a number, or a column, each of whose values is one. With `by`, each level has its own function.
+        """
+        if not isinstance(degree, Integral) or not 0 <= degree <= MAX_DEGREE:
+            raise ModelError(f"degree= must be a whole number from 0 to {MAX_DEGREE}, but is {degree!r}.")
+        points = as_expressions(knots)
+        self._check_own(points)
+        for point in points:
+            if not (point.is_data or (point.op == "constant" and point.kind == "number" and 0 <= point.payload <= 1)):
+                raise ModelError(f"A knot is a number in [0, 1] or a column of the data, but got {point}.")
+        return self._declare("parameter", names, bounds=(-inf, inf), by=by, degree=int(degree), knots=points)
 
     def policy(self, *names: str, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
         """What the policymaker sets, γ: one value in all, or one for each level of `by`."""
@@ -104,11 +130,13 @@ class Model:
             raise ModelError("m.policy_constraint takes compared means, such as pb.E(cost) <= budget.")
         self._state("policy constraint", name, bodies)
 
-    def __getitem__(self, name: str) -> Expression:
+    def __getitem__(self, name: str) -> Any:
         """A declared variable, to add statements to a ready-made model."""
         if name not in self.variables:
             raise ModelError(f'The model has no variable "{name}". {did_you_mean(name, self.variables)}')
         variable = self.variables[name]
+        if variable.degree is not None:
+            return Curve(((as_expression(1), variable),))
         return Expression("variable", variable.by, variable, variable.kind)
 
     def section(self, section: Section) -> list[Statement]:
@@ -147,10 +175,12 @@ class Model:
         names = dict.fromkeys((statement.section, statement.name) for statement in self.statements)
         return "\n".join(["Model", *declared, *(f"  {section}: {name}" for section, name in names)])
 
-    def _declare(self, role: Role, names: Any, values: Any = None, bounds: Any = None, by: Any = None) -> Any:
+    def _declare(
+        self, role: Role, names: Any, values: Any = None, bounds: Any = None, by: Any = None, **details: Any
+    ) -> Any:
         if not names or not all(isinstance(name, str) and name for name in names):
             raise ModelError(f'm.{role} takes one or more names, as in m.{role}("a", "b"), but got {names!r}.')
-        template = Variable(names[0], role, by=levels(by, "by"))
+        template = Variable(names[0], role, by=levels(by, "by"), **details)
         self._check_own(template.by)
         if role != "observed":
             if (values is None) == (bounds is None):
