@@ -1,1 +1,27 @@
-"""Ready-made models."""
+"""Ready-made models, written in the public language. Each function returns an ordinary `Model`."""
+
+from policybounds.models.auction import english_auction
+from policybounds.models.binary import binary_response
+from policybounds.models.coarse_outcomes import interval_outcome, interval_regression, missing_outcome
+from policybounds.models.demand import multinomial_demand
+from policybounds.models.entry import entry_game
+from policybounds.models.mte import marginal_treatment_effects
+from policybounds.models.program import program_evaluation
+from policybounds.models.selection import lee_bounds
+from policybounds.models.simultaneous import simultaneous_choice
+from policybounds.models.treatment import treatment_effects
+
+__all__ = [
+    "binary_response",
+    "english_auction",
+    "entry_game",
+    "interval_outcome",
+    "interval_regression",
+    "lee_bounds",
+    "marginal_treatment_effects",
+    "missing_outcome",
+    "multinomial_demand",
+    "program_evaluation",
+    "simultaneous_choice",
+    "treatment_effects",
+]
