@@ -1,5 +1,6 @@
 """HiGHS, through highspy: scaled on the way in, checked on the way out."""
 
+from dataclasses import replace
 from typing import Any
 
 import highspy
@@ -78,6 +79,13 @@ class Highs:
         if outcome.status == "optimal" and not self._is_mixed:
             highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)  # the basis stays feasible under a new cost
         return outcome
+
+    def move_rows(self, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Give the rows new ends. The basis stays dual feasible, so the next solve is a short dual simplex."""
+        self._program = replace(self._program, row_lower=lower, row_upper=upper)
+        rows = np.arange(len(lower), dtype=np.int32)
+        self._highs.changeRowsBounds(len(rows), rows, lower / self._row_units, upper / self._row_units)
+        self._highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
 
     def _run(self, unit: float) -> Outcome:
         highs = self._highs

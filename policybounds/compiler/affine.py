@@ -19,6 +19,8 @@ class Symbol(NamedTuple):
 
 # These two stand in for a continuous counterfactual just beside a threshold, or beyond all thresholds.
 TINY, HUGE = Symbol("tiny"), Symbol("huge")
+# Worth zero. It marks a continuous counterfactual as a variable, so that using it nonlinearly is noticed.
+FREE = Symbol("free")
 
 
 class Affine(NamedTuple):

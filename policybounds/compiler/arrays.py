@@ -63,10 +63,17 @@ def _codes(column: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct rows of a matrix. Returns the numbers, and the first row with each."""
-    flat = np.ascontiguousarray(matrix + 0.0)  # adding zero turns -0.0, whose bytes differ, into 0.0
-    _, first, number = np.unique(flat.view(f"V{8 * flat.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    """Number the distinct rows of a matrix, as they appear. Returns the numbers, and the first row with each."""
+    numbers: dict[bytes, int] = {}
+    number = np.array([numbers.setdefault(key, len(numbers)) for key in row_keys(matrix)], dtype=int)
+    first = np.empty(len(numbers), dtype=int)
+    first[number[::-1]] = np.arange(len(number))[::-1]
     return number, first
+
+
+def row_keys(matrix: np.ndarray) -> list[bytes]:
+    flat = np.ascontiguousarray(matrix + 0.0)  # adding zero turns -0.0, whose bytes differ, into 0.0
+    return flat.view(f"V{8 * flat.shape[1]}").ravel().tolist()
 
 
 def ranks(counts: np.ndarray) -> np.ndarray:

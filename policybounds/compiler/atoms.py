@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from policybounds.compiler import laws
-from policybounds.compiler.arrays import MAX_SHARED_ATOMS, check_size, count_matches, distinct_rows, matches
+from policybounds.compiler.arrays import (
+    MAX_SHARED_ATOMS,
+    check_size,
+    count_matches,
+    distinct_rows,
+    matches,
+    number_groups,
+)
 from policybounds.compiler.evaluator import Evaluator
 from policybounds.compiler.partitions import Partition, Thresholds, distinct_regions
 from policybounds.compiler.regions import Regions
@@ -14,6 +21,7 @@ from policybounds.language.model import Statement
 
 _TYPES_OF_BINS = 100
 _TYPES_OF_GRID = 400
+_MOST_POINT_MASSES = 40
 
 
 @dataclass
@@ -80,6 +88,7 @@ class Typing:
         table.statement = touching[0].name
         table.regions.widen()
         is_binned = bool(symbols.on_data(table.regions.limit[:, space.directions(component)]).any())
+        is_binned |= any(self._is_crowded(latent) for latent in component)
         if is_binned:
             self.by_value.update(component)
             self.atoms.binned |= names
@@ -116,12 +125,15 @@ class Typing:
         found = Thresholds.of(table.regions, self.block_of_cell[table.cell], space.directions(latents), declared)
         from_data = found.take(symbols.on_data(found.limit))
         found = found.take(~symbols.on_data(found.limit))
+        crowded = [latent for latent in latents if self._is_crowded(latent)]
+        from_data = from_data.joined(found.take(np.isin(found.line, crowded) & ~symbols.on_parameters(found.limit)))
+        found = found.take(~np.isin(found.line, crowded))
         count = max(len(self._continuous(statement)) for statement in touching)
         extra: list[tuple[int, np.ndarray]] = []
         if is_binned:
             bins = max(s.body.bins or 0 for s in touching) or max(2, min(10, int(_TYPES_OF_BINS ** (1 / count) + 0.5)))
             extra += [
-                (line, self._bin_edges(from_data.limit[from_data.line == line], bins))
+                (line, self._bin_edges(line, from_data.limit[from_data.line == line], bins))
                 for line in set(from_data.line.tolist())
             ]
         for latent in latents:
@@ -141,15 +153,30 @@ class Typing:
             found = found.joined(Thresholds.at(points, line, self.blocks, symbols.width))
         return found
 
-    def _bin_edges(self, limits: np.ndarray, bins: int) -> np.ndarray:
-        """Quantiles of the thresholds that the data set along one line."""
+    def _is_crowded(self, latent: int) -> bool:
+        """Whether a latent is pinned to as many values as a continuous column has, though that is no symbol."""
+        if not self.space.pinned[latent]:
+            return False
+        limit = self.table.regions.limit[:, 2 * latent, 0]
+        block = self.block_of_cell[self.table.cell]
+        return bool(
+            np.bincount(block[number_groups([block, limit], len(limit))[1]]).max(initial=0) > _MOST_POINT_MASSES
+        )
+
+    def _bin_edges(self, line: int, limits: np.ndarray, bins: int) -> np.ndarray:
+        """Quantiles of the thresholds that the data set along one line. All programs of a problem share them."""
         cells, symbols = self.evaluator.cells, self.table.symbols
-        values = np.column_stack([np.ones(cells.features.rows), *(cells.features[f] for f in cells.continuous)])
-        forms = limits[:, : symbols.first_parameter]
-        forms = forms[np.sort(distinct_rows(forms)[1])]
-        # Forms that differ by a constant alone would give nearly the same edges again.
-        forms = forms[np.sort(distinct_rows(forms[:, 1:])[1])]
-        return np.unique(np.concatenate([cells.features.quantiles(values @ form, bins) for form in forms]))
+        key = "bin edges", self.space.lines[line].tobytes(), bins
+        if key not in symbols.memory:
+            forms = limits[symbols.on_data(limits), : symbols.first_parameter]
+            edges = [] if len(forms) else [np.quantile(limits[:, 0], np.arange(1, bins) / bins, method="inverted_cdf")]
+            # Forms that differ by a constant alone would give nearly the same edges again.
+            number, first = distinct_rows(forms[:, 1:]) if len(forms) else (forms, np.arange(0))
+            for group, member in enumerate(first):
+                values = np.column_stack([cells.features[f] for f in cells.continuous]) @ forms[member, 1:]
+                edges.append(cells.features.quantiles(values, bins) + np.median(forms[number == group, 0]))
+            symbols.memory[key] = np.unique(np.concatenate(edges))
+        return symbols.memory[key]
 
     def _by_families(self, component: tuple[int, ...], touching: list[Statement]) -> Partition:
         """The common refinement of each level's factual regions, then cut wherever a policy cut them."""

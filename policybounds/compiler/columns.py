@@ -35,10 +35,12 @@ class Columns:
         atom = np.arange(len(atoms.row))
         chosen: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
         ray_atoms, first_ray = list[np.ndarray](), {}
+        kinds: dict[tuple[int, ...], np.ndarray] = {}
         for component in dict.fromkeys(map(table.space.component, sorted(needed))):
             rows: np.ndarray = np.logical_or.reduce([table.full(needed.get(latent, False)) for latent in component])
             self.needed.update(dict.fromkeys(component, rows))
-            number, owner, is_ray, vectors = _generators(table.regions, component, rows)
+            number, owner, kinds[component], vectors = _generators(table.regions, component, rows)
+            is_ray = kinds[component] >= 2
             points, rays = np.flatnonzero(~is_ray), np.flatnonzero(is_ray)
             check_size(count_matches(number[atoms.row[atom]], owner[points]), MAX_COLUMNS, "columns", table.statement)
             column, point = matches(number[atoms.row[atom]], owner[points])
@@ -57,11 +59,20 @@ class Columns:
         )
         self.coordinates: dict[int, np.ndarray] = {}
         """For each needed latent, its value in each column as a form in the symbols."""
+        self.corners: dict[int, np.ndarray] = {}
+        """For each needed latent that is tied to no other: the kind of its generator in each column, or -1."""
         for component, (vectors, index) in chosen.items():
             start, rays = first_ray[component]
             full = np.zeros((len(order), *vectors.shape[1:]))
             full[:count], full[count + start : count + start + len(rays)] = vectors[index], vectors[rays]
             self.coordinates.update({latent: full[order, k] for k, latent in enumerate(component)})
+            if len(component) == 1:
+                kind = np.full(len(order), -1, dtype=np.int8)
+                kind[:count], kind[count + start : count + start + len(rays)] = (
+                    kinds[component][index],
+                    kinds[component][rays],
+                )
+                self.corners[component[0]] = kind[order]
 
     def __len__(self) -> int:
         return len(self.row)
@@ -131,8 +142,8 @@ class Columns:
 def _generators(regions: Regions, latents: tuple[int, ...], needed: np.ndarray) -> tuple[np.ndarray, ...]:
     """The vertices and rays of regions. A region that is not needed gets the one vertex zero.
 
-    Returns a number for each region; and for each generator its region's number, whether it is a ray, and its
-    coordinates as forms.
+    Returns a number for each region; and for each generator its region's number, its kind, and its coordinates as
+    forms. Kinds 0 and 1 are a lower and an upper vertex; 2 and 3 are rays.
     """
     symbols, directions = regions.space.symbols, regions.space.directions(latents)
     is_ray: np.ndarray
@@ -159,11 +170,12 @@ def _generators(regions: Regions, latents: tuple[int, ...], needed: np.ndarray) 
         found = [_enumerate(regions, row, latents) if needed[row] else zero for row in first]
         owner = np.repeat(np.arange(len(first)), [len(part[1]) for part in found])
         vectors, is_ray = (np.concatenate([empty[:0], *(part[k] for part in found)]) for k, empty in enumerate(zero))
+        kind = 2 * is_ray
     # Rays get the length of the points, so that the units of the latents cancel.
     sizes = [np.abs(vectors[~is_ray, :, 0]).max(initial=0)]
     sizes += [np.abs(end).max() for k, end in enumerate(symbols.cells.extent[1].T) if vectors[:, :, 1 + k].any()]
     vectors[is_ray] *= max(sizes) or 1.0
-    return number, owner, is_ray, vectors
+    return number, owner, kind, vectors
 
 
 def _enumerate(regions: Regions, row: int, latents: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from policybounds.compiler import inspection
+from policybounds.compiler.affine import FREE, TINY
 from policybounds.compiler.atoms import Typing
 from policybounds.compiler.cells import Cells, has_many_values, looks_continuous
 from policybounds.compiler.columns import Columns
@@ -27,7 +28,7 @@ from policybounds.compiler.table import Table
 from policybounds.data import Sample
 from policybounds.errors import DataError
 from policybounds.language.curves import Shape
-from policybounds.language.expressions import Expression, Variable, conjuncts
+from policybounds.language.expressions import Variable, conjuncts
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment
 
@@ -61,6 +62,7 @@ class Compiler:
                 )
             self._discrete.add(column.key)
         self.cells = self._cells()
+        self._memory: dict[object, object] = {}
 
         stated = inspection.expressions_of(self.model)
         every_node = inspection.nodes(stated, into_data=False)
@@ -73,28 +75,33 @@ class Compiler:
         beyond = [part for s in self.model.statements if s.section != "support" for part in s.expressions()]
         beyond += [column for column, _ in inspection.groupings(self.model)]
         self._beyond_support = [node for node in inspection.nodes(beyond, into_data=False) if node.is_data]
+        self._pin_between_limits()
 
     def query(self, policy: np.ndarray) -> Query:
         """The objective under one policy."""
         return Query(self.model.target, (policy, policy), self.model.section("objective")[0].name)
 
     def compile(
-        self, domain: Domain, queries: Sequence[Query] = (), release: bool = False, only: Sequence[int] | None = None
+        self,
+        domain: Domain,
+        queries: Sequence[Query] = (),
+        release: bool = False,
+        only: Sequence[int] | None = None,
+        with_support: bool = False,
     ) -> Program:
         """The program on a part of Θ.
 
         Parameters
         ----------
         release : add atoms that G⁻ does not bind.
-        only : compile just these moment statements, and no G⁻.
+        only : compile just these moment statements, and G⁻ only `with_support`.
         """
         while True:
-            symbols = Symbols(
-                self.cells, self.parameters, domain, domain.free & self.parameters.mask(self.compared - self.boxed)
-            )
+            moving = domain.free & self.parameters.mask(self.compared - self.boxed)
+            symbols = Symbols(self.cells, self.parameters, domain, moving, self._memory)
             try:
                 with np.errstate(all="ignore"):
-                    program = self._compile(symbols, queries, release, only)
+                    program = self._compile(symbols, queries, release, only, with_support or only is None)
             except NotAffine as lesson:
                 self.boxed |= lesson.parameters
                 if lesson.features:
@@ -110,6 +117,22 @@ class Compiler:
         if program.unexplained:
             self._refuse_rows(program)
 
+    def _pin_between_limits(self) -> None:
+        """`low <= u` and `u <= high` pin u where the data have low == high, just as an equality would."""
+        if not (limited := inspection.weakly_limited_latents(self.model) - self.pinned_latents):
+            return
+        own = self.pinned_latents
+
+        def explained(pinned: set[Variable]) -> float:
+            self.pinned_latents = own | pinned
+            program = self.compile(self.domain, only=(), with_support=True)
+            return float(np.delete(program.cells.shares, list(program.unexplained)).sum())
+
+        if (most := explained(limited)) > explained(set()) + 1e-14:
+            for latent in sorted(limited, key=lambda variable: variable.name):
+                limited = limited - {latent} if explained(limited - {latent}) >= most - 1e-14 else limited
+            self.pinned_latents = own | limited
+
     def _cells(self) -> Cells:
         features = self.features
         continuous = [f for f in features.all if f.key not in self._discrete and has_many_values(features, f)]
@@ -120,15 +143,13 @@ class Compiler:
         return Cells(features, []) if is_futile and not is_needed else cells
 
     def _compile(
-        self, symbols: Symbols, queries: Sequence[Query], release: bool, only: Sequence[int] | None
+        self, symbols: Symbols, queries: Sequence[Query], release: bool, only: Sequence[int] | None, with_support: bool
     ) -> Program | None:
         """The program, or None if cells must be split first."""
         latents = [latent for latent in self.model.of_role("latent") if latent.bounds]
         table = Table(Space(latents, self.pinned_latents, symbols), release)
         evaluator = Evaluator(table, self.boxed, self.policies)
-        unexplained = self._apply_support(evaluator) if only is None else {}
-        if unexplained is None:
-            return self._compile(symbols, queries, release, only)
+        unexplained = self._apply_support(evaluator) if with_support else {}
         statements = {k: self.moments[k] for k in (range(len(self.moments)) if only is None else only)}
         comparisons = {
             k: Comparison.evaluate(s, evaluator) for k, s in statements.items() if isinstance(s.body, Moment)
@@ -172,6 +193,8 @@ class Compiler:
                 (rows.add_law if statement.body.law else rows.add_independence)(index, statement)
         payoffs = tuple(self._payoff(columns, query, *found) for query, found in zip(queries, outcomes, strict=True))
         weakened = atoms.weakened | rows.weakened
+        if any((payoff.possible.sum(axis=0) > 1).any() for payoff in payoffs):
+            weakened |= rows.laws_by_value
         if symbols.question is None and not evaluator.boxed_reads.any():
             weakened |= {
                 statements[k].name for k, found in comparisons.items() if not all(v.is_exact for _, v in found.terms)
@@ -195,8 +218,8 @@ class Compiler:
             tuple(sorted(weakened)),
         )
 
-    def _apply_support(self, evaluator: Evaluator) -> dict[int, str] | None:
-        """Keep the rows that G⁻ may allow. Returns the cells left without any, or None to start again."""
+    def _apply_support(self, evaluator: Evaluator) -> dict[int, str]:
+        """Keep the rows that G⁻ may allow. Returns the cells left without any."""
         table, unexplained = evaluator.table, dict[int, str]()
         alive = np.ones(len(self.cells), dtype=bool)
         for statement in self.model.section("support"):
@@ -205,26 +228,9 @@ class Compiler:
                 holds = evaluator.truth(condition, ~table.released if table.released.any() else None)
                 evaluator.keep(np.flatnonzero(table.full(holds.may) | table.released))
                 left = np.bincount(table.cell[~table.released], minlength=len(alive)) > 0
-                if (lost := alive & ~left).any():
-                    if self._pin_between_limits(condition):
-                        return None
-                    unexplained.update(dict.fromkeys(np.flatnonzero(lost).tolist(), statement.name))
+                unexplained.update(dict.fromkeys(np.flatnonzero(alive & ~left).tolist(), statement.name))
                 alive = left
         return unexplained
-
-    def _pin_between_limits(self, condition: Expression) -> bool:
-        """`low <= u` and `u <= high` pin u where the data have low == high, just as an equality would."""
-        with_law = {
-            v for s in self.moments if isinstance(s.body, Independence) and s.body.law for v in s.body.variables
-        }
-        latents = {v for v in condition.variables if v.role == "latent" and v.bounds} - with_law - self.pinned_latents
-        weak = [
-            n for n in ([condition] if condition.op != "or" else condition.args) for n in conjuncts(n) if n.op == "le"
-        ]
-        if not latents or not weak or "parameter" in condition.roles:
-            return False
-        self.pinned_latents |= latents
-        return True
 
     def _payoff(
         self, columns: Columns, query: Query, options: list[Option], empty: np.ndarray, doubtful: np.ndarray
@@ -242,7 +248,7 @@ class Compiler:
         outcomes: dict[Variable, np.ndarray] = {
             variable: stacked([option.outcomes[variable].low.constant for option in options], float)
             for variable in options[0].outcomes
-            if not any(option.outcomes[variable].symbols for option in options)
+            if not any(option.outcomes[variable].symbols - {FREE, TINY} for option in options)
         }
         return Payoff(
             low[0],

@@ -10,7 +10,7 @@ from math import isinf, prod
 
 import numpy as np
 
-from policybounds.compiler.affine import HUGE, TINY, Truth, Value, pick
+from policybounds.compiler.affine import FREE, HUGE, TINY, Truth, Value, pick
 from policybounds.compiler.arrays import check_size
 from policybounds.compiler.evaluator import Evaluator
 from policybounds.compiler.inspection import nodes
@@ -151,7 +151,7 @@ class Outcomes:
             slope = np.asarray(gaps[1].low.slopes.get(TINY, 0.0))
             root = table.aligned(gaps[0]).times(np.where(slope == 0, 0.0, -1 / slope))
             found += [root, *(root.plus(Value.of(0.0, {TINY: side})) for side in (-1.0, 1.0))]
-        return found
+        return [value.plus(Value.of(0.0, {FREE: 1.0})) for value in found]
 
 
 def _future(expressions: Sequence[Expression]) -> set[Variable]:

@@ -65,6 +65,8 @@ class Domain:
     def signs(self, form: np.ndarray, ties: bool) -> tuple[int, int]:
         """The lowest and highest sign of a form. Zero on the boundary counts only if `ties` is set."""
         query = (form.tobytes(), ties)
+        if query not in self.known_signs and (mirror := self.known_signs.get(((0.0 - form).tobytes(), ties))):
+            return -mirror[1], -mirror[0]
         if query not in self.known_signs:
             low, high = self._lowest_sign(form), -self._lowest_sign(-form)
             if low != high and low * high == 0 and not (ties and self.with_cut(form, "==").exists()):
@@ -140,7 +142,8 @@ class Domain:
     @cached_property
     def _solver(self) -> Highs:
         matrix = sparse.csc_array(self.forms[:, 1:])
-        return Highs(LinearProgram(matrix, *self.row_ends, self.lower, self.upper, self.units))
+        # Small units make the solver's absolute tolerance finer than the one that signs are judged by.
+        return Highs(LinearProgram(matrix, *self.row_ends, self.lower, self.upper, 1e-3 * self.units))
 
 
 def _sign(form: np.ndarray, point: np.ndarray) -> int:

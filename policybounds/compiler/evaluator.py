@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from policybounds.compiler.affine import Affine, Symbol, Truth, Value, pick
+from policybounds.compiler.arrays import snapped
 from policybounds.compiler.features import ARITHMETIC, call
 from policybounds.compiler.inspection import alike_operands
 from policybounds.compiler.intervals import Interval
@@ -111,6 +112,11 @@ class Evaluator:
                 result = table.aligned_truth(result).both(part if node.op == "and" else part.negated())
             return result if node.op == "and" else result.negated()
         left, right = self._comparable(node.args, mask)
+        if not (left.symbols or right.symbols) and left.is_exact and right.is_exact:
+            a, b = table.align(left.low.constant), right.low.constant
+            gap = snapped(a - b, np.abs(a))
+            holds = gap == 0 if node.op == "eq" else gap < 0 if node.op == "lt" else gap <= 0
+            return Truth(holds, holds)
         return self.equal(left, right, mask) if node.op == "eq" else self.at_most(left, right, mask, node.op == "lt")
 
     def _comparable(self, operands: Sequence[Expression], mask: Mask) -> list[Value]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from policybounds.data import Need
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
+from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable, conjuncts
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment, Term
 
@@ -87,6 +87,21 @@ def pinned_latents(model: Model) -> set[Variable]:
     support = nodes((statement.body for statement in model.section("support")), into_data=False)
     pinned = {variable for node in support if node.op == "eq" for arg in node.args for variable in by_value(arg)}
     return {v for v in model.of_role("latent") if v.bounds and (v in pinned or v.bounds[0] == v.bounds[1])}
+
+
+def weakly_limited_latents(model: Model) -> set[Variable]:
+    """The continuous latents without a law that the support itself holds to some `<=`, perhaps under a condition."""
+    stated = [part for statement in model.section("support") for part in conjuncts(statement.body)]
+    limits = [
+        n
+        for part in stated
+        for arg in (part.args if part.op == "or" else [part])
+        for n in conjuncts(arg)
+        if n.op == "le"
+    ]
+    laws = [s.body for s in model.section("moment") if isinstance(s.body, Independence) and s.body.law]
+    limited = {v for limit in limits for arg in limit.args for v in by_value(arg) if v.role == "latent" and v.bounds}
+    return limited - {latent for law in laws for latent in law.variables}
 
 
 def by_value(node: Expression) -> set[Variable]:

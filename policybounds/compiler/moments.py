@@ -25,7 +25,7 @@ from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
 from policybounds.language.laws import Uniform
 from policybounds.language.model import Statement
-from policybounds.language.moments import Independence, Term
+from policybounds.language.moments import Independence, Term, levels_read
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,7 @@ class Comparison:
     def evaluate(cls, statement: Statement, evaluator: Evaluator) -> "Comparison":
         mean, table = statement.body.mean, evaluator.table
         table.statement = statement.name
-        own_levels = [
-            by for node in mean.offset.walk() if node.op in ("variable", "spline") for by in node.args if by.is_data
-        ]
+        own_levels = levels_read(mean.offset)
         given = tuple({c.key: c for c in [*(c for term in mean.terms for c in term.given), *own_levels]}.values())
         is_number = mean.offset.op == "constant"
         terms = []
@@ -59,6 +57,8 @@ class MomentRows:
     def __init__(self, evaluator: Evaluator, columns: Columns) -> None:
         self.evaluator, self.columns, self.cells = evaluator, columns, evaluator.cells
         self.weakened: set[str] = set()
+        self.laws_by_value: set[str] = set()
+        """Laws of latents that matter by value. Their means say all only if the payoff is affine on each piece."""
         nothing = np.arange(0)
         self._rows: list[tuple[np.ndarray, ...]] = [(np.zeros(0), np.zeros(0), nothing, nothing, nothing)]
         self._entries = [Entries(nothing, nothing, nothing, np.zeros((0, evaluator.symbols.first_parameter)))]
@@ -101,12 +101,21 @@ class MomentRows:
                 low[unbounded], high[unbounded] = -np.inf, np.inf
 
     def add_independence(self, index: int, statement: Statement) -> None:
-        """Each type of the latents has one mass, and one mean of each latent that matters by value, at all levels."""
+        """Each type of the latents has one mass at all levels.
+
+        For latents that matter by value, a type is a corner of a piece: spreading each point over its piece's corners
+        keeps independence, and loses nothing. Where atoms are not whole boxes, the pieces' means are equated instead.
+        """
         self._start(index, statement)
         body, cells, columns = statement.body, self.cells, self.columns
         group = cells.levels(body.given)[0]
         level, level_member = cells.levels((*body.given, *body.of))
-        kind, example = self._types(body, group)
+        by_value, atoms = self._by_value(body), columns.atoms
+        is_whole = self.evaluator.symbols.is_settled and statement.name not in atoms.binned | atoms.weakened
+        corners = [columns.corners[k] for k in by_value] if is_whole and set(by_value) <= columns.corners.keys() else []
+        if by_value and not corners and statement.name not in atoms.binned and self.evaluator.symbols.is_settled:
+            self.weakened.add(statement.name)
+        kind, example = self._types(body, group, corners)
         type_group = group[columns.cell[example]]
         check_size(count_matches(type_group, group[level_member]), MAX_SHARED_ATOMS, "moments", statement.name)
         row_type, row_level = matches(type_group, group[level_member])
@@ -114,13 +123,16 @@ class MomentRows:
         first_row = np.searchsorted(row_type, np.arange(len(example)))
         place = first_row[kind] + level[columns.cell] - row_level[first_row[kind]]
         event, pooled_event = self._event((*body.given, *body.of), None), self._event(body.given, None)
-        means = [Affine(0.0, {Symbol("latent", k): 1.0}) for k in self._by_value(body)]
+        means = [Affine(0.0, {Symbol("latent", k): 1.0}) for k in by_value if not corners]
         for affine in (Affine(1.0, {}), *means):
             pools = sum(map(len, self._pool_is_mass))
-            self._pool_is_mass.append(np.full(len(example), not affine.slopes))
+            self._pool_is_mass.append(columns.is_point[example] & (not affine.slopes))
             rows = self._new_rows(np.zeros(len(row_type)), np.zeros(len(row_type)), pools + row_type)
             self._row_events += [(rows, event[level_member][row_level]), (rows, pooled_event[level_member][row_level])]
             self._add_by_column(affine, rows[place], event)
+        if corners and len(rays := np.flatnonzero(np.max(corners, axis=0) >= 2)):
+            unit = np.tile(np.eye(1, self.evaluator.symbols.first_parameter), (len(rays), 1))
+            self._entries.append(Entries(rows[place[rays]], rays, event[columns.cell[rays]], unit))
 
     def add_law(self, index: int, statement: Statement) -> None:
         """At each level, each box of the latents has its probability, and each piece of one that matters its mean."""
@@ -149,6 +161,7 @@ class MomentRows:
             piece, example = number_groups([level[columns.cell], self._piece(latent)], len(columns))
             ends = (self._piece_end(latent, example, end)[:, 0] for end in (1, 0))
             means = laws.partial_means(body.law, arguments, *ends)
+            self.laws_by_value.add(statement.name)
             # The law fixes how a piece's mass spreads. Its mean says all only if no two atoms share the piece.
             if means is None or len(np.unique(columns.atom)) > len(example):
                 self.weakened.add(statement.name)
@@ -203,14 +216,16 @@ class MomentRows:
         partition = next(partition for partition in self.columns.atoms.partitions if latent in partition.latents)
         return (-1 if lower else 1) * partition.pieces.limit[self._piece(latent)[at], 2 * latent + lower]
 
-    def _types(self, body: Independence, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _types(
+        self, body: Independence, group: np.ndarray, corners: Sequence[np.ndarray] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each column's type within its cell's group, and a column of each type."""
         columns, table = self.columns, self.columns.table
         finite = table.finite
         keys = [
             finite[v][columns.row] if v.values else self._piece(table.space.latents.index(v)) for v in body.variables
         ]
-        return number_groups([group[columns.cell], *keys], len(columns))
+        return number_groups([group[columns.cell], *keys, *corners], len(columns))
 
     def _new_rows(self, low: np.ndarray, high: np.ndarray, pool: np.ndarray | None = None) -> np.ndarray:
         count = len(low)

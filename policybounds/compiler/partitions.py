@@ -62,7 +62,7 @@ class Thresholds(NamedTuple):
         return Thresholds(*map(np.concatenate, zip(self, other, strict=True))).distinct()
 
     def distinct(self) -> Thresholds:
-        return self.take(np.sort(distinct_rows(np.column_stack(self))[1]))
+        return self.take(distinct_rows(np.column_stack(self))[1])
 
     def apply(self, blocks: int, current: Callable[[], np.ndarray], cut: Callable[..., Any]) -> None:
         """Cut by all of them, one for each block at a time. `current` gives the block of each region to be cut."""
@@ -98,7 +98,12 @@ class Partition:
             self.block = np.concatenate([self.block, self.block[rows[split]]])
             check_size(len(self.block), MAX_COLUMNS, "regions", self.statement)
 
-        thresholds.apply(int(self.block.max()) + 1, lambda: self.block, cut_once)
+        def cut_all() -> tuple[np.ndarray, ...]:
+            thresholds.apply(int(self.block.max()) + 1, lambda: self.block, cut_once)
+            return self.block, self.pieces.cell, self.pieces.limit, self.pieces.closed
+
+        self.block, *pieces = self._remembered([*thresholds], cut_all)
+        self.pieces = Regions(self.pieces.space, *(part.copy() for part in pieces))
         return self
 
     def refine(self, family: Regions) -> None:
@@ -148,12 +153,28 @@ class Partition:
                 np.repeat(np.arange(len(first)), list(map(len, found))),
                 np.concatenate([np.arange(0), *found]),
             )
-        check_size(count_matches(block[first], self.block), 5 * MAX_SHARED_ATOMS, "pairs of regions", self.statement)
-        region, piece = matches(block[first], self.block)
+        regions, block = regions.take(first), block[first]
+        inputs = [block, regions.limit[:, self.directions], regions.closed[:, self.directions]]
+        region, piece = self._remembered(inputs, lambda: self._pairs(regions, block))
+        return number, region, piece
+
+    def _remembered(
+        self, inputs: list[np.ndarray], compute: Callable[[], tuple[np.ndarray, ...]]
+    ) -> tuple[np.ndarray, ...]:
+        """Most parts of Θ share the order of one latent's thresholds with many others."""
+        space = self.pieces.space
+        if not len(space.symbols.moving):
+            return compute()
+        own = [np.array(space.lines), space.pinned, self.directions, self.block, self.pieces.limit, self.pieces.closed]
+        return space.symbols.remembered(tuple(array.tobytes() for array in [*own, *inputs]), compute)
+
+    def _pairs(self, regions: Regions, block: np.ndarray) -> tuple[np.ndarray, ...]:
+        check_size(count_matches(block, self.block), 5 * MAX_SHARED_ATOMS, "pairs of regions", self.statement)
+        region, piece = matches(block, self.block)
         exists = np.zeros(len(region), dtype=bool)
         for part in (slice(start, start + _PAIRS) for start in range(0, len(region), _PAIRS)):
-            exists[part] = regions.take(first[region[part]]).meet(self.pieces.take(piece[part]), self.directions)[1]
-        return number, region[exists], piece[exists]
+            exists[part] = regions.take(region[part]).meet(self.pieces.take(piece[part]), self.directions)[1]
+        return region[exists], piece[exists]
 
 
 def distinct_regions(regions: Regions, directions: np.ndarray, tag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

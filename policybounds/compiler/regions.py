@@ -20,6 +20,9 @@ from policybounds.language.expressions import Variable
 _MAX_LINES = 120
 _CHUNK = 4_000_000
 
+Side = tuple[int, np.ndarray, np.ndarray]
+"""A direction; and for each region a limit on it, and whether that is closed."""
+
 
 class Space:
     """The lines along which the latents are compared. Line k has directions 2k and 2k + 1, its opposite.
@@ -129,11 +132,8 @@ class Regions:
         self.widen()
         ties = self.space.may_tie(direction)
         sides = (direction, limit, ~strict & ties), (direction ^ 1, -limit, strict & ties)
-        (may_within, sure_within), (may_beyond, sure_beyond) = (self._survives(rows, *side) for side in sides)
+        (may_within, may_beyond), (sure_within, sure_beyond) = self._survives(rows, sides, note=True)
         split = sure_within & sure_beyond
-        if (unsettled := may_within & may_beyond & ~split).any():
-            for way, end, closed in sides:
-                self._survives(rows[unsettled], way, end[unsettled], closed[unsettled], note=True)
         if split.any():
             start = len(self)
             self.append(self.take(rows[split]))
@@ -148,7 +148,7 @@ class Regions:
             rows = np.flatnonzero(exists & np.isfinite(other.limit[:, direction, 0]))
             if len(rows):
                 end, closed = other.limit[rows, direction], other.closed[rows, direction]
-                exists[rows] = result._survives(rows, direction, end, closed)[0]
+                exists[rows] = result._survives(rows, [(direction, end, closed)])[0][0]
                 own = result.limit[rows, direction]
                 unlimited = np.isinf(own[:, :1])
                 excess = np.where(unlimited, np.eye(1, own.shape[1]), snapped(own - end, np.abs(end)))
@@ -180,35 +180,44 @@ class Regions:
         others &= weights.any(axis=0)
         return members[others], weights[:, others]
 
-    def _survives(
-        self, rows: np.ndarray, direction: int, limit: np.ndarray, closed: np.ndarray, note: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each region may, and whether it must, stay non-empty under one more limit."""
-        if len(self.space.circuits(direction)[0]) == 2:
-            others, weights = np.array([direction ^ 1]), np.ones((1, 1))
-        else:
-            others, weights = self._through(direction, np.isfinite(self.limit[rows, :, 0]).any(axis=0))
-        symbols, used = self.space.symbols, (weights.T > 0).astype(np.float32)
-        may, must = np.ones(len(rows), dtype=bool), np.ones(len(rows), dtype=bool)
-        step = max(1, _CHUNK // (symbols.width * max(1, len(weights))))
+    def _survives(self, rows: np.ndarray, sides: Sequence[Side], note: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """By side and region: whether it may, and whether it must, stay non-empty under one more limit.
+
+        With `note`, what is open is noted for the regions that may survive on every side.
+        """
+        symbols = self.space.symbols
+        may, must = np.ones((2, len(sides), len(rows)), dtype=bool)
+        step = max(1, _CHUNK // (symbols.width * len(self.space.circuits(sides[0][0])[1])))
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-            ends, own = self.limit[rows[part, None], others], limit[part, None]
-            unlimited = np.isinf(ends[:, :, 0])
-            ends[unlimited] = 0
-            region, circuit = np.nonzero(unlimited.astype(np.float32) @ used == 0)
-            room = snapped(_weighted(weights, ends) + own, _weighted(weights, np.abs(ends)) + np.abs(own))[
-                region, circuit
-            ]
-            touching = closed[part][region]
-            if touching.any():
-                touching &= ((~self.closed[rows[part, None], others]).astype(np.float32) @ used == 0)[region, circuit]
-            cell = self.cell[rows[part]][region]
+            found = [self._room(rows[part], way, limit[part], closed[part]) for way, limit, closed in sides]
+            side = np.repeat(np.arange(len(sides)), [len(region) for region, _, _ in found])
+            region, room, touching = map(np.concatenate, zip(*found, strict=True))
+            region += part.start
+            cell = self.cell[rows[region]]
             low, high = symbols.signs(room, cell, touching)
-            fails, may_fail = (high < 0) | ((high == 0) & ~touching), (low < 0) | ((low == 0) & ~touching)
-            may[part][region[fails]], must[part][region[may_fail]] = False, False
-            if note:
-                symbols.note(room[may_fail], cell[may_fail], touching[may_fail])
+            # Zero room is enough only where all the limits around it are closed.
+            fails, may_fail = high + touching <= 0, low + touching <= 0
+            may[side[fails], region[fails]], must[side[may_fail], region[may_fail]] = False, False
+            if note and (is_open := may_fail & may[:, region].all(axis=0)).any():
+                symbols.note(room[is_open], cell[is_open], touching[is_open])
         return may, must
+
+    def _room(self, rows: np.ndarray, direction: int, limit: np.ndarray, closed: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each circuit that a new limit closes: its region, the room it leaves, and whether all of it is closed."""
+        if len(self.space.circuits(direction)[0]) == 2:
+            region = np.flatnonzero(self.limit[rows, direction ^ 1, 0] < np.inf)
+            opposite, limit = (rows[region], direction ^ 1), limit[region]
+            return region, snapped(self.limit[opposite] + limit, np.abs(limit)), closed[region] & self.closed[opposite]
+        others, weights = self._through(direction, np.isfinite(self.limit[rows, :, 0]).any(axis=0))
+        ends, used = self.limit[rows[:, None], others], (weights.T > 0).astype(np.float32)
+        unlimited = np.isinf(ends[:, :, 0])
+        ends[unlimited] = 0
+        region, circuit = np.nonzero(unlimited.astype(np.float32) @ used == 0)
+        total, size = (_weighted(weights, terms)[region, circuit] for terms in (ends, np.abs(ends)))
+        touching = closed[region]
+        if touching.any():
+            touching &= ((~self.closed[rows[:, None], others]).astype(np.float32) @ used == 0)[region, circuit]
+        return region, snapped(total + limit[region], size + np.abs(limit[region])), touching
 
 
 def _weighted(weights: np.ndarray, ends: np.ndarray) -> np.ndarray:

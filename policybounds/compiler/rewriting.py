@@ -6,7 +6,7 @@ from math import inf
 from policybounds.language.expressions import Expression
 from policybounds.language.functions import where
 from policybounds.language.model import Model, Statement
-from policybounds.language.moments import Mean, Moment, Term
+from policybounds.language.moments import Mean, Moment, Term, levels_read
 
 
 def prepared(model: Model) -> Model:
@@ -23,7 +23,9 @@ def _on_observed_events(statement: Statement, model: Model) -> list[Statement]:
     latent = [term for term in body.mean.terms if term.where is not None and not term.where.is_data]
     if not latent:
         return [statement]
-    if len({tuple(part.key for part in term.expressions()[1:]) for term in body.mean.terms}) == 1:
+    if len({tuple(part.key for part in term.expressions()[1:]) for term in body.mean.terms}) == 1 and not levels_read(
+        body.mean.offset
+    ):
         # E[e | A] + c has the sign of E[(e + c)·1{A}].
         total = sum(term.integrand for term in latent) + body.mean.offset
         return [replace(statement, body=Moment(_weighted(total, latent[0]), body.equality))]

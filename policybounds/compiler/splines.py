@@ -45,7 +45,7 @@ def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[np.ndarray]:
     found = []
     for stack in (pieces.reshape(-1, count, values.shape[-1]), jumps):
         flat = stack.reshape(len(stack), stack.shape[1] * stack.shape[2])
-        found += [stack[k] for k in np.sort(distinct_rows(flat)[1]) if flat[k].any()]
+        found += [stack[k] for k in distinct_rows(flat)[1] if flat[k].any()]
     return found
 
 

@@ -5,15 +5,19 @@ settled, the compiler goes on with both answers, which can only widen the bounds
 then split by it, or the search branches on it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from policybounds.compiler.arrays import distinct_rows, product
+from policybounds.compiler.arrays import product, row_keys
 from policybounds.compiler.cells import Cells
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.slots import Slots
 from policybounds.language.expressions import Expression, Variable
+
+T = TypeVar("T")
+_REMEMBERED, _FEW_ROWS = 200, 60
 
 
 class NotAffine(Exception):
@@ -27,7 +31,7 @@ class NotAffine(Exception):
 
 
 class Symbols:
-    def __init__(self, cells: Cells, slots: Slots, domain: Domain, moving: np.ndarray) -> None:
+    def __init__(self, cells: Cells, slots: Slots, domain: Domain, moving: np.ndarray, memory: dict[Any, Any]) -> None:
         self.cells, self.slots, self.domain = cells, slots, domain
         self.moving = np.flatnonzero(moving)
         self.first_parameter = 1 + len(cells.continuous)
@@ -36,6 +40,7 @@ class Symbols:
         self.position[self.moving] = np.arange(self.first_parameter, self.width)
         self.question: tuple[np.ndarray, bool] | None = None
         """The first form of θ whose sign was open, and whether its ties matter."""
+        self.memory, self._asked, self._answers = memory, dict[bytes, tuple[int, int]](), dict[bytes, tuple[int, int]]()
         self.cell_splits: list[tuple[np.ndarray, np.ndarray]] = []
 
     def on_data(self, forms: np.ndarray) -> np.ndarray:
@@ -59,22 +64,50 @@ class Symbols:
         low = np.sign(forms[:, 0])
         if self.width == 1:
             return low, low
-        high, on_data, on_parameters = low.copy(), self.on_data(forms), self.on_parameters(forms)
-        if (rows := on_data & ~on_parameters).any():
-            low[rows], high[rows] = self.cells.signs(forms[rows, : self.first_parameter], cell[rows])
-        if (rows := on_data & on_parameters).any():
-            low[rows], high[rows] = np.sign(self.range(forms[rows], cell[rows]))
-        if (rows := on_parameters & ~on_data).any():
-            asked = np.column_stack([ties[rows], forms[rows]])
-            number, first = distinct_rows(asked)
-            found = [self.domain.signs(self._of_theta(row[1:]), bool(row[0])) for row in asked[first]]
-            low[rows], high[rows] = np.array(found)[number].T
+        high = low.copy()
+        rows: np.ndarray | slice = slice(None)
+        if self.first_parameter > 1:
+            on_data, on_parameters = self.on_data(forms), self.on_parameters(forms)
+            if (part := on_data & ~on_parameters).any():
+                low[part], high[part] = self.cells.signs(forms[part, : self.first_parameter], cell[part])
+            if (part := on_data & on_parameters).any():
+                low[part], high[part] = np.sign(self.range(forms[part], cell[part]))
+            rows = on_parameters & ~on_data
+        if len(self.moving) and len(keys := row_keys(np.column_stack([ties[rows], forms[rows]]))):
+            answers = {key: self._answer(key) for key in dict.fromkeys(keys)}
+            self._asked.update(answers)
+            place = {key: k for k, key in enumerate(answers)}
+            low[rows], high[rows] = np.array(list(answers.values()))[[place[key] for key in keys]].T
         return low, high
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A result that depends on the domain only through signs, reused wherever those signs are the same."""
+        if not len(self.moving) or self.first_parameter > 1:
+            return compute()
+        known = self.memory.setdefault((self.moving.tobytes(), key), [])
+        for asked, question, result in reversed(known[-_REMEMBERED:]):
+            if all(self._answer(form) == answer for form, answer in asked.items()):
+                self.question = self.question or question
+                return result
+        before, self.question, self._asked = self.question, None, {}
+        result = compute()
+        known.append((self._asked.copy(), self.question, result))
+        self.question = before or self.question
+        return result
+
+    def _answer(self, key: bytes) -> tuple[int, int]:
+        if key not in self._answers:
+            ties, *form = np.frombuffer(key)
+            self._answers[key] = self.domain.signs(self._of_theta(np.array(form)), bool(ties))
+        return self._answers[key]
 
     def note(self, forms: np.ndarray, cell: np.ndarray, ties: np.ndarray) -> None:
         """Record forms whose open signs mattered."""
         on_data, on_parameters = self.on_data(forms), self.on_parameters(forms)
         if (both := on_data & on_parameters).any():
+            # A cell for each row keeps the search exact, but brings a hyperplane for each too.
+            if self.cells.features.rows > _FEW_ROWS:
+                raise NotAffine(parameters=self.parameters_in(forms[both]))
             used = np.flatnonzero(forms[both, 1 : self.first_parameter].any(axis=0))
             raise NotAffine(self.cells.continuous[k] for k in used)
         if on_data.any():

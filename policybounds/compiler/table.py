@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.compiler.affine import HUGE, TINY, Affine, Symbol, Truth, Value
+from policybounds.compiler.affine import FREE, HUGE, TINY, Affine, Symbol, Truth, Value
 from policybounds.compiler.arrays import MAX_COLUMNS, MAX_NONZEROS, check_size, distinct_rows, product
 from policybounds.compiler.regions import Space
 from policybounds.language.expressions import Variable
@@ -59,7 +59,12 @@ class Table:
         return array if np.ndim(array) else np.full(len(self), array)
 
     def aligned(self, value: Value) -> Value:
-        return value.each(lambda affine: affine.map(self.align))
+        size = len(self.regions.cell)
+        for affine in value[: 2 - value.is_exact]:
+            for entry in (affine.constant, *affine.slopes.values()):
+                if getattr(entry, "ndim", 0) and len(entry) < size:
+                    return value.each(lambda affine: affine.map(self.align))
+        return value
 
     def aligned_truth(self, truth: Truth) -> Truth:
         return Truth(self.align(truth.sure), self.align(truth.may))
@@ -128,6 +133,7 @@ class Table:
         if HUGE in slopes:
             huge = slopes.pop(HUGE)
             constant = np.where(huge == 0, constant, huge * np.inf)
+        slopes.pop(FREE, None)
         tiny = slopes.pop(TINY, 0.0)
         is_strict = np.where(tiny == 0, strict, tiny > 0)
         holds = (constant < 0) | ((constant == 0) & ~is_strict)
@@ -177,7 +183,7 @@ class Table:
             return symbols.cells.extent[0][self.cell, symbol.number], symbols.cells.extent[1][self.cell, symbol.number]
         if symbol.kind == "parameter":
             return symbols.domain.lower[self.slots(symbol)], symbols.domain.upper[self.slots(symbol)]
-        return (0.0, 0.0) if symbol == TINY else (np.inf, np.inf)
+        return (np.inf, np.inf) if symbol == HUGE else (0.0, 0.0)
 
     def _check_size(self, rows: int) -> None:
         check_size(rows, MAX_COLUMNS, "atoms", self.statement)

@@ -23,7 +23,7 @@ from policybounds.envelopes.policies import PolicySpace
 from policybounds.envelopes.printed import PrintedMean
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
-from policybounds.errors import DataError, ModelError, did_you_mean
+from policybounds.errors import DataError, ModelError, TooLarge, did_you_mean
 from policybounds.solvers.linear import NamedProgram
 
 SIGNS = (1, -1)
@@ -90,7 +90,7 @@ class Engine:
         if tolerance not in self._fitters:
             self._fitters[tolerance] = Fitter(self.compiler, tolerance)
         fit = self._fitters[tolerance].fit(options.budget.share(1 / 3), queries)
-        if fit.relaxation and options.tolerance is None and self.on_misfit:
+        if fit.relaxation > 0 and options.tolerance is None and self.on_misfit:
             self.on_misfit(fit, options.budget.share(1 / 2))
         return fit
 
@@ -177,7 +177,13 @@ class Engine:
         ends, partial = [], set[str]()
         for policy in policies:
             for sign in SIGNS:
-                program, statements = self.program(policy, sign, options)
+                try:
+                    program, statements = self.program(policy, sign, options)
+                except TooLarge:
+                    if not options.budget.is_spent():
+                        raise
+                    # Time ran out while the orders were being listed. The search has a bound at any time.
+                    return replace(self._one_by_one(policies, options), is_complete=False)
                 ends.append(pyomo.solve(program, str(options.solver), options.budget.seconds))
                 partial |= statements
         bound, value = np.array(ends).reshape(len(policies), 2, 2).transpose(2, 0, 1)

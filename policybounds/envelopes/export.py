@@ -17,9 +17,10 @@ from policybounds.compiler.arrays import MAX_COLUMNS, check_size
 from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Cost
-from policybounds.envelopes.goals import Goal, Mean
+from policybounds.envelopes.goals import Goal, any_state
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 from policybounds.envelopes.tree import Tree
+from policybounds.envelopes.walls import forced_wall
 from policybounds.errors import ModelError, TooLarge
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
@@ -114,10 +115,14 @@ def _exact_minimisers(tree: Tree, query: Query, budget: Budget) -> Iterator[Mini
             raise TooLarge(
                 "The thresholds have too many orders to write out as one program. The default search can bound it."
             )
-        if not program.is_relaxation:
-            yield minimiser
-        elif Mean(1)(minimiser).bound < inf:
+        if (solution := any_state(minimiser)).bound == inf:
+            continue
+        if program.is_relaxation:
             stack += tree.children(node, program.question, program.open_slots)
+        elif (wall := forced_wall(minimiser, solution, tree.compiler)) is not None:
+            stack += tree.face(node, wall)
+        else:
+            yield minimiser
 
 
 def _scaled(program: LinearProgram) -> LinearProgram:

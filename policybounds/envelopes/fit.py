@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
@@ -74,7 +74,10 @@ class Fit:
 
     @property
     def relaxation(self) -> float:
-        return self.release.size or self.stretch.size
+        """NaN if time ran out before any state was found."""
+        return (
+            nan if self.release.found == 1 and not self.release.is_complete else self.release.size or self.stretch.size
+        )
 
     @property
     def is_complete(self) -> bool:

@@ -90,7 +90,7 @@ def _pieces(
     tree: Tree, slots: np.ndarray, window: np.ndarray, budget: Budget
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Polygons that cover the projection within a window: those that lie in it, and those that may."""
-    exact, outer, queue = [], [], deque([tree.root])
+    exact, outer, queue = list[np.ndarray](), list[np.ndarray](), deque([tree.root])
     cutting, started = budget.share(0.7), monotonic()
     while queue:
         node = queue.popleft()

@@ -211,10 +211,14 @@ class Minimiser:
     def _with_infinite_cost(self, cost: Cost) -> Solution:
         """Some columns cost -inf: the minimum is -inf, unless they can carry no mass."""
         infinite = (cost.lines[:, :, 0] == -inf).any(axis=0)
-        most = self.minimise(Cost.of_columns(self.program, -1.0 * infinite))
+        most = self.minimise(self._minus_share_of_cell(infinite))
         if most.bound < -NEGLIGIBLE:
             return replace(most, bound=-inf, value=-inf if most.value < -NEGLIGIBLE else inf)
         return self.minimise(replace(cost, lines=np.where(cost.lines == -inf, 0, cost.lines)))
+
+    def _minus_share_of_cell(self, marked: np.ndarray) -> Cost:
+        """A rare cell counts as much as a common one, so that it is not taken for rounding."""
+        return Cost.of_columns(self.program, -1.0 * marked / self.program.cells.shares[self.program.columns.cell])
 
     def _uses_empty_atom(self, solution: Solution) -> bool:
         if solution.state is None or solution.bound == -inf:
@@ -229,12 +233,12 @@ class Minimiser:
         while True:
             unseen = np.isin(columns.atom, columns.atom[~columns.is_point & ~self.dead])
             while unseen.any():
-                most = self._refined(Cost.of_columns(self.program, -1.0 * unseen))
+                most = self._refined(self._minus_share_of_cell(unseen))
                 if most.state is None or most.value >= -NEGLIGIBLE:
                     break
                 carrying = most.state.column[columns.is_point[most.state.column] & (most.state.mass > 0)]
                 unseen &= ~np.isin(columns.atom, columns.atom[carrying])
-            if not unseen.any() or most.bound < -1e-12:
+            if not unseen.any() or most.bound < -1e-11:
                 return
             self.dead |= unseen & ~columns.is_point
             self._built = None
@@ -242,4 +246,4 @@ class Minimiser:
 
 def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
     """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
-    return (size > 0) & (np.abs(reduced) <= 10 * NEGLIGIBLE * (size + natural))
+    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + 1e-4 * natural))

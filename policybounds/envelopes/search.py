@@ -17,10 +17,11 @@ import numpy as np
 
 from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
-from policybounds.envelopes.costs import Cost, Solution
+from policybounds.envelopes.costs import Solution
 from policybounds.envelopes.goals import Goal
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 from policybounds.envelopes.tree import Node, Tree
+from policybounds.envelopes.walls import forced_wall
 
 # Halving stops at this gap, relative to the size of the objective.
 HALVING_GAP = 2e-4
@@ -96,14 +97,17 @@ class Search:
     def step(self, budget: Budget) -> None:
         """Bound the whole of Θ; or cut the part with the lowest bound, and look for a better state."""
         if not self.is_started:
-            self._visit(self.tree.root, -inf, budget)
+            for part in self._parts(self.tree.root, budget):
+                self._visit(part, -inf, budget)
             self.is_started = True
             return
         entry = self._open[0]
         bound, _, _, node, question, slots = entry
         children = self.tree.children(node, question, slots)
-        for child in children:
-            self._visit(child, bound, budget)
+        if self._records_floor and children and question is not None:
+            node.factual = children
+        for part in (part for child in children for part in self._parts(child, budget)):
+            self._visit(part, bound, budget)
         # The part leaves only now, so that an interrupt cannot lose its bound.
         if not children and question is None:
             self._closed = min(self._closed, bound)
@@ -116,6 +120,10 @@ class Search:
         # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
         if self._tries_points and not self.is_done and (self.is_halving or self._hints or self.steps % 50 == 0):
             self._try_points(node, budget)
+
+    def _parts(self, node: Node, budget: Budget) -> list[Node]:
+        # Several programs instead of one could overrun a tight limit.
+        return [node] if self._records_floor or budget.seconds < _QUIET_SECONDS else self.tree.known_parts(node)
 
     def _solve(self, minimiser: Minimiser, budget: Budget) -> Solution:
         minimiser.deadline = budget.deadline
@@ -133,8 +141,8 @@ class Search:
             node.floor = max(node.floor, solution.bound)
         elif minimiser.has_no_state:
             node.floor = max(node.floor, self.tree.allowance.release + 2 * NEGLIGIBLE)
-        if node is self.tree.root and np.isfinite(solution.value):
-            self._scale = solution.scale
+        if inherited == -inf and not self.is_started and np.isfinite(solution.value):
+            self._scale = max(self._scale, solution.scale)
         # Bounds that differ by rounding count as equal, so that ties send the search deeper.
         bound = (
             solution.bound
@@ -151,51 +159,12 @@ class Search:
                 )
             return
         if solution.value < self.best.value:
-            if (wall := self._forced_wall(minimiser, solution)) is not None:
+            if (wall := forced_wall(minimiser, solution, self.tree.compiler)) is not None:
                 for face in self.tree.face(node, wall):
                     self._visit(face, bound, budget)
                 return
             self.best = solution
         self._closed = min(self._closed, solution.bound)
-
-    def _forced_wall(self, minimiser: Minimiser, solution: Solution) -> np.ndarray | None:
-        """A wall of the part that the moments keep θ on.
-
-        The LP is over the part's closure. Its solution is a limit of real states only if θ can leave the walls, since
-        on them some regions are empty.
-        """
-        program, compiler = minimiser.program, self.tree.compiler
-        domain = program.domain
-        moving = np.flatnonzero(domain.free & compiler.parameters.mask(compiler.compared))
-        if solution.state is None or not np.isin(program.moments.parameter_entries.slot, moving).any():
-            return None
-        if minimiser.allowance.penalty is not None:
-            return None
-        axes = np.eye(len(domain.lower))[moving]
-        sides = np.vstack(
-            [np.column_stack([-domain.lower[moving], axes]), np.column_stack([domain.upper[moving], -axes])]
-        )
-        walls = np.vstack(
-            [domain.forms[[cut.relation != "==" for cut in domain.cuts]], sides[np.isfinite(sides[:, 0])]]
-        )
-        theta: np.ndarray | None = solution.state.theta
-        size = np.abs(walls[:, 0]) + np.abs(walls[:, 1:]) @ domain.units
-        walls = walls / size[:, None]
-        walls = walls[[domain.signs(wall + 0.0, False)[1] > 0 for wall in walls]]
-        while theta is not None:
-            tight = walls[:, 0] + walls[:, 1:] @ theta <= 100 * NEGLIGIBLE
-            if not tight.any():
-                break
-            walls = walls[tight]
-            farthest = minimiser.minimise(Cost.of_columns(program, parameters=-walls[:, 1:].sum(axis=0)))
-            if walls[:, 0].sum() - farthest.bound <= NEGLIGIBLE:
-                return walls[0] + 0.0
-            theta = (
-                farthest.state.theta
-                if farthest.state and (walls[:, 0] + walls[:, 1:] @ farthest.state.theta > 100 * NEGLIGIBLE).any()
-                else None
-            )
-        return None
 
     def _try_points(self, node: Node, budget: Budget) -> None:
         """Try the middle of a part, and a random step from the best state."""

@@ -58,7 +58,10 @@ class ReachedState(Result):
     def summary(self) -> Summary:
         names, theta = self._compiler.parameters.names, theta_of(self._state, self._compiler)
         notes = ("θ: " + ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, theta, strict=True)),)
-        return Summary("State", (f"value {self.value:.4g}",), self.masses, notes if names else ())
+        shown = self.masses.copy()
+        for name, values in shown.select_dtypes(float).items():
+            shown[name] = values.where(values.abs() > 10 * _INWARDS * values.abs().max(), 0.0)
+        return Summary("State", (f"value {self.value:.4g}",), shown, notes if names else ())
 
 
 def theta_of(state: State, compiler: Compiler) -> np.ndarray:

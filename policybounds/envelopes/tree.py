@@ -13,10 +13,10 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.program import Query
 from policybounds.envelopes.costs import Allowance
-from policybounds.envelopes.minimiser import Minimiser
+from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 
 _CACHED_COLUMNS, _CACHED_PROGRAMS = 1_500_000, 1500
-_NARROWEST = 1e-10
+_NARROWEST, _FEW_PARTS = 1e-10, 24
 
 
 @dataclass(eq=False)
@@ -27,6 +27,8 @@ class Node:
     """A proven lower bound on the share that its states must release; infinite if it has none."""
     children: dict[object, list[Node]] = field(default_factory=dict)
     """By the question that was branched on."""
+    factual: list[Node] | None = None
+    """The parts that the search for a fit cut it into."""
 
 
 class Tree:
@@ -62,6 +64,13 @@ class Tree:
         else:
             key, domains = self._halves(node.domain, open_slots)
         return self._made(node, key, domains)
+
+    def known_parts(self, node: Node) -> list[Node]:
+        """A few parts that hold all of a node's states, as deep as the search for a fit has found such."""
+        if node.floor > self.allowance.release + NEGLIGIBLE:
+            return []
+        parts = [part for child in node.factual or () for part in self.known_parts(child)]
+        return [node] if node.factual is None or len(parts) > _FEW_PARTS else parts
 
     def face(self, node: Node, form: np.ndarray) -> list[Node]:
         """The part of a node on a hyperplane, for when all its states are known to lie there."""

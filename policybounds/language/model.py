@@ -240,6 +240,8 @@ def _restriction(value: Any, caller: str) -> Restriction:
     if isinstance(value, Restriction):
         return value
     if isinstance(value, Expression) and value.op in COMPARISONS and not value.roles & {"latent", "counterfactual"}:
+        if value.op == "lt":
+            raise ModelError(f"State `{value}` with <= or >=. Bounds cannot tell a strict inequality from these.")
         return Moment(Mean(offset=value.args[0] - value.args[1]), equality=value.op == "eq")
     raise ModelError(
         f"m.{caller} takes compared means, such as pb.E(u) <= 0, but got `{value}`. "

@@ -46,6 +46,9 @@ class Mean:
         if isinstance(factor, Mean):
             raise ModelError("Means combine linearly only. For a product, declare a parameter equal to one of them.")
         factor = _outside_a_mean(factor)
+        for column in levels_read(factor):
+            if not all(column.key in {level.key for level in term.given} for term in self.terms):
+                raise ModelError(f"{factor} varies with {column}, so it multiplies only means with given={column}.")
         terms = tuple(replace(term, integrand=factor * term.integrand) for term in self.terms)
         return Mean(terms, 0 if is_zero(self.offset) else factor * self.offset)
 
@@ -75,6 +78,13 @@ class Mean:
     def __lt__(self, other: Any) -> NoReturn:
         raise ModelError(f"Compare the mean {self} by <=, >= or ==. Bounds cannot tell a strict inequality from these.")
 
+    def __abs__(self, *_: Any) -> NoReturn:
+        raise ModelError(
+            f"Means such as {self} combine linearly only. For abs(mean) <= c, state mean <= c and -c <= mean. "
+            "For anything else, declare a parameter equal to the mean."
+        )
+
+    __pow__ = __rpow__ = __rtruediv__ = __abs__
     __gt__ = __lt__
     __ne__ = __lt__
 
@@ -179,6 +189,11 @@ def levels(columns: Any, keyword: str) -> tuple[Expression, ...]:
             hint = f"m.observed({expression})" if expression.kind == "text" else "where= to condition on a latent event"
             raise ModelError(f"{keyword}= takes observed variables, but got {expression}. Use {hint}.")
     return tuple({expression.key: expression for expression in expressions}.values())
+
+
+def levels_read(expression: Expression) -> list[Expression]:
+    """The columns that an expression of parameters varies with."""
+    return [node for node in expression.walk(into_data=False) if node.is_data]
 
 
 def is_zero(expression: Expression) -> bool:

@@ -73,14 +73,9 @@ def plot_envelopes(
         if (infinite := np.isinf(end)).any():
             ax.plot(position[infinite], drawn[infinite], arrow, color=color, label="unbounded")
     for (label, row), color in zip(marks.items(), (COLORS[2], COLORS[4], COLORS[3]), strict=False):
-        ax.plot(
-            [position[row]] * 2,
-            [shown[0][row], shown[1][row]],
-            color=color,
-            linewidth=3,
-            zorder=1.9,
-            label=literal(label),
-        )
+        ends = [shown[0][row], shown[1][row]]
+        ring = {"marker": "o", "markersize": 10, "markerfacecolor": "none", "markeredgewidth": 2}
+        ax.plot([position[row]] * 2, ends, color=color, linewidth=2, zorder=3, label=literal(label), **ring)
     ax.set_ylabel(literal(objective if len(objective) <= 50 else "objective"))
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     ax.spines[["top", "right"]].set_visible(False)

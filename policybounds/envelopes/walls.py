@@ -1,0 +1,43 @@
+"""Orders of thresholds that no state realises strictly."""
+
+import numpy as np
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.envelopes.costs import Cost, Solution
+from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+
+
+def forced_wall(minimiser: Minimiser, solution: Solution, compiler: Compiler) -> np.ndarray | None:
+    """A wall of the part that the moments keep θ on.
+
+    The LP is over the part's closure. Its solution is a limit of real states only if θ can leave the walls, since
+    on them some regions are empty.
+    """
+    program = minimiser.program
+    domain = program.domain
+    moving = np.flatnonzero(domain.free & compiler.parameters.mask(compiler.compared))
+    if solution.state is None or not np.isin(program.moments.parameter_entries.slot, moving).any():
+        return None
+    if minimiser.allowance.penalty is not None:
+        return None
+    axes = np.eye(len(domain.lower))[moving]
+    sides = np.vstack([np.column_stack([-domain.lower[moving], axes]), np.column_stack([domain.upper[moving], -axes])])
+    walls = np.vstack([domain.forms[[cut.relation != "==" for cut in domain.cuts]], sides[np.isfinite(sides[:, 0])]])
+    theta: np.ndarray | None = solution.state.theta
+    size = np.abs(walls[:, 0]) + np.abs(walls[:, 1:]) @ domain.units
+    walls = walls / size[:, None]
+    walls = walls[[domain.signs(wall + 0.0, False)[1] > 0 for wall in walls]]
+    while theta is not None:
+        tight = walls[:, 0] + walls[:, 1:] @ theta <= 100 * NEGLIGIBLE
+        if not tight.any():
+            break
+        walls = walls[tight]
+        farthest = minimiser.minimise(Cost.of_columns(program, parameters=-walls[:, 1:].sum(axis=0)))
+        if walls[:, 0].sum() - farthest.bound <= NEGLIGIBLE:
+            return walls[0] + 0.0
+        theta = (
+            farthest.state.theta
+            if farthest.state and (walls[:, 0] + walls[:, 1:] @ farthest.state.theta > 100 * NEGLIGIBLE).any()
+            else None
+        )
+    return None
