@@ -13,9 +13,11 @@ import pandas as pd
 from policybounds.allocation import intervals, options, parallel
 from policybounds.allocation.human_result import Comparison, RaterComparisons, verdict
 from policybounds.allocation.roc_limits import Information
-from policybounds.allocation.roc_path import Ranking, height, on_tie
+from policybounds.allocation.roc_path import Ranking, height
 from policybounds.allocation.roc_scores import Scored, read_scores
 from policybounds.errors import ModelError
+
+_FIELDS = ("human_fpr", "human_tpr", "model_tpr", "estimate", "lower", "upper")
 
 
 def compare_decisions(
@@ -133,44 +135,40 @@ def _compare(
     scored: Scored, decision: str, ci: str, critical: float, draws: int, seed: int, n_jobs: int | None
 ) -> dict[str, Any]:
     if len(np.unique(scored.y)) < 2 or scored.people.effective_units < 1.5:
-        return dict.fromkeys(("human_fpr", "human_tpr", "model_tpr", "estimate"), np.nan) | {
-            "lower": -1.0,
-            "upper": 1.0,
-        }
+        return dict(zip(_FIELDS, [np.nan] * 4 + [-1.0, 1.0], strict=True))
     calls = scored.sample.columns[decision].values[scored.rows].astype(float)
     ranking, masses = scored.ranking(), scored.people.masses
     (fpr, tpr), corners = _rates(calls, scored.y, masses), ranking.observed(masses)
     estimate = height(*corners, fpr) - tpr
     samples = parallel.repeat(partial(_draw, scored, ranking, calls), draws, seed, n_jobs)
-    feet, tops = samples[:, 0], samples[:, 1]
     if ci == "reverse_percentile":
-        lower, upper = intervals.reverse_percentiles(estimate, tops, critical)
+        ends = intervals.reverse_percentiles(estimate, samples[:, 1], critical)
     else:
-        # The sample's curve is a staircase, and a human who follows the score exactly stands anywhere on a riser.
-        # Measuring only from its top would make the model win by construction.
-        foot = height(*corners, fpr, top=False) - tpr
-        ends = (
-            intervals.percentile_or_normal(foot, feet, critical)[0],
-            intervals.percentile_or_normal(estimate, tops, critical)[1],
-        )
-        ends = intervals.allow_for_corners(estimate, tops, ends, on_tie(*corners, fpr))
-        information = Information.of(ranking, scored.people)
-        lower, upper = information.stretch(estimate, ends, critical)
-        # Human and model may disagree on this share of a class, and yet on nobody in the sample.
-        unseen_fpr, unseen_tpr = (
-            critical**2 / (n + critical**2) for n in (information.negatives, information.positives)
-        )
-        least = height(*corners, np.maximum(fpr - unseen_fpr, 0), top=False) - tpr
-        most = height(*corners, np.minimum(fpr + unseen_fpr, 1)) - tpr
-        lower, upper = (
-            np.min([lower, least, foot - unseen_tpr], axis=0),
-            np.max([upper, most, estimate + unseen_tpr], axis=0),
-        )
-    found = {"human_fpr": fpr, "human_tpr": tpr, "model_tpr": tpr + estimate, "estimate": estimate}
-    return {
-        name: float(value[0])
-        for name, value in (found | {"lower": lower.clip(-1, 1), "upper": upper.clip(-1, 1)}).items()
-    }
+        ends = _default_interval(corners, fpr, tpr, samples, Information.of(ranking, scored.people), critical)
+    found = np.concatenate([fpr, tpr, tpr + estimate, estimate, *np.clip(ends, -1, 1)])
+    return dict(zip(_FIELDS, found.tolist(), strict=True))
+
+
+def _default_interval(
+    corners: tuple[np.ndarray, np.ndarray],
+    fpr: np.ndarray,
+    tpr: np.ndarray,
+    samples: np.ndarray,
+    information: Information,
+    critical: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    # The sample's curve is a staircase, and a human who follows the score exactly stands anywhere on a riser.
+    # Measuring only from its top would make the model win by construction.
+    foot, top = height(*corners, fpr, top=False) - tpr, height(*corners, fpr) - tpr
+    lower = intervals.percentile_or_normal(foot, samples[:, 0], critical)[0]
+    upper = intervals.percentile_or_normal(top, samples[:, 1], critical)[1]
+    ends = intervals.allow_for_corners(top, samples[:, 1], (lower, upper), information.on_tie(*corners, fpr))
+    lower, upper = information.stretch(top, ends, critical)
+    # Human and model may disagree on this share of a class, and yet on nobody in the sample.
+    unseen_fpr, unseen_tpr = critical**2 / (np.array([information.negatives, information.positives]) + critical**2)
+    least = height(*corners, np.maximum(fpr - unseen_fpr, 0), top=False) - tpr
+    most = height(*corners, np.minimum(fpr + unseen_fpr, 1)) - tpr
+    return np.min([lower, least, foot - unseen_tpr], axis=0), np.max([upper, most, top + unseen_tpr], axis=0)
 
 
 def _rates(calls: np.ndarray, y: np.ndarray, masses: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from policybounds.allocation import intervals, options, parallel
 from policybounds.allocation.roc_bootstrap import exact_draws
 from policybounds.allocation.roc_influence import standard_errors
 from policybounds.allocation.roc_limits import Information, wilson_curves
-from policybounds.allocation.roc_path import Ranking, height, locate, on_tie
+from policybounds.allocation.roc_path import Ranking, height, locate
 from policybounds.allocation.roc_pooling import Scorer
 from policybounds.allocation.roc_scores import Scored, read_scores
 from policybounds.errors import DataError, ModelError
@@ -211,7 +211,7 @@ def _default_band(
         ends = intervals.percentile_or_normal(tpr, samples, critical)
     else:
         ends = intervals.percentiles(samples, critical)
-    ends = intervals.allow_for_corners(tpr, samples, ends, on_tie(*corners, at))
+    ends = intervals.allow_for_corners(tpr, samples, ends, information.on_tie(*corners, at))
     lower, upper = information.stretch(tpr, ends, critical)
     least, most = wilson_curves(*corners, at, information, critical)
     return np.minimum(lower, least), np.maximum(upper, most)

@@ -11,7 +11,9 @@ import numpy as np
 
 from policybounds.allocation.intervals import few_units_factor
 from policybounds.allocation.people import People
-from policybounds.allocation.roc_path import Ranking, height
+from policybounds.allocation.roc_path import Ranking, height, locate
+
+_FEWEST_IN_A_TIE = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Information:
                 units[-1] if people.clusters is None else _clustered_size((ranking.first + ranking.last)[rows], members)
             )
         return cls(sizes[0], sizes[1], min(units))
+
+    def on_tie(self, fprs: np.ndarray, tprs: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """Whether each FPR's threshold is a score that both classes share, and enough people to make a corner."""
+        step = locate(fprs, at)[0]
+        positives = self.positives * (tprs[step + 1] - tprs[step])
+        return (positives > 0) & (positives + self.negatives * (fprs[step + 1] - fprs[step]) >= _FEWEST_IN_A_TIE)
 
     def stretch(self, estimate: np.ndarray, ends: tuple[np.ndarray, np.ndarray], critical: float) -> list[np.ndarray]:
         return [estimate + few_units_factor(critical, self.units) * (end - estimate) for end in ends]

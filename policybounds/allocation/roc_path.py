@@ -72,9 +72,3 @@ def locate(fprs: np.ndarray, at: np.ndarray, top: bool = True) -> tuple[np.ndarr
 def height(fprs: np.ndarray, tprs: np.ndarray, at: np.ndarray, top: bool = True) -> np.ndarray:
     step, along = locate(fprs, at, top)
     return tprs[step] + along * (tprs[step + 1] - tprs[step])
-
-
-def on_tie(fprs: np.ndarray, tprs: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Whether positives share the score that is each FPR's threshold."""
-    step = locate(fprs, at)[0]
-    return tprs[step + 1] > tprs[step]
