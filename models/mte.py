@@ -70,10 +70,11 @@ def marginal_treatment_effects(
     --------
     >>> import pandas as pd, policybounds as pb
     >>> table = pd.DataFrame({"z": [0, 0, 0, 0, 1, 1, 1, 1], "d": [0, 0, 1, 1] * 2, "y": [0, 1] * 4})
-    >>> table["n"] = [40, 40, 5, 15, 25, 15, 20, 40]
+    >>> table["n"] = [40, 40, 5, 15, 25, 15, 10, 50]
     >>> model = pb.models.marginal_treatment_effects(target=(0.2, 0.6))
-    >>> round(pb.Problem(model, table, counts="n").bounds().lower, 6)
-    0.0
+    >>> found = pb.Problem(model, table, counts="n").bounds()
+    >>> round(found.lower, 6), round(found.upper, 6)
+    (0.25, 0.25)
     """
     m = pb.Model()
     y, d = m.observed(outcome, treatment)

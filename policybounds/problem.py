@@ -10,8 +10,9 @@ from policybounds.compiler.reading import read
 from policybounds.data import Sample
 from policybounds.decisions.calls import DecisionCalls
 from policybounds.envelopes.budget import Budget
-from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.identified_set import IdentifiedSet
+from policybounds.envelopes.options import Options
 from policybounds.envelopes.results import Bounds, Envelopes
 from policybounds.errors import ModelError
 from policybounds.inference.calls import InferenceCalls

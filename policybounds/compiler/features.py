@@ -45,6 +45,8 @@ class Features:
         for column in sample.columns.values():
             for label in column.labels.values():
                 self.code(label)
+        for variable in model.variables.values():
+            self.codes(variable)
         stated = expressions_of(model)
         self.all = [node for node in nodes(stated, into_data=False) if node.is_data]
         self._check_kinds(model, nodes(stated))

@@ -6,8 +6,9 @@ one partition, they need only be imposed on the pieces' masses.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,7 +119,7 @@ class Partition:
             Thresholds.of(family, np.zeros(len(family), dtype=int), directions, space.whole(np.zeros(1, dtype=int)))
         )
         reach = fine.pieces.reach(directions)
-        signature, first = distinct_rows(_within(reach, family.limit[:, directions, 0]))
+        signature, first = distinct_rows(np.column_stack([*_within(reach, family.limit[:, directions, 0])]))
         parts = []
         for group, member in enumerate(first):
             hull = fine.pieces.take(np.array([member]))
@@ -145,8 +146,8 @@ class Partition:
         if nested:
             reach, limits = self.pieces.reach(self.directions), regions.limit[first][:, self.directions, 0]
             found, total = [], 0
-            for limit in limits:
-                found.append(np.flatnonzero(_within(reach, limit[None])))
+            for inside in _within(reach, limits):
+                found.append(np.flatnonzero(inside))
                 check_size(total := total + len(found[-1]), MAX_SHARED_ATOMS, "atoms", self.statement)
             return (
                 number,
@@ -186,15 +187,22 @@ def distinct_regions(regions: Regions, directions: np.ndarray, tag: np.ndarray) 
     return distinct_rows(np.column_stack([tag, cell, regions.closed[:, directions], flat]))
 
 
-def _within(reach: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """By piece and region: whether the piece lies within the region. A sliver may count for both sides."""
-    inside = np.ones((len(reach), len(limits)), dtype=bool)
-    scale = np.abs(limits[np.isfinite(limits)]).max(initial=0)
-    for direction in np.flatnonzero(np.isfinite(limits).any(axis=0)):
-        column = reach[:, direction]
-        size = scale or np.abs(column[np.isfinite(column)]).max(initial=0)
-        inside &= column[:, None] <= limits[:, direction] + 1e-11 * size
-    return inside
+def _within(reach: np.ndarray, limits: np.ndarray) -> Iterator[np.ndarray]:
+    """For each region: which pieces lie within it. A sliver may count for both sides."""
+    slack = 1e-11 * (
+        np.abs(limits[np.isfinite(limits)]).max(initial=0) or np.abs(reach[np.isfinite(reach)]).max(initial=0)
+    )
+    everywhere = np.packbits(np.ones(len(reach), dtype=bool))
+
+    @cache
+    def within_limit(direction: int, limit: float) -> np.ndarray:
+        return np.packbits(reach[:, direction] <= limit + slack)
+
+    for region in limits.tolist():
+        inside = reduce(
+            np.bitwise_and, (within_limit(*side) for side in enumerate(region) if side[1] < np.inf), everywhere
+        )
+        yield np.unpackbits(inside, count=len(reach)).view(bool)
 
 
 def _without_implied(region: Regions, directions: np.ndarray) -> Regions:

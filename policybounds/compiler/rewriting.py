@@ -6,7 +6,7 @@ from math import inf
 from policybounds.language.expressions import Expression
 from policybounds.language.functions import where
 from policybounds.language.model import Model, Statement
-from policybounds.language.moments import Mean, Moment, Term, levels_read
+from policybounds.language.moments import Independence, Mean, Moment, Term, levels_read
 
 
 def prepared(model: Model) -> Model:
@@ -14,6 +14,14 @@ def prepared(model: Model) -> Model:
     copy = model.without()
     copy.statements = [new for statement in model.statements for new in _on_observed_events(statement, copy)]
     return copy
+
+
+def without_laws(model: Model) -> Model | None:
+    """A copy that keeps of each law only the independence that it implies. None if no law implies any."""
+    laws = [s for s in model.statements if isinstance(s.body, Independence) and s.body.law]
+    copy = model.without()
+    copy.statements = [replace(s, body=replace(s.body, law=None)) if s in laws else s for s in model.statements]
+    return copy if any(statement.body.of for statement in laws) else None
 
 
 def _on_observed_events(statement: Statement, model: Model) -> list[Statement]:

@@ -100,6 +100,8 @@ class Brackets:
 
 
 def _cleaned(ends: np.ndarray) -> np.ndarray:
-    """With rounding noise around zero removed."""
-    size = np.abs(np.where(np.isfinite(ends), ends, 0)).max(axis=1, keepdims=True)
-    return np.where(np.abs(ends) < 1e-14 * size, 0.0, ends) + 0.0
+    """With rounding noise removed, so that results do not depend on the order in which LPs were solved."""
+    sizes = np.abs(np.where(np.isfinite(ends), ends, 0))
+    ends = np.where(np.abs(ends) < 1e-14 * sizes.max(axis=1, keepdims=True), 0.0, ends)
+    unit = 10.0 ** (12 - np.floor(np.log10(np.clip(sizes, 1e-200, None))))
+    return np.round(ends * unit) / unit + 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from math import inf
-from numbers import Real
+from numbers import Integral, Real
 from time import monotonic
 
 from policybounds.errors import ModelError
@@ -29,6 +29,8 @@ class Budget:
     def of(
         cls, time_limit: float | None = None, progress: bool | None = None, seed: int = 0, n_jobs: int | None = None
     ) -> Budget:
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise ModelError(f"n_jobs= is a number of workers, or -1 for all cores, but got {n_jobs!r}.")
         if time_limit is None:
             return cls(progress=progress, seed=seed, n_jobs=n_jobs)
         if not isinstance(time_limit, Real) or not time_limit >= 0:

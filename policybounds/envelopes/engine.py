@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from math import inf, isfinite
-from numbers import Real
-from typing import Any
+from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -18,50 +16,14 @@ from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.export import exported
 from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit, Fitter
-from policybounds.envelopes.goals import Goal, Mean, Slot
+from policybounds.envelopes.goals import Mean, Slot
+from policybounds.envelopes.options import SIGNS, Options
+from policybounds.envelopes.per_policy import search_policies
 from policybounds.envelopes.policies import PolicySpace
-from policybounds.envelopes.printed import PrintedMean
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
-from policybounds.errors import DataError, ModelError, TooLarge, did_you_mean
+from policybounds.errors import DataError, TooLarge
 from policybounds.solvers.linear import NamedProgram
-
-SIGNS = (1, -1)
-"""Each end is a minimum: of the objective for the lower one, and of its negative for the upper."""
-
-
-@dataclass(frozen=True)
-class Options:
-    """How bounds are asked for. See `Problem.bounds`."""
-
-    tolerance: float | None = None
-    penalty: float | None = None
-    multipliers: str = "continuous"
-    solver: str | None = None
-    budget: Budget = field(default_factory=Budget)
-
-    @classmethod
-    def of(cls, **given: Any) -> Options:
-        """From a call's keywords."""
-        own, running = ("tolerance", "penalty", "multipliers", "solver"), ("time_limit", "progress", "seed", "n_jobs")
-        for name in given.keys() - {*own, *running}:
-            raise ModelError(f"There is no option {name}=. {did_you_mean(name, own + running)}")
-        budget = Budget.of(**{name: given[name] for name in running if name in given})
-        return cls(**{name: given[name] for name in own if name in given}, budget=budget)
-
-    def __post_init__(self) -> None:
-        if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 1 <= self.tolerance < inf):
-            raise ModelError(
-                f"tolerance= multiplies the least misfit, so it must be 1 or more, but is {self.tolerance!r}."
-            )
-        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < inf):
-            raise ModelError(f"penalty= must be a finite number, 0 or more, but is {self.penalty!r}.")
-        if self.multipliers not in ("continuous", "binary"):
-            raise ModelError(f'multipliers= is "continuous" or "binary", but got {self.multipliers!r}.')
-        if self.multipliers == "binary" and (self.penalty is None or self.solver is not None):
-            raise ModelError('multipliers="binary" needs penalty=, and the default solver.')
-        if self.penalty is not None and self.tolerance is not None:
-            raise ModelError("Give penalty= or tolerance=, not both: each is a way to let the moments fail.")
 
 
 class Engine:
@@ -112,7 +74,9 @@ class Engine:
     def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
         """Both ends of Θ*'s projection on each slot."""
         fit = self.fit(options)
-        searches = [Search(fit.tree, Slot(sign, slot), hints=fit.hints) for slot in slots for sign in SIGNS]
+        searches = [
+            Search(fit.tree, Slot(sign, slot), hints=fit.hints, descends=True) for slot in slots for sign in SIGNS
+        ]
         return Brackets.of(fit, searches, run(searches, options.budget))
 
     def program(self, policy: np.ndarray, sign: int, options: Options) -> tuple[NamedProgram, set[str]]:
@@ -162,14 +126,7 @@ class Engine:
 
     def _one_by_one(self, policies: np.ndarray, options: Options) -> Brackets:
         fit = self.fit(options, [self.compiler.query(policies[0])])
-        budget = options.budget
-        if budget.n_jobs in (None, 1) or len(policies) == 1:
-            return search_policies(fit, policies, options)
-        from joblib import Parallel, delayed, effective_n_jobs  # slow to import
-
-        parts = np.array_split(policies, min(len(policies), effective_n_jobs(budget.n_jobs)))
-        found = Parallel(budget.n_jobs)(delayed(_search_remotely)(fit, part, options, budget.seconds) for part in parts)
-        return Brackets.stacked(fit, found)
+        return search_policies(fit, policies, options)
 
     def _by_other_solver(self, policies: np.ndarray, options: Options) -> Brackets:
         from policybounds.solvers import pyomo  # slow to import
@@ -199,40 +156,3 @@ class Engine:
             (),
             tuple(sorted(partial)),
         )
-
-
-def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Brackets:
-    """A search over Θ for each end of each policy. For an LP it ends at its first step."""
-    tree, compiler = fit.tree, fit.tree.compiler
-    searches, checks = [], []
-    for policy in policies:
-        queries = [compiler.query(policy)]
-        for sign in SIGNS:
-            goal: Goal = PrintedMean(sign) if options.multipliers == "binary" else Mean(sign)
-            searches.append(Search(tree, coherence.Checked(goal, compiler, [policy]), queries, hints=fit.hints))
-        # Halving never rules out a thin region without an outcome, so there only the points that it tries are checked.
-        if (
-            compiler.model.section("counterfactual support")
-            and not any(v.bounds for v in compiler.boxed)
-            and tree.is_branching()
-        ):
-            checks.append(
-                Search(
-                    tree,
-                    coherence.Checked(coherence.doubt, compiler, [policy]),
-                    queries,
-                    cutoff=-coherence.LEAST_MASS,
-                    tries_points=False,
-                )
-            )
-    run([*searches, *checks], options.budget)
-    return Brackets.of(fit, searches, all(search.is_done for search in [*searches, *checks]))
-
-
-def _search_remotely(fit: Fit, policies: np.ndarray, options: Options, seconds: float) -> Brackets:
-    """Another machine has its own clock, and its states are not worth sending back."""
-    budget = replace(
-        Budget.of(max(seconds, 0) if isfinite(seconds) else None, False, options.budget.seed),
-        patience=options.budget.patience,
-    )
-    return replace(search_policies(fit, policies, replace(options, budget=budget)), fit=None, solutions=())  # type: ignore[arg-type]

@@ -132,7 +132,9 @@ class Fitter:
         tree = self._tree
         if self._search is None:
             free = Tree(self.compiler, tree.root, replace(tree.allowance, release=1.0))
-            self._search = Search(free, least_release, gap=_NEAR_FIT / 2, relative_gap=0.1, records_floor=True)
+            self._search = Search(
+                free, least_release, gap=_NEAR_FIT / 2, relative_gap=0.1, records_floor=True, descends=True
+            )
         search = self._search
         run([search], budget, "Fitting")
         if search.bound == inf:
@@ -168,7 +170,13 @@ class Fitter:
         theta = domain.interior(np.arange(0))
         for share in (0.5, 1.0):
             allowance = Allowance(stretch=inf, errors=self._errors(domain, only, theta), only=only)
-            search = Search(Tree(compiler, Node(domain), allowance), least_stretch, gap=_NEAR_FIT / 2, relative_gap=0.1)
+            search = Search(
+                Tree(compiler, Node(domain), allowance),
+                least_stretch,
+                gap=_NEAR_FIT / 2,
+                relative_gap=0.1,
+                descends=True,
+            )
             run([search], budget.share(share), "Fitting")
             if search.bound == inf:
                 names = tuple(dict.fromkeys(compiler.moments[k].name for k in only))

@@ -15,9 +15,10 @@ import pandas as pd
 from policybounds.compiler.slots import Slots
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Cost
-from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.goals import any_state
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.envelopes.options import Options
 from policybounds.envelopes.results import Context
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelError, did_you_mean

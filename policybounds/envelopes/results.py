@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.envelopes.engine import SIGNS, Engine, Options
+from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.states import ReachedState
 from policybounds.report import Result, Summary
 from policybounds.report.envelope_plots import plot_envelopes

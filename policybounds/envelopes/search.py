@@ -20,6 +20,7 @@ from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Solution
 from policybounds.envelopes.goals import Goal
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.envelopes.scout import Scout
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.envelopes.walls import forced_wall
 
@@ -39,10 +40,13 @@ class Search:
     cutoff : parts whose bound is at least this are of no interest.
     records_floor : the goal is the released share, so its bounds may prune later searches.
     tries_points : whether to look for states at single values of θ.
+    descends : whether to follow slopes in θ from those, which needs a goal that any `Minimiser` can take.
+    roots, elsewhere : the parts of Θ to search, if not all; and the bound that is known for the rest.
 
     Attributes
     ----------
     best : the best solution of an exact program.
+    floor : a bound that was proven in another way.
     """
 
     def __init__(
@@ -57,24 +61,29 @@ class Search:
         cutoff: float = inf,
         records_floor: bool = False,
         tries_points: bool = True,
+        descends: bool = False,
+        roots: Sequence[Node] | None = None,
+        elsewhere: float = inf,
     ) -> None:
         self.tree, self.goal, self.queries = tree, goal, tuple(queries)
         self.best = Solution(inf)
         self.binned: set[str] = set()
         self.weakened: set[str] = set()
         self.steps, self.is_halving = 0, False
-        self._hints, self._cutoff, self._records_floor = list(hints), cutoff, records_floor
+        self._scout = Scout(tree, self.queries, hints, descends)
+        self._cutoff, self._records_floor = cutoff, records_floor
         self._gap, self._relative_gap, self._tries_points = gap, relative_gap, tries_points
         self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
-        self._closed, self._scale, self._order = inf, 0.0, count()
-        self.is_started, self._step_size = False, 0.1
-        self._random: np.random.Generator | None = None
+        self._roots = [tree.root] if roots is None else roots
+        self._closed, self._scale, self._order = elsewhere, 0.0, count()
+        self.is_started = False
+        self.floor = -inf
 
     @property
     def bound(self) -> float:
         if not self.is_started:
-            return -inf
-        return min(self._closed, self._open[0][0] if self._open else inf, self.best.value)
+            return self.floor
+        return min(max(self.floor, min(self._closed, self._open[0][0] if self._open else inf)), self.best.value)
 
     @property
     def scale(self) -> float:
@@ -87,7 +96,7 @@ class Search:
         gap = NEGLIGIBLE * self.scale
         if self.is_halving and np.isfinite(self.best.value):
             gap = max(self._gap * self.scale, self._relative_gap * abs(self.best.value))
-        return self._open[0][0] >= min(self._cutoff, self.best.value - gap)
+        return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
 
     @property
     def is_sharp(self) -> bool:
@@ -97,11 +106,14 @@ class Search:
     def step(self, budget: Budget) -> None:
         """Bound the whole of Θ; or cut the part with the lowest bound, and look for a better state."""
         if not self.is_started:
-            for part in self._parts(self.tree.root, budget):
+            for part in [part for root in self._roots for part in self._parts(root, budget)]:
                 self._visit(part, -inf, budget)
             self.is_started = True
             return
         entry = self._open[0]
+        if self._scout.is_descending:
+            self._look(entry[3], budget)
+            return
         bound, _, _, node, question, slots = entry
         children = self.tree.children(node, question, slots)
         if self._records_floor and children and question is not None:
@@ -118,8 +130,16 @@ class Search:
             heapq.heapify(self._open)
         self.steps += 1
         # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
-        if self._tries_points and not self.is_done and (self.is_halving or self._hints or self.steps % 50 == 0):
-            self._try_points(node, budget)
+        is_due = (
+            self.steps % 50 == 0 or self._scout.hints or (self.is_halving and (self.steps < 40 or self.steps % 3 == 0))
+        )
+        if self._tries_points and is_due and not self.is_done:
+            self._look(node, budget)
+
+    def _look(self, node: Node, budget: Budget) -> None:
+        self.best = self._scout.look(
+            lambda minimiser: self._solve(minimiser, budget), node, self.best, self.is_halving, budget
+        )
 
     def _parts(self, node: Node, budget: Budget) -> list[Node]:
         # Several programs instead of one could overrun a tight limit.
@@ -165,32 +185,6 @@ class Search:
                 return
             self.best = solution
         self._closed = min(self._closed, solution.bound)
-
-    def _try_points(self, node: Node, budget: Budget) -> None:
-        """Try the middle of a part, and a random step from the best state."""
-        tree, whole = self.tree, self.tree.root.domain
-        slots = tree.unsettled(whole)
-        self._random = self._random or np.random.default_rng(budget.seed)
-        self._try(self._hints.pop() if self._hints else node.domain.interior(slots), slots, budget)
-        if self.best.state is not None and self.is_halving:
-            theta = self.best.state.theta
-            span = np.where(np.isfinite(whole.upper - whole.lower), whole.upper - whole.lower, 1 + np.abs(theta))
-            moved = np.clip(
-                theta + self._step_size * span * self._random.standard_normal(len(theta)), whole.lower, whole.upper
-            )
-            # Rechenberg's rule: the step settles where about one try in five succeeds.
-            self._step_size *= 1.5 if self._try(moved, slots, budget) else 1.5**-0.25
-            self._step_size = self._step_size if 1e-10 < self._step_size < 1 else 0.1
-
-    def _try(self, theta: np.ndarray, slots: np.ndarray, budget: Budget) -> bool:
-        fixed = self.tree.snap(slots, theta)[slots]
-        minimiser = self.tree.minimiser_on(self.tree.root.domain.with_ends(slots, fixed, fixed), self.queries)
-        if minimiser.program.is_relaxation:
-            return False
-        solution = self._solve(minimiser, budget)
-        if is_better := solution.value < self.best.value:
-            self.best = solution
-        return is_better
 
 
 def run(searches: Sequence[Search], budget: Budget, label: str = "Searching Θ") -> bool:

@@ -1,0 +1,76 @@
+"""The largest models: multinomial demand with 5 goods at 30 price vectors, and an entry game of three firms.
+
+python benchmarks/frontier.py [demand] [game] [--seconds 60]
+"""
+
+import argparse
+import itertools
+import time
+
+import numpy as np
+import pandas as pd
+
+import policybounds as pb
+
+
+def demand(goods=5, vectors=30, consumers=3000):
+    """The same consumers face every price vector, so the table fits. One of the goods is to buy nothing."""
+    random = np.random.default_rng(0)
+    prices, values = random.uniform(0, 2, (vectors, goods - 1)), random.normal(1, 1, (consumers, goods - 1))
+    names = {good: f"p{good}" for good in range(1, goods)}
+
+    def choices(price):
+        return np.column_stack([np.zeros(consumers), values - price]).argmax(axis=1)
+
+    rows = [(k, *price, *pair) for k, price in enumerate(prices) for pair in enumerate(np.bincount(choices(price)))]
+    table = pd.DataFrame(rows, columns=["market", *names.values(), "choice", "n"])
+    model = pb.models.multinomial_demand(
+        "choice", names, instruments="market", new_prices={good: [1] for good in names}, goods=1
+    )
+    start = time.perf_counter()
+    bounds = pb.Problem(model, table, counts="n").bounds({f"{name}_star": 1 for name in names.values()})
+    print(f"{bounds}\nTruth {np.mean(choices(1) == 1):.4f}; {time.perf_counter() - start:.1f} s\n")
+
+
+def game(seconds, firms=3, markets=2000):
+    """The same shocks meet every profile of covariates; the first equilibrium in lexical order is played."""
+    shocks = np.random.default_rng(0).normal(size=(markets, firms))
+    profiles = np.array(list(itertools.product((0, 1), repeat=firms)))
+
+    def played(x, size, subsidy=0):
+        profit = x + 0.4 * size + subsidy * np.eye(firms)[0] - 0.55 * (profiles.sum(axis=1, keepdims=True) - profiles)
+        return ((profit >= shocks[:, None]) == profiles).all(axis=2).argmax(axis=1)
+
+    kinds = list(itertools.product(profiles, (0, 1)))
+    rows = [(*x, size, *profiles[k], n) for x, size in kinds for k, n in enumerate(np.bincount(played(x, size)))]
+    names = {kind: [f"{kind}{k}" for k in range(firms)] for kind in ("x", "y", "u", "c", "delta", "star")}
+    table = pd.DataFrame(rows, columns=[*names["x"], "size", *names["y"], "n"])
+    m = pb.Model()
+    y, x, size = m.observed(*names["y"]), m.observed(*names["x"]), m.observed("size")
+    u = m.latent(*names["u"], bounds=(-np.inf, np.inf))
+    c, delta = m.parameter(*names["c"], bounds=(-3, 3)), m.parameter(*names["delta"], bounds=(0, 3))
+    star, subsidy = m.counterfactual(*names["star"], values=[0, 1]), m.policy("subsidy", values=[0, 1])
+
+    def enters(k, others, extra=0):
+        return x[k] + c[k] * size + extra - delta[k] * sum(others[j] for j in range(firms) if j != k) >= u[k]
+
+    for k in range(firms):
+        m.support(y[k] == enters(k, y), name="equilibrium")
+        m.counterfactual_support(star[k] == enters(k, star, subsidy * (k == 0)), name="new equilibrium")
+    m.moment(pb.independent(u, of=[*x, size]), name="exogenous markets")
+    m.objective(star[0])
+    start = time.perf_counter()
+    bounds = pb.Problem(m, table, counts="n").bounds({"subsidy": 1}, time_limit=seconds)
+    truth = np.mean([profiles[played(*kind, 1), 0].mean() for kind in kinds])
+    print(f"{bounds}\nTruth {truth:.4f}; {time.perf_counter() - start:.1f} s\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=["demand", "game"])
+    parser.add_argument("--seconds", type=float, default=60)
+    arguments = parser.parse_args()
+    if "demand" in arguments.jobs:
+        demand()
+    if "game" in arguments.jobs:
+        game(arguments.seconds)

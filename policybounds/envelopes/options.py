@@ -1,0 +1,48 @@
+"""How bounds are asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import inf
+from numbers import Real
+from typing import Any
+
+from policybounds.envelopes.budget import Budget
+from policybounds.errors import ModelError, did_you_mean
+
+SIGNS = (1, -1)
+"""Each end is a minimum: of the objective for the lower one, and of its negative for the upper."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `Problem.bounds`."""
+
+    tolerance: float | None = None
+    penalty: float | None = None
+    multipliers: str = "continuous"
+    solver: str | None = None
+    budget: Budget = field(default_factory=Budget)
+
+    @classmethod
+    def of(cls, **given: Any) -> Options:
+        """From a call's keywords."""
+        own, running = ("tolerance", "penalty", "multipliers", "solver"), ("time_limit", "progress", "seed", "n_jobs")
+        for name in given.keys() - {*own, *running}:
+            raise ModelError(f"There is no option {name}=. {did_you_mean(name, own + running)}")
+        budget = Budget.of(**{name: given[name] for name in running if name in given})
+        return cls(**{name: given[name] for name in own if name in given}, budget=budget)
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 1 <= self.tolerance < inf):
+            raise ModelError(
+                f"tolerance= multiplies the least misfit, so it must be 1 or more, but is {self.tolerance!r}."
+            )
+        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < inf):
+            raise ModelError(f"penalty= must be a finite number, 0 or more, but is {self.penalty!r}.")
+        if self.multipliers not in ("continuous", "binary"):
+            raise ModelError(f'multipliers= is "continuous" or "binary", but got {self.multipliers!r}.')
+        if self.multipliers == "binary" and (self.penalty is None or self.solver is not None):
+            raise ModelError('multipliers="binary" needs penalty=, and the default solver.')
+        if self.penalty is not None and self.tolerance is not None:
+            raise ModelError("Give penalty= or tolerance=, not both: each is a way to let the moments fail.")

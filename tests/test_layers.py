@@ -1,0 +1,45 @@
+"""Imports run one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "policybounds"
+CHAIN = ["problem", "decisions", "inference", "envelopes", "compiler", "language"]
+LEAVES = {"data", "solvers", "report", "errors"}
+ALLOWED = {
+    **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
+    **{leaf: {leaf, "errors"} for leaf in LEAVES},
+    "language": {"language", "errors"},
+    "allocation": {"allocation", *LEAVES},
+    "models": {"models", ""},
+    "cli": {"", *CHAIN, *LEAVES},
+}
+
+
+def imported_layers(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+            package, _, rest = name.partition(".")
+            if package == "policybounds":
+                yield rest.partition(".")[0]
+
+
+@pytest.mark.parametrize("layer", ALLOWED)
+def test_a_layer_imports_only_those_below_it(layer):
+    files = sorted((PACKAGE / layer).glob("*.py")) or [PACKAGE / f"{layer}.py"]
+    strays = {(path.name, name) for path in files for name in imported_layers(path) if name not in ALLOWED[layer]}
+    assert not strays
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    heavy = ["cvxpy", "pyomo", "sklearn", "matplotlib", "scipy.stats", "scipy.optimize", "joblib", "tqdm"]
+    code = f"import sys, policybounds; print([name for name in {heavy} if name in sys.modules])"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=PACKAGE.parent, check=True)
+    assert done.stdout.strip() == "[]"
