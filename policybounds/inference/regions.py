@@ -1,0 +1,126 @@
+"""Bounds that hold for every distribution in an exact confidence region, and so for all policies at once.
+
+With probability at least `level`, the population's distribution lies in the region (see `region_cells`). If the model
+is true, each of the population's states then lies in the polytope of some part of Θ (see `region_states`). Nothing is
+pinned or relaxed from the sample here, so `tolerance=` and `penalty=` play no part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf
+from time import monotonic
+from typing import Any, cast
+
+import numpy as np
+
+from policybounds.compiler.domain import Domain
+from policybounds.compiler.program import Query
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.costs import Allowance
+from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.goals import Goal, Mean, any_state
+from policybounds.envelopes.minimiser import Minimiser
+from policybounds.envelopes.search import Search, run
+from policybounds.envelopes.tree import Node, Tree
+from policybounds.errors import TooLarge
+from policybounds.inference.region_ceiling import Ceiling
+from policybounds.inference.region_cells import Region
+from policybounds.inference.region_goals import HighestLower, LeastMean, Remembering
+from policybounds.inference.region_rule import Rules
+from policybounds.inference.region_states import RegionStates
+from policybounds.inference.region_support import Support, checked_level
+from policybounds.inference.region_workers import spread
+
+MAX_POLICIES = 2000
+# Halving Θ stops at this gap, relative to the objective's size. The region's own width is seldom less.
+_GAP = 2e-3
+
+
+class RegionTree(Tree):
+    """The parts of all of Θ, each with its states over the region."""
+
+    def __init__(self, support: Support, level: float) -> None:
+        super().__init__(support.compiler, Node(support.compiler.domain), Allowance())
+        self.support, self.level = support, checked_level(level)
+        self._region: Region | None = None
+
+    def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
+        program = self.compiler.compile(domain, queries)
+        if self._region is None or self._region.cells is not program.cells:
+            self._region = Region(self.support, program.cells, self.level)
+        self.support.check(program)
+        return cast(Minimiser, RegionStates(self.compiler, program, self._region))
+
+    def search(self, goal: Callable[[Any], Any], queries: Sequence[Query]) -> Search:
+        """Single values of θ are tried only to end a halving: orders of thresholds end by themselves."""
+        is_halving = len(self.minimiser(self.root, queries).program.open_slots) > 0 or bool(self.compiler.boxed)
+        return Search(self, goal, queries, gap=_GAP, tries_points=is_halving)
+
+
+def region_bounds(engine: Engine, policies: np.ndarray, level: float, options: Options) -> np.ndarray:
+    """For each policy, a row: the lowest lower envelope and the highest upper envelope over the region.
+
+    A row is (inf, -inf) if no distribution in the region fits the model.
+    """
+    return region_ends(engine, [engine.compiler.query(policy) for policy in policies], level, options)[0]
+
+
+def region_ends(
+    engine: Engine, queries: Sequence[Query], level: float, options: Options, wants_ceiling: np.ndarray | bool = False
+) -> tuple[np.ndarray, bool]:
+    """As `region_bounds`, with whether all searches ended by themselves. A query may be for a range of policies.
+
+    Where `wants_ceiling` is set, the second column need only bound the lower envelope above, so it may be lower.
+    """
+    if len(queries) > MAX_POLICIES:
+        raise TooLarge(
+            f"There are {len(queries):,} policies, past the {MAX_POLICIES:,} that a finite-sample statement can take "
+            "one by one. Pass policies=[...]."
+        )
+    level, support = checked_level(level), Support.of(engine.compiler)
+    own = [support.translated(query, engine.compiler) for query in queries]
+    jobs = list(zip(own, np.broadcast_to(wants_ceiling, len(own)), strict=True))
+    found = np.array(spread(partial(_ends, support, level), jobs, options.budget))
+    return found[:, :2], bool(found[:, 2].all())
+
+
+def region_minimum(engine: Engine, goal: Goal, queries: Sequence[Query], level: float, options: Options) -> float:
+    """A proven lower bound on a goal over the region and all of Θ; inf if no distribution in the region fits.
+
+    The goal is a `goals.Mean`, or uses only the minimiser's `program` and `minimise`, as `goals.Slot` does.
+    """
+    tree = RegionTree(Support.of(engine.compiler), level)
+    queries = [tree.support.translated(query, engine.compiler) for query in queries]
+    search = tree.search(LeastMean(goal.sign, goal.payoff) if isinstance(goal, Mean) else goal, queries)
+    run([search], options.budget)
+    return search.bound
+
+
+def region_rejects(engine: Engine, level: float, options: Options) -> bool:
+    """Whether it is proven that no distribution in the region fits the model: an exact test of size 1 - level."""
+    return region_minimum(engine, any_state, (), level, options) == inf
+
+
+def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], budget: Budget) -> list[Any]:
+    tree, rules, started, found = RegionTree(support, level), Rules(), monotonic(), list[Any]()
+    for index, (query, wants_ceiling) in enumerate(jobs):
+        # The policies share the time, and one that ends early leaves its part to the rest.
+        left = replace(budget, patience=max(0.0, budget.patience - (monotonic() - started)))
+        own = left.share(min(1.0, 2 / (len(jobs) - index))) if tree.is_branching() else budget
+        lowest = Remembering()
+        low, high = tree.search(lowest, [query]), tree.search(LeastMean(-1), [query])
+        is_complete, ceiling = run([low, high], own), inf
+        # A halved part of Θ never becomes exact, so no rule applies to it.
+        if wants_ceiling and is_complete and not any(variable.bounds for variable in tree.compiler.boxed):
+            for _, states in lowest.lowest:
+                states.deadline = own.deadline
+                if ceiling == inf and (candidate := Ceiling.of(tree.compiler, states, rules, query.name)):
+                    ceiling = candidate.from_cells()
+            if ceiling == inf:
+                search = tree.search(HighestLower(tree.compiler, query, rules, -high.bound), [query])
+                is_complete, ceiling = run([search], own), -search.bound
+        found.append((low.bound, min(ceiling, -high.bound), is_complete and not own.is_spent()))
+    return found
