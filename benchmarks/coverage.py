@@ -1,0 +1,87 @@
+"""Coverage of the default 95% interval, and the size of the specification test at 5%.
+
+    python benchmarks/coverage.py                          # every design, at its own number of replications
+    python benchmarks/coverage.py regular tied --scale 0.1 --jobs 2
+    python benchmarks/coverage.py --speed                  # the lipid interval, against one small LP
+
+Each replication has its own seed, so the table is the same for any number of jobs.
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.optimize import linprog
+
+ROOT = Path(__file__).parents[1]
+sys.path[:0] = [str(ROOT), str(ROOT / "tests"), str(ROOT / "tests" / "inference")]
+
+from declarations import instrument  # noqa: E402
+from inference_designs import DESIGNS, replicate  # noqa: E402
+from tables import LIPID  # noqa: E402
+
+import policybounds as pb  # noqa: E402
+
+COVERAGE_TARGET, SIZE_TARGET = 0.93, 0.07
+
+
+def study(name: str, n: int, replications: int, jobs: int) -> str:
+    warnings.filterwarnings("ignore", "Mean of empty slice")
+    started = time.perf_counter()
+    rows = Parallel(jobs)(delayed(replicate)(name, n, seed) for seed in range(replications))
+    covers, length, rejects, plain_covers, plain_length = np.nanmean(np.array(rows, dtype=float), axis=0)
+    plain = "| |" if np.isnan(plain_length) else f"| {plain_covers:.3f} | {length / plain_length:.3f}"
+    verdict = "" if covers >= COVERAGE_TARGET and rejects <= SIZE_TARGET else " MISSED"
+    seconds = time.perf_counter() - started
+    return (
+        f"| {name} | {n:,} | {replications:,} | {covers:.3f} | {rejects:.3f} | {length:.3f} {plain} |"
+        f"{verdict} ({seconds:.0f} s)"
+    )
+
+
+def speed() -> None:
+    """One LP is the binary outcome's program with a three-level instrument, prebuilt, through linprog."""
+    types = np.array(np.meshgrid(*[[0, 1]] * 5)).reshape(5, -1)
+    y0, y1, takes = types[0], types[1], types[2:]
+    matrix = np.array([(takes[z] == d) & ((y1 if d else y0) == y) for z in range(3) for d in (0, 1) for y in (0, 1)])
+    shares = matrix @ np.random.default_rng(0).dirichlet(np.ones(32))
+
+    def least(call, repeats):
+        seconds = []
+        for _ in range(repeats):
+            started = time.process_time()
+            call()
+            seconds.append(time.process_time() - started)
+        return float(np.median(seconds))
+
+    one = least(lambda: linprog(y1 - y0, A_eq=matrix, b_eq=shares), 200)
+    lipid = least(lambda: pb.Problem(instrument([0, 1]), LIPID, counts="n").confidence_interval(draws=1000), 15)
+    print(
+        f"One LP: {1e3 * one:.2f} ms. The lipid interval: {1e3 * lipid:.0f} ms, or {lipid / one:.0f} LPs (target 200)."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("designs", nargs="*", help=f"some of: {', '.join(DESIGNS)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of replications")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000])
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--speed", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.speed:
+        return speed()
+    print(f"Targets: coverage at least {COVERAGE_TARGET}, rejections at most {SIZE_TARGET}.")
+    print("| Design | n | Replications | Coverage | Rejects | Length | Plain bootstrap covers | Length over plain |")
+    for name in arguments.designs or DESIGNS:
+        for n in arguments.sizes:
+            replications = max(1, round(arguments.scale * DESIGNS[name].replications))
+            print(study(name, n, replications, arguments.jobs), flush=True)
+
+
+if __name__ == "__main__":
+    main()

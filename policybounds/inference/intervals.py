@@ -1,0 +1,199 @@
+"""Confidence intervals, bands and sets, as users get them. Each covers the whole identified set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.identified_set import slots_named
+from policybounds.envelopes.results import Context, policy_text
+from policybounds.errors import ModelError, TooLarge, did_you_mean
+from policybounds.inference.limits import Objective, limits
+from policybounds.inference.sampling import Draws
+from policybounds.inference.study import Study
+from policybounds.report import Result, Summary
+from policybounds.report.inference_plots import plot_bands, plot_limits
+
+METHODS = ("asymptotic", "finite")
+MAX_POLICIES = 2000
+_COLUMNS = ["lower", "upper", "estimate_lower", "estimate_upper"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call's arguments, checked."""
+
+    level: float
+    method: str
+    draws: Draws
+    options: Options
+
+    @classmethod
+    def of(cls, level: float, method: str, draws: int, options: dict[str, Any]) -> Request:
+        if not isinstance(level, Real) or not 0.5 <= level < 1:
+            raise ModelError(f"level= is a probability from 0.5 up to 1, such as 0.95, but is {level!r}.")
+        if method not in METHODS:
+            raise ModelError(f"There is no method {method!r}. {did_you_mean(method, METHODS)}")
+        parsed = Options.of(**options)
+        if parsed.penalty is not None or parsed.solver is not None:
+            raise ModelError("Inference is about the identified set itself, and takes neither penalty= nor solver=.")
+        return cls(float(level), method, Draws(draws, parsed.budget.seed), parsed)
+
+    @property
+    def for_estimates(self) -> Options:
+        """The sample's own bounds take part of the time."""
+        return replace(self.options, budget=self.options.budget.share(0.4))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Limits(Result):
+    level: float
+    method: str
+    status: str
+    """That of the sample's own bounds."""
+    context: Context
+
+    def _summary(self, what: str, table: pd.DataFrame, *notes: str) -> Summary:
+        method = "exact in finite samples" if self.method == "finite" else self.method
+        title = f"{100 * self.level:g}% confidence {what}"
+        return Summary(title, (self.context.size, method), table, (*notes, *self.context.footer))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ConfidenceInterval(_Limits):
+    """Covers the population's identified set under one policy with probability `level`.
+
+    Attributes
+    ----------
+    estimate : the sample's own bounds, which the interval contains.
+    """
+
+    lower: float
+    upper: float
+    estimate: tuple[float, float]
+    policy: dict[str, Any]
+
+    @classmethod
+    def of(cls, engine: Engine, policy: np.ndarray, request: Request) -> ConfidenceInterval:
+        ends, status, context = _of_policies(engine, policy[None], request)
+        lower, upper, low, high = ends[0].tolist()
+        shown = engine.compiler.policies.show(policy)
+        return cls(request.level, request.method, status, context, lower, upper, (low, high), shown)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([[self.lower, self.upper, *self.estimate]], columns=_COLUMNS).assign(level=self.level)
+
+    def summary(self) -> Summary:
+        table = pd.DataFrame({"interval": [self.lower, self.upper], "bounds": self.estimate}, ["lower", "upper"])
+        policy = (f"Policy: {policy_text(self.policy)}",) if self.policy else ()
+        return self._summary(f"interval for {self.context.objective}", table, *policy)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ConfidenceBands(_Limits):
+    """Cover the identified sets of all the policies at once. Each array has one entry a policy.
+
+    Attributes
+    ----------
+    estimate : the sample's own envelopes, as two columns.
+    """
+
+    policies: pd.DataFrame
+    lower: np.ndarray
+    upper: np.ndarray
+    estimate: np.ndarray
+
+    @classmethod
+    def of(cls, engine: Engine, policies: np.ndarray, request: Request) -> ConfidenceBands:
+        ends, status, context = _of_policies(engine, policies, request)
+        ends.flags.writeable = False
+        frame = engine.space.frame(policies)
+        return cls(request.level, request.method, status, context, frame, ends[:, 0], ends[:, 1], ends[:, 2:])
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a policy: its columns, the bands lower and upper, and the envelopes."""
+        ends = pd.DataFrame(np.column_stack([self.lower, self.upper, self.estimate]), columns=_COLUMNS)
+        return pd.concat([self.policies, ends], axis=1)
+
+    def summary(self) -> Summary:
+        note = f"The bands hold for all {len(self.lower):,} policies at once." if len(self.lower) > 1 else ""
+        return self._summary(f"bands for {self.context.objective}", _labelled(self.to_frame()), *filter(None, [note]))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw both envelopes with their bands. Returns the axes."""
+        bands, label = np.column_stack([self.lower, self.upper]), f"{100 * self.level:g}% band"
+        return plot_bands(self.policies, self.estimate, bands, self.context.objective, label, ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ConfidenceSet(_Limits):
+    """For each parameter, an interval that covers its identified set with probability `level`."""
+
+    _table: pd.DataFrame
+    joint: bool
+
+    @classmethod
+    def of(cls, engine: Engine, names: Sequence[Any], joint: bool, request: Request) -> ConfidenceSet:
+        layout = engine.compiler.parameters
+        slots = slots_named(layout, names)
+        found, study = engine.parameter_brackets(slots, request.for_estimates), Study(engine.compiler, request.draws)
+        for slot in slots:
+            if any(knot.is_data for knot in layout.owner[slot].knots):
+                raise ModelError(
+                    f"The knots of {layout.owner[slot].name} come from the sample, so its coefficients are no fixed "
+                    "parameters. Make one of its values or integrals the objective, and call confidence_interval."
+                )
+        own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
+        objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, found.ends, strict=True)]
+        ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.budget)
+        index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
+        table = pd.DataFrame(np.hstack([ends, found.ends]), index, _COLUMNS)
+        context = Context.of(engine, (*notes, *found.notes))
+        return cls(request.level, request.method, _overall(found.status), context, table, joint)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Indexed by name: the interval's lower and upper, and the sample's own bounds."""
+        return self._table.copy()
+
+    def summary(self) -> Summary:
+        note = "The intervals hold all at once." if self.joint else "Each interval holds by itself, not all at once."
+        return self._summary("set for the parameters", _labelled(self._table), *[note][: len(self._table) > 1])
+
+    def plot(self, ax: Any = None) -> Any:
+        """One line a parameter. Returns the axes."""
+        return plot_limits(self._table, f"{100 * self.level:g}% interval", ax)
+
+
+def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tuple[np.ndarray, str, Context]:
+    """By policy: the two limits, then the sample's two bounds."""
+    if request.method == "asymptotic" and len(policies) > MAX_POLICIES:
+        raise TooLarge(
+            f"Bands for {len(policies):,} policies are past the limit of {MAX_POLICIES:,}. "
+            'Pass policies=[...], or method="finite".'
+        )
+    found = engine.brackets(policies, request.for_estimates)
+    notes: tuple[str, ...] = ()
+    if request.method == "finite":
+        from policybounds.inference.regions import region_bounds
+
+        ends = region_bounds(engine, policies, request.level, request.options)
+        ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
+    else:
+        objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, found.ends, strict=True)]
+        study = Study(engine.compiler, request.draws)
+        ends, notes = limits(study, objectives, 1 - request.level, True, request.options.budget)
+    return np.hstack([ends, found.ends]), _overall(found.status), Context.of(engine, (*notes, *found.notes))
+
+
+def _overall(status: np.ndarray) -> str:
+    return "outer" if (status == "outer").any() else str(status[0])
+
+
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={"estimate_lower": "lower bound", "estimate_upper": "upper bound"})

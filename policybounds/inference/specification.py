@@ -1,0 +1,203 @@
+"""Whether the model can hold in the population, and if not, which of its statements conflict.
+
+A certificate of infeasibility is an inequality that the model implies for the cells' probabilities. The statistic is
+the largest studentised violation among such certificates, and the p-value that of the best-fitting part of Θ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import combinations
+from math import comb, inf
+from time import monotonic
+
+import pandas as pd
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit
+from policybounds.envelopes.results import Context
+from policybounds.errors import DataError, ModelRejected, TooLarge
+from policybounds.inference.intervals import Request
+from policybounds.inference.sampling import Draws
+from policybounds.inference.study import Route, Study, is_table_of_shares
+from policybounds.inference.union import Union, point_of
+from policybounds.inference.verdicts import Plausibility
+from policybounds.inference.workers import one_thread
+from policybounds.report import Result, Summary
+
+REJECTION_LEVEL = 0.001
+_SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
+
+
+@dataclass(frozen=True)
+class PValue:
+    value: float
+    notes: tuple[str, ...] = ()
+    is_complete: bool = True
+
+
+def p_value(
+    compiler: Compiler, draws: Draws, budget: Budget, hints: Sequence[Domain] = (), level: float | None = None
+) -> PValue:
+    """With a `level`, only enough is done to tell on which side of it the p-value lies."""
+    study = Study(compiler, draws)
+    hints = [Domain(d.lower, d.upper, d.cuts) for d in hints if len(d.lower) == len(study.compiler.parameters)]
+
+    def task(route: Route) -> PValue:
+        judge = partial(Plausibility, route.setting)
+        union = Union(route.tree, (), judge, budget, route.is_pinned, -(level or _SMALLEST_P), -(level or 1 - 1e-9))
+        value = -union.run(hints)
+        notes = [*study.notes]
+        if union.is_halving:
+            notes.append("Conservative: parameters enter nonlinearly, so their ranges are tested at a stricter level.")
+        if union.failed:
+            notes.append(f"The first stage failed in {union.failed:.0%} of its replicates, which the p-value includes.")
+        if not union.is_complete:
+            notes.append("Time ran out. The p-value is valid, and a longer time_limit= may lower it.")
+        return PValue(max(value, 0.0) + 0.0, tuple(notes), union.is_complete)
+
+    with one_thread():
+        return study.run(task, None, budget)
+
+
+def _best_fitting(fit: Fit) -> list[Domain]:
+    """Parts of Θ where the search for the least misfit ended. If any of them is plausible, so is the model."""
+    leaves, nodes = [], [fit.tree.root]
+    while nodes:
+        node = nodes.pop()
+        nodes += [child for parts in node.children.values() for child in parts]
+        if node.domain.cuts and not node.children and 0 < node.floor <= fit.release.found + 1e-9:
+            leaves.append(node)
+    orders = [node.domain for node in sorted(leaves, key=lambda node: -node.floor)[:2]]
+    return [*orders, *(point_of(fit.tree, theta) for theta in fit.hints)]
+
+
+def smallest_conflict(compiler: Compiler, draws: Draws, level: float, budget: Budget) -> tuple[tuple[str, ...], bool]:
+    """Fewest statements that are rejected by themselves, and whether no smaller set is known to be missed.
+
+    Statements are dropped one at a time while the rest stay rejected. Then smaller sets are tried, if they are few.
+    """
+    model = compiler.model
+    names = list(dict.fromkeys(s.name for s in model.statements if s.section in ("support", "moment")))
+    budget = replace(budget, deadline=min(budget.deadline, monotonic() + _CONFLICT_SECONDS), patience=inf)
+    known: dict[frozenset[str], bool] = {}
+    unsure = []
+
+    def is_rejected(kept: Sequence[str]) -> bool:
+        if (key := frozenset(kept)) not in known:
+            part = model.without()
+            part.statements = [s for s in model.statements if s.name in key and s.section in ("support", "moment")]
+            found = PValue(1.0, is_complete=not part.section("moment") or not budget.is_spent())
+            if part.section("moment") and not budget.is_spent():
+                try:
+                    found = p_value(Compiler(part, compiler.sample), draws, budget.share(1 / 3), level=level)
+                except TooLarge:
+                    found = PValue(1.0, is_complete=False)
+            known[key] = found.value <= level
+            unsure.append(not known[key] and not found.is_complete)
+        return known[key]
+
+    conflict = names
+    for name in names:
+        if is_rejected(rest := [other for other in conflict if other != name]):
+            conflict = rest
+    sizes = range(1, len(conflict))
+    if sum(comb(len(names), size) for size in sizes) > _MOST_SUBSETS:
+        return tuple(conflict), len(conflict) == len(names) and not any(unsure)
+    smaller = (kept for size in sizes for kept in combinations(names, size) if not set(kept) <= set(conflict))
+    return next(filter(is_rejected, smaller), tuple(conflict)), not any(unsure)
+
+
+def conflict_text(conflict: Sequence[str], is_smallest: bool) -> str:
+    names = ", ".join(f'"{name}"' for name in conflict)
+    return f"{'A smallest' if is_smallest else 'A'} set of statements that the data reject: {names}."
+
+
+@dataclass(frozen=True, repr=False)
+class SpecificationTest(Result):
+    """A test of the hypothesis that the model holds in the population.
+
+    Attributes
+    ----------
+    p_value : 1 if the sample fits.
+    relaxation : the sample's misfit, as in `Bounds`.
+    conflict : if the model is rejected at `1 - level`, a smallest set of statements that is rejected by itself.
+    """
+
+    p_value: float
+    relaxation: float
+    level: float
+    conflict: tuple[str, ...]
+    context: Context
+
+    @classmethod
+    def of(cls, engine: Engine, request: Request) -> SpecificationTest:
+        compiler, budget, alpha = engine.compiler, request.options.budget, 1 - request.level
+        try:
+            fit = engine.fit(replace(request.options, tolerance=DEFAULT_TOLERANCE))
+        except ModelRejected as contradiction:
+            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, budget)
+            found = p_value(compiler, request.draws, budget)
+            notes = (str(contradiction), conflict_text(conflict, is_smallest))[: 1 + (found.value <= alpha)]
+            return cls(found.value, inf, request.level, conflict * (found.value <= alpha), Context.of(engine, notes))
+        if not fit.relaxation:
+            return cls(1.0, 0.0, request.level, (), Context.of(engine, ("The sample fits the model exactly.",)))
+        if is_table_of_shares(compiler.sample):
+            raise DataError(
+                f"The {compiler.sample.n} rows look like a table of shares. It misfits the model, but whether that is "
+                "noise depends on the sample's size, which weights= does not give. Pass the frequencies as counts=."
+            )
+        found = p_value(compiler, request.draws, budget.share(2 / 3), _best_fitting(fit))
+        conflict, notes = (), (*(note.split(" The bounds allow")[0] for note in fit.notes), *found.notes)
+        if found.value <= alpha:
+            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, budget)
+            notes = (conflict_text(conflict, is_smallest), *notes)
+        return cls(found.value, fit.relaxation, request.level, conflict, Context.of(engine, notes))
+
+    @property
+    def rejected(self) -> bool:
+        return self.p_value <= 1 - self.level
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([{"p_value": self.p_value, "relaxation": self.relaxation, "rejected": self.rejected}])
+
+    def summary(self) -> Summary:
+        verdict = f"{'rejected' if self.rejected else 'not rejected'} at {100 * (1 - self.level):.3g}%"
+        table = pd.Series({"p-value": self.p_value})
+        return Summary("Specification test", (self.context.size, verdict), table, self.context.footer)
+
+
+@dataclass
+class Watch:
+    """An engine's `on_misfit`: raises ModelRejected if the test rejects at 0.1%. It remembers its answer."""
+
+    compiler: Compiler
+    _message: str | None = field(default=None, init=False)
+
+    def __call__(self, fit: Fit, budget: Budget) -> None:
+        if self._message is None:
+            self._message = self._rejection(fit, budget)
+        if self._message:
+            raise ModelRejected(self._message)
+
+    def _rejection(self, fit: Fit, budget: Budget) -> str | None:
+        """Empty if the model is not rejected, and None if time ran out before that was known."""
+        # The answer must not depend on the seed or the workers of whichever call came first.
+        own, draws = replace(budget, seed=0, n_jobs=None), Draws()
+        try:
+            found = p_value(self.compiler, draws, own, _best_fitting(fit), REJECTION_LEVEL)
+        except (DataError, TooLarge):  # too few clusters, or too large to test: the bounds still say "relaxed"
+            return ""
+        if found.value > REJECTION_LEVEL:
+            return "" if found.is_complete or budget.deadline == inf else None
+        misfit = " ".join(note.split(" The bounds allow")[0] for note in fit.notes)
+        return (
+            f"The data reject the model (p ≤ {max(found.value, _SMALLEST_P):.1g}). {misfit}\n"
+            f"{conflict_text(*smallest_conflict(self.compiler, draws, REJECTION_LEVEL, own))}\n"
+            "Drop one with problem.without(name), or pass tolerance= or penalty= for bounds all the same."
+        )

@@ -1,0 +1,138 @@
+"""A problem made ready for inference: its possible cells, its sampling units, and the route for pinned parameters.
+
+A pinned parameter, such as a propensity, is left free. Its moments then tie it to the data in every resample, and
+orders of the thresholds that the sample cannot rule out are searched like any others. Only where that would need
+halving is it substituted, and estimated again as a first stage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
+from policybounds.compiler.pinning import pinned_domain
+from policybounds.compiler.program import Query
+from policybounds.data import Sample
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.costs import Allowance
+from policybounds.envelopes.tree import Node, Tree
+from policybounds.errors import ModelError, TooLarge
+from policybounds.inference.evidence import Setting
+from policybounds.inference.first_stage import FirstStage, estimated_columns, reweighted
+from policybounds.inference.possible import possible, seen_only
+from policybounds.inference.sampling import Draws, Sampling
+from policybounds.inference.union import PinnedSlotHalved
+
+Found = TypeVar("Found")
+# In standard errors of each row's weight.
+_JITTER = 5e-3
+
+
+@dataclass(frozen=True)
+class Route:
+    """A fresh search space, which shares nothing that it learns with any other."""
+
+    tree: Tree
+    queries: Sequence[Query]
+    setting: Setting
+    is_pinned: Callable[[np.ndarray], bool]
+
+
+class Study:
+    def __init__(self, compiler: Compiler, draws: Draws) -> None:
+        self.notes: list[str] = []
+        try:
+            sample = possible(compiler)
+        except TooLarge:
+            sample = seen_only(compiler)
+            self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
+        self.has_estimates = bool(estimated_columns(compiler.model))
+        self.compiler, self._is_seen = sample.compiler, sample.counts > 0
+        if self.has_estimates:
+            _check_estimators(compiler, self.compiler)
+            self.compiler = _without_ties(self.compiler, sample.counts[self._is_seen])
+        self.sampling = Sampling(sample, draws)
+        if self.sampling.is_clustered:
+            self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
+        if is_table_of_shares(compiler.sample):
+            self.notes.append(
+                f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
+                "If they are a table of a larger sample, pass its frequencies as counts=."
+            )
+
+    def run(self, task: Callable[[Route], Found], policy: np.ndarray | None, budget: Budget) -> Found:
+        try:
+            return task(self._route(policy, budget, substitute=False))
+        except (PinnedSlotHalved, TooLarge):
+            if not len(self._pinned[0]):
+                raise
+            return task(self._route(policy, budget, substitute=True))
+
+    @cached_property
+    def _pinned(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pinned slots, and their values."""
+        domain = pinned_domain(_fresh(self.compiler))
+        slots = np.flatnonzero(self.compiler.domain.free & ~domain.free)
+        return slots, domain.lower[slots]
+
+    def _route(self, policy: np.ndarray | None, budget: Budget, substitute: bool) -> Route:
+        compiler = _fresh(self.compiler)
+        queries = [] if policy is None else [compiler.query(policy)]
+        slots, values = self._pinned if substitute else (np.arange(0), np.zeros(0))
+        stage = (
+            FirstStage(compiler, self.sampling, slots, queries, budget) if substitute or self.has_estimates else None
+        )
+        return Route(
+            Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
+            queries,
+            Setting(self.sampling, self._is_seen, stage, budget),
+            lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
+        )
+
+
+def is_table_of_shares(sample: Sample) -> bool:
+    """Whether the weights look like the shares of a table's cells: no counts, and few values, none in two like rows."""
+    if sample.weights is None or sample.counts is not None or sample.clusters is not None or not sample.columns:
+        return False
+    columns = [column.values for column in sample.columns.values()]
+    if any(2 * len(np.unique(values)) > sample.rows for values in columns) and sample.rows > 32:
+        return False
+    return len(np.unique(np.column_stack(columns), axis=0)) == sample.rows
+
+
+def _fresh(compiler: Compiler) -> Compiler:
+    """A copy that learns by itself, and shares the evaluated columns."""
+    fresh = copy(compiler)
+    vars(fresh).update({name: set(value) for name, value in vars(compiler).items() if isinstance(value, set)})
+    fresh.domain = Domain(compiler.domain.lower, compiler.domain.upper)
+    return fresh
+
+
+def _check_estimators(original: Compiler, merged: Compiler) -> None:
+    """An estimator that ignored its weights would never vary across resamples. Merging equal rows shows it up."""
+    for column in estimated_columns(original.model):
+        if original.features.is_text(column):
+            continue
+        values = [compiler.features[column].astype(float) for compiler in (original, merged)]
+        means = [np.average(v, weights=c.features.masses) for v, c in zip(values, (original, merged), strict=True)]
+        moved = reweighted(merged, np.random.default_rng(0).uniform(0.1, 2, len(values[1]))).features[column]
+        if np.array_equal(moved, values[1]) and not np.isclose(*means, rtol=1e-9, atol=0):
+            raise ModelError(
+                f"{column} ignores its weights, so resamples cannot estimate it again. "
+                "Use the estimator's first argument, as in np.average(x, weights=weights)."
+            )
+
+
+def _without_ties(compiler: Compiler, counts: np.ndarray) -> Compiler:
+    """Estimates that are equal by chance would part in every replicate, and so change the program's structure."""
+    moved = reweighted(compiler, 1 + _JITTER * np.random.default_rng(1).uniform(-1, 1, len(counts)) / np.sqrt(counts))
+    bins = [node for feature in compiler.features.all for node in feature.walk() if node.op == "bins"]
+    same_bins = all(np.array_equal(compiler.features[node], moved.features[node]) for node in bins)
+    return moved if same_bins and len(moved.policies) == len(compiler.policies) else compiler

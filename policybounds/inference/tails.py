@@ -1,0 +1,129 @@
+"""Margins and tail probabilities.
+
+The statistic is a supremum of standard normal variables. Beyond the draws' 98th percentile its tail is extended by the
+Gaussian isoperimetric inequality, P(T > q + t) <= Φ̄(Φ⁻¹(P(T <= q)) + t), which holds for any such supremum. In d
+dimensions it is also at most the root of a χ² with d degrees of freedom, which is Scheffé's bound and needs no draws.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import erfc, hypot, inf, sqrt
+from statistics import NormalDist
+
+import numpy as np
+
+_LAST_RESOLVED, _LEAST_BEYOND = 0.02, 8
+
+
+def normal_tail(z: float) -> float:
+    return erfc(z / sqrt(2)) / 2
+
+
+def normal_critical(tail: float) -> float:
+    return -NormalDist().inv_cdf(tail) if tail > 0 else inf
+
+
+@dataclass(frozen=True)
+class Spread:
+    """An estimate's noise.
+
+    Attributes
+    ----------
+    error : its standard error.
+    skew : how fast its variance grows as the truth moves down from it. An estimate is too high when the sample lacks
+        the observations that pull it down, and then its standard error is too small as well.
+    freedom : the degrees of freedom of `error`.
+    """
+
+    error: float
+    skew: float = 0.0
+    freedom: float = inf
+
+    def margin(self, critical: float) -> float:
+        """The m with m² = critical² (error² + skew·m). For a small proportion this is Wilson's interval."""
+        if self.freedom < inf:
+            from scipy.special import stdtrit  # slow to import
+
+            critical = -float(stdtrit(self.freedom, max(normal_tail(critical), 1e-100)))
+        drift = critical**2 * self.skew / 2
+        return drift + hypot(drift, critical * self.error)
+
+    def score(self, value: float) -> float:
+        """The critical value whose margin is a positive `value`."""
+        if self.error == 0:
+            return inf
+        score = value / sqrt(self.error**2 + self.skew * value)
+        if self.freedom < inf:
+            from scipy.special import stdtr  # slow to import
+
+            return normal_critical(float(stdtr(self.freedom, -score)))
+        return score
+
+
+@dataclass(frozen=True)
+class Supremum:
+    """The law of the largest studentised error among some estimates.
+
+    Attributes
+    ----------
+    dimension : a bound on the dimension of the space that the errors span.
+    maxima : that largest error in each draw; +inf where a draw failed. Without them, Scheffé's bound applies.
+    single : one of the errors in each draw. It is standard normal, so it shows the draws' own error.
+    """
+
+    dimension: int
+    maxima: np.ndarray | None = None
+    single: np.ndarray | None = None
+
+    def critical(self, tail: float) -> float:
+        """What the supremum exceeds with probability `tail` at most."""
+        if tail <= 0:
+            return inf
+        if self.maxima is not None and (excess := self._excess(max(tail, self._resolved))) < inf:
+            return normal_critical(tail) + excess
+        from scipy.special import chdtri  # slow to import
+
+        return sqrt(chdtri(max(self.dimension, 1), tail))
+
+    def tail(self, value: float) -> float:
+        """The probability that the supremum is at least `value`."""
+        from scipy.special import chdtrc  # slow to import
+
+        scheffe = float(chdtrc(max(self.dimension, 1), value**2))
+        if self.maxima is None:
+            return scheffe
+        drawn = float(np.mean(self.maxima >= value))
+        if drawn < self._resolved:
+            drawn = min(self._resolved, normal_tail(value - self._excess(self._resolved)))
+        return max(normal_tail(value), min(drawn, scheffe))
+
+    @property
+    def _resolved(self) -> float:
+        """The least tail probability that is read off the draws."""
+        return max(_LAST_RESOLVED, _LEAST_BEYOND / len(() if self.maxima is None else self.maxima))
+
+    def _excess(self, tail: float) -> float:
+        """Of the supremum's quantile over a standard normal's."""
+        assert self.maxima is not None
+        quantile = upper_quantile(self.maxima, tail)
+        # The draws' own error cancels while the supremum is close to one variable, and is no guide once it is not.
+        own = normal_critical(tail) if self.single is None else upper_quantile(self.single, tail)
+        weight = 0.0 if self.single is None else np.mean((self.maxima <= self.single + 0.1)[self.maxima >= quantile])
+        return max(0.0, float(quantile - weight * own - (1 - weight) * normal_critical(tail)))
+
+
+def upper_quantile(values: np.ndarray, tail: float) -> float:
+    return float(np.sort(values)[min(len(values) - 1, int(np.ceil((1 - tail) * (len(values) + 1))) - 1)])
+
+
+def joint_criticals(laws: list[Supremum], tail: float) -> list[float]:
+    """Critical values that are all respected with probability 1 - tail. Bonferroni's, unless the draws allow less."""
+    each = [law.critical(tail / len(laws)) for law in laws]
+    if len(laws) <= 2 or any(law.maxima is None for law in laws):
+        return each
+    pointwise = np.array([law.critical(tail / 2) for law in laws])
+    beyond = np.max([law.maxima - critical for law, critical in zip(laws, pointwise, strict=True)], axis=0)
+    resolved = max(tail, _LAST_RESOLVED, _LEAST_BEYOND / len(beyond))
+    extra = upper_quantile(beyond, resolved) + normal_critical(tail) - normal_critical(resolved)
+    return list(np.minimum(each, pointwise + max(0.0, extra)))

@@ -1,0 +1,80 @@
+"""Bands around the envelopes, intervals for parameters, and bounds as an assumption is loosened."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.report.envelope_plots import literal, plot_envelopes, policy_axis
+from policybounds.report.figures import COLORS, axes
+
+_BAND, _MOST_BARS = "#C7E0F0", 40
+
+
+def plot_bands(
+    policies: pd.DataFrame, envelopes: np.ndarray, bands: np.ndarray, objective: str, label: str, ax: Any = None
+) -> Any:
+    """`envelopes` and `bands` have a row for each policy, and a column for each end."""
+    ax = plot_envelopes(policies, envelopes[:, 0], envelopes[:, 1], objective, {}, ax)
+    position, is_numeric = policy_axis(ax, policies, envelopes[:, 0])
+    shown, order = _clipped(bands, envelopes), np.argsort(position, kind="stable")
+    if is_numeric or len(policies) > _MOST_BARS:
+        ax.fill_between(position[order], *shown[order].T, color=_BAND, linewidth=0, zorder=0.5, label=label)
+    else:
+        ax.vlines(position, *shown.T, color=_BAND, linewidth=min(12, 240 / len(policies)), zorder=0.5, label=label)
+    for side, arrow in enumerate("v^"):
+        endless = np.isinf(bands[:, side]) & np.isfinite(envelopes[:, side])
+        ax.plot(position[endless], shown[endless, side], arrow, color=COLORS[5])
+    return _finish(ax)
+
+
+def plot_limits(table: pd.DataFrame, label: str, ax: Any = None) -> Any:
+    """One line a row: its confidence interval, and within it the sample's bounds."""
+    ax, ends = axes(ax), table.to_numpy(dtype=float)
+    shown, height = _clipped(ends), np.arange(len(table))
+    ax.hlines(height, shown[:, 0], shown[:, 1], color=_BAND, linewidth=10, label=label)
+    ax.hlines(height, shown[:, 2], shown[:, 3], color=COLORS[0], linewidth=3, label="bounds")
+    for side, arrow in enumerate("<>"):
+        endless = np.isinf(ends[:, side])
+        ax.plot(shown[:, 2 + side], height, "|", color=COLORS[0], markersize=10)
+        ax.plot(shown[endless, side], height[endless], arrow, color=COLORS[0])
+    ax.set_yticks(height, list(map(literal, table.index)))
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    return _finish(ax)
+
+
+def plot_sensitivity(
+    slack: np.ndarray, bounds: Mapping[str, np.ndarray], breakdown: float, names: tuple[str, str], ax: Any = None
+) -> Any:
+    """`bounds` has, for each policy's label, a row for each slack. `names` label the two axes."""
+    ax, everything = axes(ax), np.concatenate(list(bounds.values()))
+    for (label, ends), color in zip(bounds.items(), COLORS, strict=False):
+        shown = _clipped(ends, everything)
+        ax.fill_between(slack, *shown.T, color=color, alpha=0.12, linewidth=0)
+        for side, arrow in enumerate("v^"):
+            endless = np.isinf(ends[:, side])
+            style = {"label": literal(label)} if side == 0 else {"linestyle": "--" if len(bounds) > 1 else "-"}
+            ax.plot(slack, np.where(endless, np.nan, ends[:, side]), marker=".", color=color, **style)
+            ax.plot(slack[endless], shown[endless, side], arrow, color=color)
+    if len(bounds) == 1 and everything.min() <= 0 <= everything.max():
+        ax.axhline(0, color="0.5", linewidth=0.8)
+    if 0 < breakdown <= slack.max():
+        ax.axvline(breakdown, color="0.3", linestyle=":", label=f"breakdown at {breakdown:.3g}")
+    ax.set_xlabel(literal(names[0]))
+    ax.set_ylabel(literal(names[1] if len(names[1]) <= 50 else "objective"))
+    return _finish(ax)
+
+
+def _clipped(ends: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """With infinite ends just beyond the finite ones."""
+    finite = np.concatenate([part[np.isfinite(part)] for part in (ends, *others)])
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    margin = 0.15 * ((high - low) or abs(high) or 1)
+    return np.clip(ends, low - margin, high + margin)
+
+
+def _finish(ax: Any) -> Any:
+    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
