@@ -1,0 +1,66 @@
+"""Samples that do not fit, against a release LP; and penalties, against Theorem 3.1."""
+
+from dataclasses import replace
+from itertools import count
+from math import inf
+
+import numpy as np
+import pytest
+from properties import brute_force
+from properties.checks import TOLERANCE, assert_ends, assert_sharp, assert_within
+from properties.families import FAMILIES
+from properties.random_models import study
+from properties.specs import Independent, Mean, Moment
+
+
+def shaken(family, seed):
+    """Studies whose counts are changed at random."""
+    for attempt in count(1000 * seed):
+        case = study(family, attempt)
+        factors = np.random.default_rng(attempt).choice([0.2, 1, 5], len(case.data))
+        yield replace(case, data=case.data.assign(n=case.data["n"] * factors))
+
+
+def unconditional(case, moments):
+    return replace(case, spec=case.spec.but(objective=Mean(case.spec.objective.value), moments=tuple(moments)))
+
+
+@pytest.mark.parametrize("seed", [0])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("pinned parameter", "moving difference")])
+def test_a_misfit_is_relaxed_by_the_least_release(family, seed):
+    cases = (case for case in shaken(family, seed) if not case.may_be_outer)
+    releases = ((case, brute_force.least_release(case.spec, case.data, case.policy)) for case in cases)
+    case, least = next((case, least) for case, least in releases if 1e-4 < least < inf)
+    found = case.bounds(tolerance=2)
+    assert found.relaxation == pytest.approx(least, abs=TOLERANCE)
+    assert_sharp(found, brute_force.bounds(case.spec, case.data, case.policy, release=2 * least), "relaxed")
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("family", ["finite", "pinned", "free", "tied", "finite parameter", "moving threshold"])
+def test_a_penalty_gives_the_penalized_value(family, seed):
+    case = next(shaken(family, seed))
+    # The paper has no moments for the independence of continuous latents.
+    moments = [m for m in case.spec.moments if family.startswith("finite") or not isinstance(m, Independent)]
+    case, penalty = unconditional(case, moments), [0.5, 3, 40][seed % 3]
+    assert_ends(case.bounds(penalty=penalty), brute_force.bounds(case.spec, case.data, case.policy, penalty=penalty))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("family", ["finite", "pinned", "free", "finite parameter", "moving threshold"])
+def test_binary_multipliers_give_the_theorem_as_printed(family, seed):
+    case = next(case for case in shaken(family, seed) if not case.spec.affine)
+    moments = [m for m in case.spec.moments if isinstance(m, Moment) and len(m.means[0].given) < 2][:2]
+    case, penalty = unconditional(case, moments or [Moment((Mean("v", ("x",)),), "==", 0.3)]), [0.5, 3, 40][seed % 3]
+    printed, convex = case.bounds(penalty=penalty, multipliers="binary"), case.bounds(penalty=penalty)
+    assert_ends(printed, brute_force.printed_bounds(case.spec, case.data, case.policy, penalty))
+    assert_within((convex.lower, convex.upper), (printed.lower, printed.upper))
+
+
+@pytest.mark.parametrize("seed", [9])
+@pytest.mark.parametrize("family", ["finite", "pinned", "finite parameter", "moving threshold"])
+def test_the_reported_penalty_reaches_the_bounds(family, seed):
+    case = study(family, seed)
+    case = unconditional(case, case.spec.moments)
+    found = case.bounds()
+    assert_ends(case.bounds(penalty=found.penalty), (found.lower, found.upper))
