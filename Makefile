@@ -19,7 +19,7 @@ lint: .venv/lint.installed
 docs: .venv/docs.installed
 	$(BIN)/mkdocs build --strict
 
-benchmark: .venv/examples.installed
+benchmark: .venv/test.installed
 	$(BIN)/python benchmarks/speed.py
 
 $(BIN)/python:

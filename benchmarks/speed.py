@@ -18,7 +18,7 @@ from scipy.optimize import linprog
 
 import policybounds as pb
 
-sys.path[:0] = [str(Path(__file__).parents[1] / "tests"), str(Path(__file__).parent)]
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import allocation_speed
 import declarations
 import tables

@@ -52,13 +52,29 @@ def number_groups(columns: Sequence[np.ndarray], length: int) -> tuple[np.ndarra
     return (key if present.all() else (np.cumsum(present) - 1)[key]), member[present]
 
 
+def summed(row: np.ndarray, column: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sparse entries, with those in one place added up. `values` may have a second axis.
+
+    What cancels must come out as exactly zero, or scaling would turn the residue into a real constraint.
+    """
+    place, first = number_groups([row * (column.max(initial=0) + 1) + column], len(row))
+    if len(first) == len(row):
+        return row, column, values
+    parts = values.reshape(len(row), -1).T
+    sums = [snapped(np.bincount(place, part), 100 * np.bincount(place, np.abs(part))) for part in parts]
+    return row[first], column[first], np.column_stack(sums).reshape(len(first), *values.shape[1:])
+
+
 def _codes(column: np.ndarray) -> tuple[np.ndarray, int]:
     if column.dtype.kind in "biu":
         low, high = int(column.min()), int(column.max())
         if high - low <= len(column) + 64:
             codes = column.astype(np.int64, copy=False)
             return codes - low if low else codes, high - low + 1
-    codes, distinct = pd.factorize(column, sort=True)
+    if len(column) < 5000:  # below this, sorting beats the set-up of a hash table
+        distinct, codes = np.unique(column, return_inverse=True)
+    else:
+        codes, distinct = pd.factorize(column, sort=True)
     return codes, len(distinct)
 
 

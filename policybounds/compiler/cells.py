@@ -122,7 +122,8 @@ class Cells:
             return self.extent[0]
         values, weights = self.sorted_rows
         sums = np.add.reduceat(values if weights is None else values * weights[:, None], self.starts[:-1])
-        return np.clip(sums / (self.shares * self.total)[:, None], *self.extent)
+        means = np.clip(sums / (self.shares * self.total)[:, None], *self.extent)
+        return snapped(means, np.abs(self.extent).max(axis=0))
 
     def range(self, forms: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on affine forms of the continuous features, each within its cell."""

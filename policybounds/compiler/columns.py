@@ -39,14 +39,22 @@ class Columns:
         for component in dict.fromkeys(map(table.space.component, sorted(needed))):
             rows: np.ndarray = np.logical_or.reduce([table.full(needed.get(latent, False)) for latent in component])
             self.needed.update(dict.fromkeys(component, rows))
-            number, owner, kinds[component], vectors = _generators(table.regions, component, rows)
-            is_ray = kinds[component] >= 2
+            regions, region = table.regions, atoms.row
+            for partition, piece in zip(atoms.partitions, atoms.piece, strict=True):
+                # Atoms that are whole pieces take the pieces' generators, so that equal corners get equal numbers.
+                is_whole = table.symbols.is_settled and partition.statement not in atoms.binned
+                if is_whole and partition.latents == component and len(component) > 1:
+                    regions, region, rows = partition.pieces, piece, np.ones(len(partition.pieces), dtype=bool)
+            number, owner, kind, vectors = _generators(regions, component, rows)
+            number, is_ray = number[region], kind >= 2
+            if len(component) == 1 or regions is not table.regions:
+                kinds[component] = kind if len(component) == 1 else np.arange(len(kind))
             points, rays = np.flatnonzero(~is_ray), np.flatnonzero(is_ray)
-            check_size(count_matches(number[atoms.row[atom]], owner[points]), MAX_COLUMNS, "columns", table.statement)
-            column, point = matches(number[atoms.row[atom]], owner[points])
+            check_size(count_matches(number[atom], owner[points]), MAX_COLUMNS, "columns", table.statement)
+            column, point = matches(number[atom], owner[points])
             atom, chosen = atom[column], {key: (v, index[column]) for key, (v, index) in chosen.items()}
             chosen[component] = vectors, points[point]
-            ray_atom, ray = matches(number[atoms.row], owner[rays])
+            ray_atom, ray = matches(number, owner[rays])
             first_ray[component] = sum(map(len, ray_atoms)), rays[ray]
             ray_atoms.append(ray_atom)
         count, atom = len(atom), np.concatenate([atom, *ray_atoms])
@@ -60,19 +68,19 @@ class Columns:
         self.coordinates: dict[int, np.ndarray] = {}
         """For each needed latent, its value in each column as a form in the symbols."""
         self.corners: dict[int, np.ndarray] = {}
-        """For each needed latent that is tied to no other: the kind of its generator in each column, or -1."""
+        """For needed latents: which generator each column is, the same for atoms with the same region; or -1."""
         for component, (vectors, index) in chosen.items():
             start, rays = first_ray[component]
             full = np.zeros((len(order), *vectors.shape[1:]))
             full[:count], full[count + start : count + start + len(rays)] = vectors[index], vectors[rays]
             self.coordinates.update({latent: full[order, k] for k, latent in enumerate(component)})
-            if len(component) == 1:
-                kind = np.full(len(order), -1, dtype=np.int8)
+            if component in kinds:
+                kind = np.full(len(order), -1)
                 kind[:count], kind[count + start : count + start + len(rays)] = (
                     kinds[component][index],
                     kinds[component][rays],
                 )
-                self.corners[component[0]] = kind[order]
+                self.corners.update(dict.fromkeys(component, kind[order]))
 
     def __len__(self) -> int:
         return len(self.row)

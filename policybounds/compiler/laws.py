@@ -18,7 +18,7 @@ def box_probabilities(
         least, most = np.zeros(len(low)), np.zeros(len(low))
         for takes_high in product((False, True), repeat=low.shape[1]):
             # By Slepian's inequality, the distribution function rises with the correlation.
-            ends = [_correlated_cdf(np.where(takes_high, high, low), corr) for corr in dict.fromkeys(arguments[0])]
+            ends = [_correlated_cdf(np.where(takes_high, high, low), corr) for corr in _resolvable(*arguments[0])]
             if takes_high.count(False) % 2:
                 least, most = least - ends[-1], most - ends[0]
             else:
@@ -63,10 +63,18 @@ def _cdf(law: Law, arguments: list[float], x: np.ndarray) -> np.ndarray:
     return _special().ndtr(x) if isinstance(law, Normal) else _special().expit(x)
 
 
+def _resolvable(low: float, high: float) -> list[float]:
+    """The ends of a range of correlations, moved outwards where they are too near ±1 for the quadrature."""
+    edge = 1 - 1e-5
+    low = -1 if low < -edge else edge if edge < low < 1 else low
+    high = 1 if high > edge else -edge if -1 < high < -edge else high
+    return list(dict.fromkeys([low, high]))
+
+
 def _correlated_cdf(corners: np.ndarray, corr: float) -> np.ndarray:
     """P(U <= corner) for equicorrelated normals, as an integral over their common factor."""
     ndtr = _special().ndtr
-    if abs(corr) > 1 - 1e-7:
+    if abs(corr) == 1:
         return ndtr(corners.min(axis=1)) if corr > 0 else np.maximum(ndtr(corners).sum(axis=1) - 1, 0)
     loading, spread = np.sqrt(abs(corr)), np.sqrt(1 - abs(corr))
     # The trapezoid rule converges geometrically here. This step resolves the integrand to rounding error.

@@ -130,7 +130,7 @@ class MomentRows:
             rows = self._new_rows(np.zeros(len(row_type)), np.zeros(len(row_type)), pools + row_type)
             self._row_events += [(rows, event[level_member][row_level]), (rows, pooled_event[level_member][row_level])]
             self._add_by_column(affine, rows[place], event)
-        if corners and len(rays := np.flatnonzero(np.max(corners, axis=0) >= 2)):
+        if corners and len(rays := np.flatnonzero((np.max(corners, axis=0) >= 0) & ~columns.is_point)):
             unit = np.tile(np.eye(1, self.evaluator.symbols.first_parameter), (len(rays), 1))
             self._entries.append(Entries(rows[place[rays]], rays, event[columns.cell[rays]], unit))
 
@@ -151,7 +151,10 @@ class MomentRows:
                 arguments[0][0], arguments[1][0], low[:, 0], high[:, 0], level[columns.cell[example]], level, event
             )
         else:
-            rows = self._new_rows(*laws.box_probabilities(body.law, arguments, low[:, :, 0], high[:, :, 0]))
+            least, most = laws.box_probabilities(body.law, arguments, low[:, :, 0], high[:, :, 0])
+            if all(a == b for a, b in arguments) and (least != most).any():
+                self.weakened.add(statement.name)
+            rows = self._new_rows(least, most)
         self._row_events.append((rows, event[columns.cell[example]]))
         self._add_by_column(Affine(1.0, {}), rows[kind], event)
 

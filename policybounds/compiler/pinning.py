@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import snapped
+from policybounds.compiler.arrays import snapped, summed
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.inspection import threshold_parameters
@@ -45,7 +45,8 @@ def pinned_domain(compiler: Compiler) -> Domain:
         np.bincount(entries.row, np.abs(means), len(moments)),
     )
     slopes = terms.value * shares[terms.cell] / chance[terms.event]
-    matrix = sparse.csr_array((slopes, (terms.row, terms.slot)), shape=(len(moments), len(domain.lower)))
+    row, slot, slopes = summed(terms.row, terms.slot, slopes)
+    matrix = sparse.csr_array((slopes, (row, slot)), shape=(len(moments), len(domain.lower)))
     exact = np.flatnonzero(moments.low == moments.high)
     solution = _determined(matrix[exact], target[exact])
 

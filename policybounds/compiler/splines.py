@@ -22,7 +22,8 @@ def basis(breaks: np.ndarray, degree: int, points: np.ndarray, integrated: bool)
     knots = np.pad(breaks, degree, mode="edge")
     functions = BSpline(knots, np.eye(len(knots) - degree - 1), degree)
     distinct, number = np.unique(points, return_inverse=True)
-    return (functions.antiderivative() if integrated else functions)(distinct)[number]
+    # A point may miss its own knot by rounding, which must not tie in the next piece.
+    return snapped((functions.antiderivative() if integrated else functions)(distinct), 100)[number]
 
 
 def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[np.ndarray]:

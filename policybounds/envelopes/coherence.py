@@ -12,7 +12,7 @@ from policybounds.envelopes.minimiser import Minimiser
 from policybounds.envelopes.states import atoms_frame, theta_of
 from policybounds.errors import ModelError
 
-# A smaller mass without an outcome is taken for rounding.
+# A smaller share of a cell without an outcome is taken for rounding.
 LEAST_MASS = 1e-7
 
 
@@ -24,7 +24,7 @@ def check(minimiser: Minimiser, compiler: Compiler, policies: list[np.ndarray]) 
         if program.is_relaxation or not empty.any():
             continue
         fitting = Minimiser(program, replace(minimiser.allowance, penalty=None), transfers=False)
-        most = fitting.minimise(Cost.of_columns(program, -1.0 * empty))
+        most = fitting.minimise(Cost.minus_share_of_cell(program, empty))
         if most.state is not None and most.value < -LEAST_MASS:
             state = most.state._replace(mass=most.state.mass * empty[most.state.column])
             example = (
@@ -63,4 +63,4 @@ def doubt(minimiser: Minimiser) -> Solution:
     doubtful = np.logical_or.reduce([payoff.doubtful for payoff in program.payoffs])
     if not program.is_relaxation or not doubtful.any():
         return Solution(inf)
-    return Solution(minimiser.minimise(Cost.of_columns(program, -1.0 * doubtful)).bound)
+    return Solution(minimiser.minimise(Cost.minus_share_of_cell(program, doubtful)).bound)

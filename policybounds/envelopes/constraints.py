@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policybounds.compiler.arrays import summed
 from policybounds.compiler.program import Program
 from policybounds.envelopes.costs import Allowance
 
@@ -44,7 +45,7 @@ class Constraints:
         forms = np.vstack([domain.forms, extra])
         form, slot = np.nonzero(forms[:, 1:])
         parts: list[tuple[np.ndarray | float, ...]] = [
-            (terms.row, terms.slot, terms.value * shares[terms.cell] / chance[terms.event]),
+            summed(terms.row, terms.slot, terms.value * shares[terms.cell] / chance[terms.event]),
             (pooled, self.slots + moments.pool[pooled], -1.0),
             (len(moments) + form, slot, forms[form, 1 + slot]),
         ]
@@ -89,10 +90,13 @@ class Constraints:
 
         released = np.flatnonzero(columns.released & columns.is_point)
         unit = np.broadcast_to(np.eye(1, entries.values.shape[1]), (len(released), entries.values.shape[1]))
+        scaled, is_pooled = (
+            (entries.row, entries.column, entries.values / chance[entries.event, None]),
+            moments.pool[entries.row] >= 0,
+        )
+        kinds = [part[is_pooled] for part in scaled], summed(*(part[~is_pooled] for part in scaled))
         self.masses = Triplets(
-            np.concatenate([entries.row, np.full(len(released), self.release_row)]),
-            np.concatenate([entries.column, released]),
-            np.concatenate([entries.values / chance[entries.event, None], unit]),
+            *map(np.concatenate, zip(*kinds, (np.full(len(released), self.release_row), released, unit), strict=True))
         )
 
     def __len__(self) -> int:

@@ -45,6 +45,11 @@ class Cost:
         return cls(lines, **others)  # type: ignore[arg-type]
 
     @classmethod
+    def minus_share_of_cell(cls, program: Program, marked: np.ndarray) -> Cost:
+        """Rewards mass in some columns. A rare cell counts as much as a common one, or it would pass for rounding."""
+        return cls.of_columns(program, -1.0 * marked / program.cells.shares[program.columns.cell])
+
+    @classmethod
     def of_payoff(cls, program: Program, payoff: Payoff, sign: int, shares: np.ndarray | None = None) -> Cost:
         """The payoff's mean for sign 1, and minus it for -1. For a ratio, this is the numerator."""
         shares = program.cells.shares if shares is None else shares

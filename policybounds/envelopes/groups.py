@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from policybounds.compiler.arrays import snapped
 from policybounds.compiler.cells import Cells
 
 _FIRST_GROUPS, _BRACKETS = 8, 4
@@ -98,6 +99,7 @@ class _SortedGroups(Groups):
         self.cell = np.searchsorted(self.cells.starts, start, side="right") - 1
         self.shares = weight / np.bincount(self.cell, weight)[self.cell] * self.cells.shares[self.cell]
         means = np.clip((self._sums[end] - self._sums[start]) / weight, self._values[start], self._values[end - 1])
+        means = snapped(means, np.abs(self._values[[start, end - 1]]).max(axis=0))
         self.features = np.column_stack([np.ones(len(means)), means])
 
 

@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size, matches, number_groups
+from policybounds.compiler.arrays import MAX_COLUMNS, check_size, matches, number_groups, snapped
 from policybounds.compiler.program import Program
 from policybounds.envelopes.constraints import Constraints, Triplets
 from policybounds.envelopes.groups import Groups
@@ -43,7 +43,8 @@ class Linear:
             row, value = row[entry], value[entry]
         self.features, count = groups.features[self.group], len(self.column)
         is_point = columns.is_point[self.column]
-        value = (value * self.features[column]).sum(axis=1)
+        value = value * self.features[column]
+        value = snapped(value.sum(axis=1), 100 * np.abs(value).sum(axis=1))
         points, auxiliary = np.flatnonzero(is_point), constraints.auxiliary
         self._matrix = matrix = Triplets.stack(
             [
@@ -81,8 +82,11 @@ class Linear:
         self._factor[self._shared.column] = 1 / self._shared.value
         row, column, value = (part[self._rows[self._matrix.row]] for part in self._matrix)
         shape = int(self._rows.sum()), int(own.sum())
+        value, places = value * self._factor[column], ((np.cumsum(self._rows) - 1)[row], self._place[column])
+        # One pass adds up the entries in the real part, and their sizes, which tell what cancelled, in the imaginary.
+        sums = sparse.csc_array((value + 1j * np.abs(value), places), shape=shape)
         reduced = sparse.csc_array(
-            (value * self._factor[column], ((np.cumsum(self._rows) - 1)[row], self._place[column])), shape=shape
+            (snapped(sums.data.real, 100 * sums.data.imag), sums.indices, sums.indptr), shape=shape
         )
         self.reduced = LinearProgram(reduced, low[self._rows], high[self._rows], lower[own], upper[own], units[own])
 

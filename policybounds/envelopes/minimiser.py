@@ -110,7 +110,7 @@ class Minimiser:
             others[: constraints.slots],
             violation,
         )
-        scale = max(float(np.abs(terms).sum()), cost.release, 1e-3 * float(np.abs(costs).max(initial=0)))
+        scale = max(float(np.abs(terms).sum()), cost.release, 1e-5 * float(np.abs(costs).max(initial=0)))
         return outcome, duals, Solution(-inf, float(terms.sum() + released), state, scale=scale)
 
     def priced(self, cost: Cost, duals: np.ndarray) -> tuple[float, np.ndarray]:
@@ -211,14 +211,10 @@ class Minimiser:
     def _with_infinite_cost(self, cost: Cost) -> Solution:
         """Some columns cost -inf: the minimum is -inf, unless they can carry no mass."""
         infinite = (cost.lines[:, :, 0] == -inf).any(axis=0)
-        most = self.minimise(self._minus_share_of_cell(infinite))
+        most = self.minimise(Cost.minus_share_of_cell(self.program, infinite))
         if most.bound < -NEGLIGIBLE:
             return replace(most, bound=-inf, value=-inf if most.value < -NEGLIGIBLE else inf)
         return self.minimise(replace(cost, lines=np.where(cost.lines == -inf, 0, cost.lines)))
-
-    def _minus_share_of_cell(self, marked: np.ndarray) -> Cost:
-        """A rare cell counts as much as a common one, so that it is not taken for rounding."""
-        return Cost.of_columns(self.program, -1.0 * marked / self.program.cells.shares[self.program.columns.cell])
 
     def _uses_empty_atom(self, solution: Solution) -> bool:
         if solution.state is None or solution.bound == -inf:
@@ -233,7 +229,7 @@ class Minimiser:
         while True:
             unseen = np.isin(columns.atom, columns.atom[~columns.is_point & ~self.dead])
             while unseen.any():
-                most = self._refined(self._minus_share_of_cell(unseen))
+                most = self._refined(Cost.minus_share_of_cell(self.program, unseen))
                 if most.state is None or most.value >= -NEGLIGIBLE:
                     break
                 carrying = most.state.column[columns.is_point[most.state.column] & (most.state.mass > 0)]

@@ -21,6 +21,7 @@ from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.printed import PrintedMean
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
+from policybounds.envelopes.walls import Reached
 
 
 def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Brackets:
@@ -50,7 +51,7 @@ def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Bracket
 
 
 def _goal(sign: int, options: Options) -> Goal:
-    return PrintedMean(sign) if options.multipliers == "binary" else Mean(sign)
+    return PrintedMean(sign) if options.multipliers == "binary" else Reached(Mean(sign))
 
 
 def _search(fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[Node] | None = None) -> Brackets:

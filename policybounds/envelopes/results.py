@@ -58,6 +58,16 @@ class Context:
         return (*self.notes, *dropped, f"Assumes: {', '.join(self.assumptions) or 'nothing'}")
 
 
+def flat_policy(policy: dict[str, Any]) -> dict[str, Any]:
+    """One entry a slot, named as the columns of the envelopes are."""
+    flat = {}
+    for name, value in policy.items():
+        for level, entry in value.items() if isinstance(value, dict) else [(None, value)]:
+            shown = ", ".join(map(str, level)) if isinstance(level, tuple) else level
+            flat[name if level is None else f"{name}[{shown}]"] = entry
+    return flat
+
+
 def policy_text(policy: dict[str, Any]) -> str:
     def text(value: Any) -> str:
         if isinstance(value, dict):
@@ -145,6 +155,7 @@ class Bounds(Result):
         return pd.DataFrame(
             [
                 {
+                    **flat_policy(self.policy),
                     "lower": self.lower,
                     "upper": self.upper,
                     **attained,
