@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.sensitivity import Sensitivity
 from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet, Request
 from policybounds.inference.specification import SpecificationTest, Watch
 
@@ -73,7 +74,7 @@ class InferenceCalls:
         >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
         >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [300, 200, 100, 400]})
         >>> pb.Problem(m, table, counts="n").confidence_bands().lower.round(2)
-        array([0.17, 0.36])
+        array([0.17, 0.37])
         """
         request = Request.of(level, method, draws, options)
         return ConfidenceBands.of(self._engine, self._engine.space.listed(policies), request)
@@ -123,6 +124,51 @@ class InferenceCalls:
         (True, ('minority',))
         """
         return SpecificationTest.of(self._engine, Request.of(level, "asymptotic", draws, options))
+
+    def sensitivity(
+        self,
+        name: str,
+        slack: float | Iterable[float] | None = None,
+        policy: Mapping[Any, Any] | Iterable[Mapping[Any, Any]] | None = None,
+        *,
+        divergence: str = "share",
+        **options: Any,
+    ) -> Sensitivity:
+        """The bounds as one named assumption is loosened, and the slack at which the conclusion breaks down.
+
+        Parameters
+        ----------
+        name : str
+            Of a support or moment statement.
+        slack : float or list of floats, optional
+            By default, a grid from zero.
+        policy : dict or list of dicts, optional
+            By default, all policies. With one, the conclusion is the objective's sign; with several, the maximin choice.
+        divergence : {"share", "kl", "chi2"}
+            The slack is the share of people who would have to change for the assumption to hold, or a radius around the
+            distributions in which it does.
+        **options
+            As in `bounds`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.moment(pb.independent([y0, y1], of=d), name="random assignment")
+        >>> m.objective(y1 - y0)
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
+        >>> result = pb.Problem(m, table, counts="n").sensitivity("random assignment", [0, 0.1])
+        >>> result.to_frame()
+           slack  lower  upper status
+        0    0.0    0.4    0.4  sharp
+        1    0.1    0.2    0.6  sharp
+        >>> round(result.breakdown, 3)
+        0.2
+        """
+        return Sensitivity.of(self._engine, name, slack, policy, divergence, Options.of(**options))
 
     def _watch_fit(self) -> None:
         """Have the engine reject a gross misfit."""

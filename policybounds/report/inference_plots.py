@@ -33,7 +33,7 @@ def plot_limits(table: pd.DataFrame, label: str, ax: Any = None) -> Any:
     """One line a row: its confidence interval, and within it the sample's bounds."""
     ax, ends = axes(ax), table.to_numpy(dtype=float)
     shown, height = _clipped(ends), np.arange(len(table))
-    ax.hlines(height, shown[:, 0], shown[:, 1], color=_BAND, linewidth=10, label=label)
+    ax.hlines(height, shown[:, 0], shown[:, 1], color=_BAND, linewidth=10, label=label or None)
     ax.hlines(height, shown[:, 2], shown[:, 3], color=COLORS[0], linewidth=3, label="bounds")
     for side, arrow in enumerate("<>"):
         endless = np.isinf(ends[:, side])

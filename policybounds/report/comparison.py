@@ -1,0 +1,118 @@
+"""The assumptions-by-bounds table of a paper."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.errors import ModelError
+from policybounds.report.inference_plots import plot_limits
+from policybounds.report.result import Result
+from policybounds.report.summary import Summary
+
+_SHOWN = {"ci_lower": "CI lower", "ci_upper": "CI upper"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    """Several results side by side. A column that only some of them have is NaN for the others."""
+
+    _table: pd.DataFrame
+    _title: str
+    _facts: tuple[str, ...]
+    _notes: tuple[str, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Indexed by label: any policy columns; the bounds lower and upper; ci_lower, ci_upper and level; status."""
+        return self._table.copy()
+
+    def summary(self) -> Summary:
+        table = self._table.rename(columns=_SHOWN)
+        if "level" in table and table["level"].nunique() == 1:
+            level = f"{100 * table.pop('level').max():g}% "
+            table = table.rename(columns={name: level + name for name in _SHOWN.values()})
+        return Summary(self._title, self._facts, table, self._notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """One line a row: the bounds, within their confidence interval if there is one. Returns the axes."""
+        table = self._table.reindex(columns=["ci_lower", "ci_upper", "lower", "upper"])
+        policies = self._table.iloc[:, : self._table.columns.get_loc("lower")]
+        settings = ([f"{k} = {v}" for k, v in row.dropna().items()] for _, row in policies.iterrows())
+        table.index = pd.Index([", ".join([str(a), *b]) for a, b in zip(table.index, settings, strict=True)])
+        return plot_limits(table, "confidence interval" if "ci_lower" in self._table else "", ax)
+
+
+def compare(results: Mapping[Any, Any]) -> Comparison:
+    """A table with a row for each set of assumptions.
+
+    Parameters
+    ----------
+    results : dict
+        From labels to the results of `bounds`, `confidence_interval`, `envelopes` or `confidence_bands`. An interval
+        shows the bounds beside it.
+
+    Examples
+    --------
+    >>> import pandas as pd, policybounds as pb
+    >>> from policybounds.report.comparison import compare
+    >>> m = pb.Model()
+    >>> y, d = m.observed("y", "d")
+    >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+    >>> m.support(y == pb.where(d, y1, y0), name="outcome")
+    >>> m.support(y1 >= y0, name="no harm")
+    >>> m.objective(y1 - y0)
+    >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
+    >>> problem = pb.Problem(m, table, counts="n")
+    >>> compare({"Worst case": problem.without("no harm").bounds(), "No harm": problem.bounds()})
+    Bounds on E[y1 - y0]    n = 100
+                    lower   upper  status
+      Worst case  -0.3000  0.7000  sharp
+      No harm      0.0000  0.7000  sharp
+    Worst case: assumes outcome.
+    No harm: assumes outcome, no harm.
+    """
+    if not isinstance(results, Mapping) or not results:
+        raise ModelError('pb.compare takes a dict from labels to results, such as {"Worst case": problem.bounds()}.')
+    frames = [_rows(label, result) for label, result in results.items()]
+    contexts = [result.context for result in results.values()]
+    table = pd.concat(frames)
+    own = [name for name in ("lower", "upper", "ci_lower", "ci_upper", "level", "status") if name in table]
+    table = table[[*(name for name in table if name not in own), *own]]
+    objectives, sizes = {context.objective for context in contexts}, {context.n for context in contexts}
+    for name, values in (("objective", objectives), ("n", sizes)):
+        if len(values) > 1:
+            table[name] = np.repeat([getattr(context, name) for context in contexts], list(map(len, frames)))
+    notes = (
+        " ".join([f"{label}: assumes {', '.join(context.assumptions) or 'nothing'}.", *context.footer[:-1]])
+        for label, context in zip(results, contexts, strict=True)
+    )
+    title = f"Bounds on {contexts[0].objective}" if len(objectives) == 1 else "Bounds"
+    return Comparison(table, title, (contexts[0].size,) if len(sizes) == 1 else (), tuple(notes))
+
+
+def _rows(label: Any, result: Any) -> pd.DataFrame:
+    if not all(hasattr(result, name) for name in ("lower", "upper", "status", "context")) or hasattr(result, "slack"):
+        raise ModelError(
+            f"pb.compare takes bounds, envelopes, confidence intervals and bands, but {label!r} is a "
+            f"{type(result).__name__}."
+        )
+    ends = {"lower": np.atleast_1d(result.lower), "upper": np.atleast_1d(result.upper)}
+    if hasattr(result, "estimate"):
+        lower, upper = np.atleast_2d(result.estimate).T
+        ends = {"lower": lower, "upper": upper, "ci_lower": ends["lower"], "ci_upper": ends["upper"]}
+        ends["level"] = result.level
+    if hasattr(result, "policies"):
+        policies = result.policies.astype(object)
+    else:
+        nested = {name: value if isinstance(value, dict) else {None: value} for name, value in result.policy.items()}
+        flat = {
+            name if level is None else f"{name}[{', '.join(map(str, level)) if isinstance(level, tuple) else level}]": v
+            for name, levels in nested.items()
+            for level, v in levels.items()
+        }
+        policies = pd.DataFrame([flat], index=[0], dtype=object)
+    policies = policies.rename(columns=lambda name: f"policy {name}" if name in (*ends, "status", "level") else name)
+    rows = policies.assign(**ends, status=result.status)
+    return rows.set_axis(pd.Index([label] * len(rows), dtype=object, tupleize_cols=False))
