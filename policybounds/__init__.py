@@ -10,6 +10,7 @@ from policybounds.language.laws import Logistic, Normal, Uniform
 from policybounds.language.model import Model
 from policybounds.language.moments import E, distributed, independent, mean_independent
 from policybounds.problem import Problem
+from policybounds.report.comparison import compare
 
 __all__ = [
     "DataError",
@@ -26,6 +27,7 @@ __all__ = [
     "Uniform",
     "apply",
     "bins",
+    "compare",
     "decreasing",
     "distributed",
     "estimated",

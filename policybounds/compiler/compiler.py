@@ -43,6 +43,7 @@ class Compiler:
     parameters, policies : the layouts of θ and γ.
     domain : all of Θ.
     boxed : the parameters that are read as intervals, to be branched on by halving.
+    opaque : the uses of `pb.apply` whose function could not take intervals.
     """
 
     def __init__(self, model: Model, sample: Sample) -> None:
@@ -62,6 +63,7 @@ class Compiler:
                 )
             self._discrete.add(column.key)
         self.cells = self._cells()
+        self.opaque: set[str] = set()
         self._memory: dict[object, object] = {}
 
         stated = inspection.expressions_of(self.model)
@@ -192,6 +194,7 @@ class Compiler:
             elif isinstance(statement.body, Independence):
                 (rows.add_law if statement.body.law else rows.add_independence)(index, statement)
         payoffs = tuple(self._payoff(columns, query, *found) for query, found in zip(queries, outcomes, strict=True))
+        self.opaque |= evaluator.opaque
         weakened = atoms.weakened | rows.weakened
         if any((payoff.possible.sum(axis=0) > 1).any() for payoff in payoffs):
             weakened |= rows.laws_by_value

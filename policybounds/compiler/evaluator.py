@@ -33,6 +33,7 @@ class Evaluator:
         self.symbols, self.cells = table.symbols, table.symbols.cells
         self.features = self.cells.features
         self.boxed_reads = np.zeros(len(self.symbols.slots), dtype=bool)
+        self.opaque: set[str] = set()
         self._policy: tuple[np.ndarray, np.ndarray] = (np.zeros(0), np.zeros(0))
         self._counterfactuals: dict[Variable, Value] = {}
         self._memo: dict[bytes, tuple[Mask, Any]] = {}
@@ -292,9 +293,13 @@ class Evaluator:
         if not exact.all():
             low[rows[~exact]], high[rows[~exact]] = -np.inf, np.inf
             # A function that cannot take intervals may have any value, for all that can be proven.
+            box = None
             with suppress(TypeError, ValueError, AttributeError, IndexError):
-                if isinstance(box := function(*arguments(~exact)), Interval):
-                    low[rows[~exact]], high[rows[~exact]] = box.low, box.high
+                box = function(*arguments(~exact))
+            if isinstance(box, Interval):
+                low[rows[~exact]], high[rows[~exact]] = box.low, box.high
+            else:
+                self.opaque.add(str(node))
         return Value.between(low, high)
 
     def _pruned(self, value: Value, mask: Mask) -> Value:

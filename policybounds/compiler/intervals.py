@@ -16,14 +16,18 @@ class Interval(NDArrayOperatorsMixin):
     """Arrays of intervals. NumPy's operators and common ufuncs enclose their result; anything else is a TypeError."""
 
     def __init__(self, low: Any, high: Any) -> None:
-        # Where an end is undefined, nothing is known.
-        self.low, self.high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+        # Where an end is undefined or overflows, nothing is known.
+        self.low, self.high = np.where(low < np.inf, low, -np.inf), np.where(high > -np.inf, high, np.inf)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Interval:
         rule = _rules().get(ufunc)
         if rule is None or method != "__call__" or options:
             return NotImplemented
         return rule(*(value if isinstance(value, Interval) else Interval(value, value) for value in inputs))
+
+    def clip(self, low: Any, high: Any, **_: Any) -> Any:
+        """What np.clip calls."""
+        return np.minimum(np.maximum(self, -np.inf if low is None else low), np.inf if high is None else high)
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("An interval is not an array.")

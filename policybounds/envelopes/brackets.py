@@ -90,10 +90,16 @@ class Brackets:
             )
         if self.binned:
             notes.append(
-                f"Imposed on bins of a continuous outcome, and on the means within them: {', '.join(self.binned)}."
+                f"Imposed on bins of a continuous outcome, and on the means within them: {', '.join(self.binned)}. "
+                "What is attained meets only that much."
             )
         if self.weakened:
             notes.append(f"Imposed only in part, so no state is claimed: {', '.join(self.weakened)}.")
+        if opaque := sorted(self.fit.tree.compiler.opaque):
+            notes.append(
+                f"The proof lets {', '.join(opaque)} take any value, since the function cannot take intervals. "
+                "Write it with arithmetic, pb.where and ufuncs such as np.exp or scipy.special.ndtr."
+            )
         if not (self.is_complete and self.fit.is_complete):
             notes.append("The search stopped early. The bounds hold, and a longer time_limit= may narrow them.")
         return tuple(notes)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policybounds.compiler.arrays import summed
 from policybounds.compiler.program import Payoff, Program
 
 
@@ -57,7 +58,8 @@ class Cost:
         factor = sign / (1.0 if payoff.event_cells is None else shares[payoff.event_cells].sum())
         lines = values * factor
         lines[~payoff.possible, 0] = inf
-        return cls(lines, factor * np.bincount(terms.slot, terms.value * shares[terms.cell], len(program.domain.lower)))
+        _, slot, slopes = summed(0 * terms.slot, terms.slot, terms.value * shares[terms.cell])
+        return cls(lines, factor * np.bincount(slot, slopes, len(program.domain.lower)))
 
 
 class State(NamedTuple):

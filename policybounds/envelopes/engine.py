@@ -15,14 +15,14 @@ from policybounds.envelopes.brackets import Brackets
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.export import exported
-from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit, Fitter
+from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit, Fitter, Misfit
 from policybounds.envelopes.goals import Mean, Slot
 from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.per_policy import search_policies
 from policybounds.envelopes.policies import PolicySpace
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
-from policybounds.errors import DataError, TooLarge
+from policybounds.errors import DataError, ModelRejected, TooLarge
 from policybounds.solvers.linear import NamedProgram
 
 
@@ -67,8 +67,11 @@ class Engine:
             cause = "No state fits" if where is None else f"No state that fits gives `{where}` any probability"
             raise DataError(f"{cause}, so {self.compiler.model.target} is undefined.")
         if options.penalty is not None and not found.is_sharp.all():
-            misfit = self.fit(Options(DEFAULT_TOLERANCE, budget=options.budget))
-            found = replace(found, fit=replace(found.fit, release=misfit.release, stretch=misfit.stretch))
+            try:
+                misfit = self.fit(Options(DEFAULT_TOLERANCE, budget=options.budget))
+                found = replace(found, fit=replace(found.fit, release=misfit.release, stretch=misfit.stretch))
+            except ModelRejected:  # the moments conflict, so that releasing the whole sample is not enough
+                found = replace(found, fit=replace(found.fit, release=Misfit(1.0, 1.0)))
         return found
 
     def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:

@@ -1,0 +1,41 @@
+site_name: policybounds
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - A first study: index.md
+  - Declaring a model: declaring.md
+  - Data: data.md
+  - Choosing a policy: choosing.md
+  - Inference: inference.md
+  - Allocation and ROC curves: allocation.md
+  - Ready-made models: models.md
+  - Airline entry: airline.md
+  - Command line: command-line.md
+  - Moving from other packages: migrating.md
+  - Reference:
+      - Notation: notation.md
+      - How it solves, and its limits: solving.md
+      - Guarantees: guarantees.md
+      - Coverage: coverage.md
+      - Allocation evidence: allocation-evidence.md
+      - Performance: performance.md
+      - Differences from the papers: differences.md
+      - API: api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warnings: false
+            filters: ["!^_", "!^of$", "!^summary$"]
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
