@@ -4,6 +4,7 @@ python benchmarks/allocation_speed.py [--scale]
 """
 
 import argparse
+import time
 import timeit
 
 import numpy as np
@@ -22,7 +23,8 @@ def sample(rows):
 
 
 def seconds(job, repeat=1):
-    return min(timeit.repeat(job, number=1, repeat=repeat))
+    # Everything here runs on one thread, and processor time is steadier than the clock on a busy machine.
+    return min(timeit.repeat(job, timer=time.process_time, number=1, repeat=repeat))
 
 
 def roc_row(rows=100_000, draws=1000):
