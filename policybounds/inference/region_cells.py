@@ -29,7 +29,7 @@ from policybounds.errors import ModelError
 from policybounds.inference.region_support import Support
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
-from policybounds.language.moments import Independence, Moment
+from policybounds.language.moments import Independence, Moment, levels_read
 
 
 class Rows(NamedTuple):
@@ -196,7 +196,7 @@ def _conditions(model: Model) -> list[Expression]:
         if isinstance(body, Independence):
             found += [*body.of, *body.given]
         elif isinstance(body, Moment):
-            found += [by for node in body.mean.offset.walk() if node.op in ("variable", "spline") for by in node.args]
+            found += levels_read(body.mean.offset)
     return [expression for expression in found if expression.is_data]
 
 

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
 from policybounds.compiler.program import ParameterTerms, Query
 from policybounds.envelopes.costs import Solution
 from policybounds.inference.region_ceiling import ON_WALL, Ceiling, walls
@@ -54,14 +55,16 @@ def _least_ratio(states: RegionStates, lines: np.ndarray, terms: ParameterTerms,
 
 @dataclass
 class Remembering:
-    """The lowest lower envelope, with the exact programs that came lowest: those are the best to seek a rule in."""
+    """The lowest lower envelope, with the exact parts of Θ that came lowest: those are the best to seek a rule in."""
 
-    lowest: list[tuple[float, RegionStates]] = field(default_factory=list)
+    lowest: list[tuple[float, Domain]] = field(default_factory=list)
 
     def __call__(self, states: RegionStates) -> Solution:
         solution = LeastMean(1)(states)
         if not states.program.is_relaxation and solution.bound < inf:
-            self.lowest = sorted([*self.lowest, (solution.bound, states)], key=lambda pair: pair[0])[:_REMEMBERED]
+            self.lowest = sorted([*self.lowest, (solution.bound, states.program.domain)], key=lambda pair: pair[0])[
+                :_REMEMBERED
+            ]
         return solution
 
 

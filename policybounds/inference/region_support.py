@@ -16,7 +16,7 @@ import pandas as pd
 from policybounds.compiler import inspection
 from policybounds.compiler.cells import Cells, has_many_values
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.program import Program, Query
+from policybounds.compiler.program import Program
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
 from policybounds.inference.possible import possible
@@ -67,16 +67,6 @@ class Support:
     @property
     def n(self) -> int:
         return int(self.counts.sum())
-
-    def translated(self, query: Query, source: Compiler) -> Query:
-        """The same query in this compiler's codes for labels, which need not be those of another."""
-        low, high = (end.copy() for end in query.policy)
-        for slot, owner in enumerate(source.policies.owner):
-            if owner.kind == "text":
-                theirs = source.features.codes(owner)
-                own = self.compiler.features.codes(owner)[(theirs >= low[slot]) & (theirs <= high[slot])]
-                low[slot], high[slot] = own.min(), own.max()
-        return replace(query, policy=(low, high))
 
     def cell_counts(self, cells: Cells) -> np.ndarray:
         return np.bincount(cells.of_row, self.counts, len(cells))

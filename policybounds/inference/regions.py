@@ -20,7 +20,8 @@ from policybounds.compiler.domain import Domain
 from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
-from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.options import Options
 from policybounds.envelopes.goals import Goal, Mean, any_state
 from policybounds.envelopes.minimiser import Minimiser
 from policybounds.envelopes.search import Search, run
@@ -81,8 +82,7 @@ def region_ends(
             "one by one. Pass policies=[...]."
         )
     level, support = checked_level(level), Support.of(engine.compiler)
-    own = [support.translated(query, engine.compiler) for query in queries]
-    jobs = list(zip(own, np.broadcast_to(wants_ceiling, len(own)), strict=True))
+    jobs = list(zip(queries, np.broadcast_to(wants_ceiling, len(queries)), strict=True))
     found = np.array(spread(partial(_ends, support, level), jobs, options.budget))
     return found[:, :2], bool(found[:, 2].all())
 
@@ -93,7 +93,6 @@ def region_minimum(engine: Engine, goal: Goal, queries: Sequence[Query], level: 
     The goal is a `goals.Mean`, or uses only the minimiser's `program` and `minimise`, as `goals.Slot` does.
     """
     tree = RegionTree(Support.of(engine.compiler), level)
-    queries = [tree.support.translated(query, engine.compiler) for query in queries]
     search = tree.search(LeastMean(goal.sign, goal.payoff) if isinstance(goal, Mean) else goal, queries)
     run([search], options.budget)
     return search.bound
@@ -105,22 +104,32 @@ def region_rejects(engine: Engine, level: float, options: Options) -> bool:
 
 
 def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], budget: Budget) -> list[Any]:
-    tree, rules, started, found = RegionTree(support, level), Rules(), monotonic(), list[Any]()
-    for index, (query, wants_ceiling) in enumerate(jobs):
-        # The policies share the time, and one that ends early leaves its part to the rest.
-        left = replace(budget, patience=max(0.0, budget.patience - (monotonic() - started)))
-        own = left.share(min(1.0, 2 / (len(jobs) - index))) if tree.is_branching() else budget
-        lowest = Remembering()
-        low, high = tree.search(lowest, [query]), tree.search(LeastMean(-1), [query])
-        is_complete, ceiling = run([low, high], own), inf
-        # A halved part of Θ never becomes exact, so no rule applies to it.
-        if wants_ceiling and is_complete and not any(variable.bounds for variable in tree.compiler.boxed):
-            for _, states in lowest.lowest:
+    tree, rules, started = RegionTree(support, level), Rules(), monotonic()
+
+    def part(left: int) -> Budget:
+        """The policies share the time, and one that ends early leaves its part to the rest."""
+        rest = replace(budget, patience=max(0.0, budget.patience - (monotonic() - started)))
+        return rest.share(min(1.0, 3 / left)) if tree.is_branching() else budget
+
+    found, remembered = np.zeros((len(jobs), 3)), []
+    for index, (query, _) in enumerate(jobs):
+        remembered.append(Remembering())
+        low, high = tree.search(remembered[-1], [query]), tree.search(LeastMean(-1), [query])
+        is_complete = run([low, high], own := part(len(jobs) - index))
+        found[index] = low.bound, -high.bound, is_complete and not own.is_spent()
+    # A halved part of Θ never becomes exact, so no rule applies to it.
+    has_rules = not any(variable.bounds for variable in tree.compiler.boxed)
+    wanted = [k for k in np.argsort(-found[:, 1], kind="stable") if has_rules and jobs[k][1] and found[k, 2]]
+    for place, index in enumerate(wanted):
+        query, own, ceiling = jobs[index][0], part(len(wanted) - place), inf
+        for _, domain in remembered[index].lowest:
+            if ceiling == inf and not own.is_spent():
+                states = cast(RegionStates, tree.minimiser_on(domain, [query]))
                 states.deadline = own.deadline
-                if ceiling == inf and (candidate := Ceiling.of(tree.compiler, states, rules, query.name)):
-                    ceiling = candidate.from_cells()
-            if ceiling == inf:
-                search = tree.search(HighestLower(tree.compiler, query, rules, -high.bound), [query])
-                is_complete, ceiling = run([search], own), -search.bound
-        found.append((low.bound, min(ceiling, -high.bound), is_complete and not own.is_spent()))
-    return found
+                candidate = Ceiling.of(tree.compiler, states, rules, query.name)
+                ceiling = inf if candidate is None else candidate.from_cells()
+        if ceiling == inf and not own.is_spent():
+            search = tree.search(HighestLower(tree.compiler, query, rules, found[index, 1]), [query])
+            found[index, 2], ceiling = run([search], own), -search.bound
+        found[index, 1:] = min(ceiling, found[index, 1]), found[index, 2] and not own.is_spent()
+    return list(found)
