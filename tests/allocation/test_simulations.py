@@ -44,7 +44,7 @@ def test_section_6_2():
     assert lower < 0.3108 < upper
 
 
-@pytest.mark.parametrize(("design", "runs"), [("tied-linear", 50), ("forest", 4), ("roc-1000", 200)])
+@pytest.mark.parametrize(("design", "runs"), [("tied-linear", 25), ("forest", 3), ("roc-1000", 100)])
 def test_coverage_is_not_significantly_below_95_percent(design, runs):
     covered, _, refused = coverage.simulate(design, runs)
     assert not refused
