@@ -89,6 +89,13 @@ def test_the_choice(run, flags, expected):
     assert expected in run(f"treat.py lipid.csv --counts n {flags}")
 
 
+def test_minimax_regret(run):
+    Path("pooled.py").write_text(MOVED.replace("[0, 1])", '[0, 1], independence="pooled")'))
+    out = run("pooled.py program.dta --counts n --rule minimax_regret")
+    assert "choice: z_star = {0: 2, 1: 2, 2: 2}" in out
+    assert "0.2600" in out
+
+
 def test_intervals(run):
     run("effect.py lipid.csv --counts n --intervals --output usual")
     run("effect.py lipid.csv --counts n --level 0.8 --output short")

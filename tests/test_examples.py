@@ -1,0 +1,47 @@
+"""The airline and bed-net examples run, and say true things."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+from tables import AIRLINES, frame, shared_file
+
+
+def example(name):
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+
+
+def test_the_airline_table_is_kline_and_tamers():
+    table = example("airline")["markets"]().query("n > 0")
+    rows = table[["lcc", "oa", "presence_lcc", "presence_oa", "size", "n"]].to_numpy().tolist()
+    assert sorted(rows) == sorted(AIRLINES.to_numpy().tolist())
+
+
+def test_the_airline_bounds_hold_however_soon_it_stops(tmp_path, capsys):
+    example("airline")["main"](["--time-limit", "0.2", "--output", str(tmp_path)])
+    assert "Maximin choice" in capsys.readouterr().out
+    found = pd.read_csv(tmp_path / "airline-envelopes.csv")
+    assert (found.lower <= [0.192362, 0.364673, 0.253355]).all()
+    assert (found.upper >= [0.689811, 0.879606, 0.818449]).all()
+    assert (tmp_path / "airline.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_subsidy_goes_where_nets_are_used(tmp_path, capsys):
+    # Both villages take every free net, and buy 20% at 250. Only the first uses them.
+    rows = {(0, 1): 100, (250, 1): 20, (250, 0): 80}
+    table = {(v, price, owns, owns * (v == 1)): n for v in (1, 2) for (price, owns), n in rows.items()}
+    frame("village price ownnet usenet", table).to_csv(tmp_path / "nets.csv", index=False)
+    example("bednets")["main"]([str(tmp_path / "nets.csv"), "--budget", "220", "--plot", str(tmp_path / "nets.png")])
+    one_price, by_village = capsys.readouterr().out.split("Maximin choice")[1:]
+    # Any price below 250 may be taken up by all, and then costs at least 250 a household.
+    assert "price_star = 250" in one_price and "0.1000" in one_price
+    assert "price_star = {1: 0, 2: 250}" in by_village and "0.5000" in by_village
+    assert (tmp_path / "nets.png").exists()
+
+
+def test_bed_nets_in_kenya(capsys):
+    example("bednets")["main"]([str(shared_file("dupas_bednets.csv")), "--prices", "0", "150"])
+    out = capsys.readouterr().out
+    one_price, by_village = (float(part.split("lower")[1].split()[0]) for part in out.split("Maximin choice")[1:])
+    assert "n = 1,078" in out
+    assert 0 < one_price < by_village
