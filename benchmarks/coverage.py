@@ -29,10 +29,17 @@ import policybounds as pb  # noqa: E402
 COVERAGE_TARGET, SIZE_TARGET = 0.93, 0.07
 
 
-def study(name: str, n: int, replications: int, jobs: int) -> str:
+def study(name: str, n: int, replications: int, jobs: int, store: Path | None) -> str:
     warnings.filterwarnings("ignore", "Mean of empty slice")
-    started = time.perf_counter()
-    rows = Parallel(jobs)(delayed(replicate)(name, n, seed) for seed in range(replications))
+    started, path = time.perf_counter(), store and store / f"{name}-{n}.txt"
+    rows = list(np.loadtxt(path, ndmin=2))[:replications] if path and path.exists() else []
+    tasks = (delayed(replicate)(name, n, seed) for seed in range(len(rows), replications))
+    for row in Parallel(jobs, return_as="generator")(tasks):
+        rows.append(row)
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a") as file:
+                print(*map(float, row), file=file)
     covers, length, rejects, plain_covers, plain_length = np.nanmean(np.array(rows, dtype=float), axis=0)
     plain = "| |" if np.isnan(plain_length) else f"| {plain_covers:.3f} | {length / plain_length:.3f}"
     verdict = "" if covers >= COVERAGE_TARGET and rejects <= SIZE_TARGET else " MISSED"
@@ -50,7 +57,7 @@ def speed() -> None:
     matrix = np.array([(takes[z] == d) & ((y1 if d else y0) == y) for z in range(3) for d in (0, 1) for y in (0, 1)])
     shares = matrix @ np.random.default_rng(0).dirichlet(np.ones(32))
 
-    def least(call, repeats):
+    def median(call, repeats):
         seconds = []
         for _ in range(repeats):
             started = time.process_time()
@@ -58,8 +65,8 @@ def speed() -> None:
             seconds.append(time.process_time() - started)
         return float(np.median(seconds))
 
-    one = least(lambda: linprog(y1 - y0, A_eq=matrix, b_eq=shares), 200)
-    lipid = least(lambda: pb.Problem(instrument([0, 1]), LIPID, counts="n").confidence_interval(draws=1000), 15)
+    one = median(lambda: linprog(y1 - y0, A_eq=matrix, b_eq=shares), 200)
+    lipid = median(lambda: pb.Problem(instrument([0, 1]), LIPID, counts="n").confidence_interval(draws=1000), 15)
     print(
         f"One LP: {1e3 * one:.2f} ms. The lipid interval: {1e3 * lipid:.0f} ms, or {lipid / one:.0f} LPs (target 200)."
     )
@@ -71,16 +78,17 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of replications")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--store", type=Path, help="a folder that keeps replications, so that a run can be resumed")
     parser.add_argument("--speed", action="store_true")
     arguments = parser.parse_args()
     if arguments.speed:
         return speed()
     print(f"Targets: coverage at least {COVERAGE_TARGET}, rejections at most {SIZE_TARGET}.")
     print("| Design | n | Replications | Coverage | Rejects | Length | Plain bootstrap covers | Length over plain |")
-    for name in arguments.designs or DESIGNS:
-        for n in arguments.sizes:
+    for n in arguments.sizes:
+        for name in arguments.designs or DESIGNS:
             replications = max(1, round(arguments.scale * DESIGNS[name].replications))
-            print(study(name, n, replications, arguments.jobs), flush=True)
+            print(study(name, n, replications, arguments.jobs, arguments.store), flush=True)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ class Sensitivity(Result):
     Attributes
     ----------
     breakdown : the conclusion holds at every slack below this. It is 0 if there is no conclusion to begin with, and inf
-        if no slack overturns it. For one policy the conclusion is the objective's sign; for several, the maximin choice.
+        if no slack overturns it. For one policy it is the objective's sign; for several, the maximin choice.
     """
 
     name: str

@@ -139,11 +139,11 @@ class InferenceCalls:
         Parameters
         ----------
         name : str
-            Of a support or moment statement.
+            Of a support, moment or counterfactual support statement.
         slack : float or list of floats, optional
             By default, a grid from zero.
         policy : dict or list of dicts, optional
-            By default, all policies. With one, the conclusion is the objective's sign; with several, the maximin choice.
+            By default, all. With one, the conclusion is the objective's sign; with several, the maximin choice.
         divergence : {"share", "kl", "chi2"}
             The slack is the share of people who would have to change for the assumption to hold, or a radius around the
             distributions in which it does.

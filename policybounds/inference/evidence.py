@@ -14,7 +14,7 @@ Rays can reject a part of Θ, but never give a useful limit, so they enter the m
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
 
@@ -34,7 +34,7 @@ from policybounds.inference.workers import mapped
 # Loosening by this much only breaks ties, in favour of small multipliers.
 _TIE_BREAK = 1e-4
 _LOOSENINGS = 2.0 ** np.array([-5, -3, *range(-2, 20)])
-_HANDICAP = 2.0
+_HANDICAP, _MOST_HANDICAP = 2.0, 0.4
 _BATCH, _CHECKED, _CHUNK = 32, 12, 256
 # The search for certificates ends when a round raises its own draws' maxima by this little, on average; after some
 # draws, by the second amount. The other draws' maxima are then raised by as much.
@@ -78,15 +78,13 @@ class Evidence:
         self.elastic = elastic = Elastic(Strata(program), minimiser.constraints, cost, sampling.size)
         solver = elastic.solver()
         if (state := elastic.solve(solver)) is None:
-            elastic.price = PRICE**2  # it may be unbounded only because failing is too cheap
+            elastic.set_price(PRICE**2)  # it may be unbounded only because failing is too cheap
             if (state := elastic.solve(solver)) is None:
                 return
         self.state = state
-        statistics = Statistics(elastic.strata, sampling.loadings if stage is None else sampling.prior_loadings)
-        slopes = elastic.slopes(state, target.share_slopes(program, state.auxiliary, elastic.total(state)))
-        replicates = None if stage is None else stage.replicates(elastic, state, target, statistics.of_rows, slopes)
-        self.failed = 0.0 if replicates is None else replicates.failed
-        self._noise = Noise(sampling, statistics, slopes, replicates)
+        self._statistics = Statistics(elastic.strata, sampling.loadings if stage is None else sampling.prior_loadings)
+        self._noise = self._noise_at(state)
+        self.failed = self._noise.failed
         self._measure_plain_moments()
 
         found = [elastic.solve(solver, state.failure, _TIE_BREAK) or state, state]
@@ -96,6 +94,8 @@ class Evidence:
             found.append(looser)
             if not looser.certificate[elastic.rows].any() or (loosening >= 2 and not looser.failure.any()):
                 break
+        if np.any(cost.parameters) and (unrestricted := elastic.solve(solver, loosening=_LOOSENINGS[-1])):
+            found.append(unrestricted)  # Θ's own limits, for when the moments say too little
         self._certificates = np.zeros((0, elastic.width))
         self._values = self._errors = np.zeros(0)
         self._is_ray = np.zeros(0, dtype=bool)
@@ -120,7 +120,7 @@ class Evidence:
         if self.state is None or critical == inf:
             return best
         rough = self._rough(critical, rays)
-        for index in np.argsort(-rough, kind="stable")[:_CHECKED]:
+        for index in [*np.argsort(-rough, kind="stable")[:_CHECKED], self._errors.argmin()]:
             if rough[index] > best:
                 value, spread = self._checked(int(index))
                 best = max(best, value - spread.margin(critical + self._handicaps(rays)[index]))
@@ -160,7 +160,7 @@ class Evidence:
         maxima, done, draws = self._maxima(normals, 0, rays), 0, len(normals)
         failed, gain = np.zeros(draws, dtype=bool), 0.0
         while done < draws and (len(elastic.strata.program.moments) or len(elastic.cost.lines) > 1):
-            stop = min(draws, done + max(_BATCH, done))
+            stop = min(draws, done + max(_BATCH if strict else _BATCH // 2, done))
             parts = (normals[start : min(start + _BATCH, stop)] for start in range(done, stop, _BATCH))
             shifts = [noise.shifts(amplification * part) + self.state.failure for part in parts]
             found: list[list[Solved]] = []
@@ -197,7 +197,7 @@ class Evidence:
         """
         if rays or self._least_error == inf:
             return np.zeros(len(self._errors))
-        return np.clip(_HANDICAP * np.log(np.maximum(self._errors, self._least_error) / self._least_error), 0, 1)
+        return np.minimum(_HANDICAP * np.log(np.maximum(self._errors / self._least_error, 1)), _MOST_HANDICAP)
 
     def _least_tied_error(self) -> float:
         part = np.flatnonzero((self._errors > 0) & ~self._is_ray)
@@ -254,19 +254,50 @@ class Evidence:
             outside, lines = self._minimiser.priced(elastic.cost, certificate[elastic.rows])
             self._minimiser.constraints = kept
             value = outside + elastic.strata.mean_of_cheapest(np.positive, lines)
-            self._exact[index] = value, self._noise.spread(certificate)
+            self._exact[index] = value, self._spread(index)
         return self._exact[index]
+
+    def _noise_at(self, state: Solved) -> Noise:
+        elastic, target, stage = self.elastic, self.target, self._setting.first_stage
+        slopes = elastic.slopes(
+            state, target.share_slopes(elastic.strata.program, state.auxiliary, elastic.total(state))
+        )
+        replicates = (
+            None if stage is None else stage.replicates(elastic, state, target, self._statistics.of_rows, slopes)
+        )
+        return Noise(self._setting.sampling, self._statistics, slopes, replicates)
+
+    def _spread(self, index: int) -> Spread:
+        """Where θ has estimated coefficients, the noise at the limit is not the noise at the estimate.
+
+        It is affine in θ, so one more state, on the way to the limit, gives it all along that way. For one instrument
+        and one coefficient this is Anderson and Rubin's interval, which is unbounded if the instrument may be useless.
+        """
+        assert self.state is not None
+        elastic, noise, certificate, state = self.elastic, self._noise, self._certificates[index], self.state
+        spread, program = noise.spread(certificate), elastic.strata.program
+        has_coefficients = program.domain.free[program.moments.parameter_entries.slot].any()
+        if not (self.target.sign and has_coefficients and self._errors[index]) or self._is_ray[index]:
+            return spread
+        here = noise.loadings(certificate[None])[:, 0]
+        adverse = noise.shifts(-2 * here[None] / self._errors[index])[0]
+        moved = elastic.solve(elastic.solver(), state.failure + adverse, _TIE_BREAK)
+        if moved is None or (fall := elastic.total(state) - elastic.total(moved)) < 1e-3 * self._errors[index]:
+            return spread
+        there = self._noise_at(state._replace(auxiliary=moved.auxiliary)).loadings(certificate[None])[:, 0]
+        growth = (there - here) / fall
+        return replace(spread, skew=spread.skew + max(0.0, 2 * here @ growth), curvature=float(growth @ growth))
 
     def _measure_plain_moments(self) -> None:
         """A moment without latents has a standard error of its own, which is a better unit than its size."""
         elastic = self.elastic
-        choices = np.diff(elastic.matrix[:, np.flatnonzero(elastic.is_free[elastic.strata.stratum])].indptr)
-        plain = np.flatnonzero(elastic.is_noisy & (choices == 0))
+        plain = np.flatnonzero(elastic.is_noisy & ~elastic.has_choice)
         for part in np.array_split(plain, 1 + len(plain) // _CHUNK) if len(plain) else ():
             single = np.zeros((len(part), elastic.width))
             single[np.arange(len(part)), elastic.rows.start + part] = 1
             errors = np.linalg.norm(self._noise.loadings(single), axis=0)
             elastic.units[part] = np.maximum(errors, 1e-2 * elastic.units[part])
+        elastic.set_price(elastic.price)
 
 
 def _solve_all(elastic: Elastic, needs_vertex: bool, shifts: np.ndarray) -> list[list[Solved]]:

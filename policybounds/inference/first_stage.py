@@ -170,7 +170,7 @@ def _is_alike(program: Program, other: Program) -> bool:
         np.stack([m.statement, m.pool, np.isfinite(m.low), np.isfinite(m.high)])
         for m in (program.moments, other.moments)
     ]
-    return np.array_equal(*atoms) and np.array_equal(*moments)
+    return np.array_equal(atoms[0], atoms[1]) and np.array_equal(moments[0], moments[1])
 
 
 def _residual(elastic: Elastic, state: Solved, target: Target, program: Program) -> np.ndarray:

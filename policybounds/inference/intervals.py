@@ -12,9 +12,11 @@ import pandas as pd
 
 from policybounds.envelopes.engine import Engine, Options
 from policybounds.envelopes.identified_set import slots_named
-from policybounds.envelopes.results import Context, policy_text
+from policybounds.envelopes.results import Context, flat_policy, policy_text
 from policybounds.errors import ModelError, TooLarge, did_you_mean
-from policybounds.inference.limits import Objective, limits
+from policybounds.inference.limits import OUT_OF_TIME, Objective, limits
+from policybounds.inference.region_support import ASSUMPTION
+from policybounds.inference.regions import region_ends
 from policybounds.inference.sampling import Draws
 from policybounds.inference.study import Study
 from policybounds.report import Result, Summary
@@ -48,7 +50,8 @@ class Request:
     @property
     def for_estimates(self) -> Options:
         """The sample's own bounds take part of the time."""
-        return replace(self.options, budget=self.options.budget.share(0.4))
+        budget = self.options.budget
+        return replace(self.options, budget=replace(budget, deadline=budget.share(0.4).deadline))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,7 +90,8 @@ class ConfidenceInterval(_Limits):
         return cls(request.level, request.method, status, context, lower, upper, (low, high), shown)
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame([[self.lower, self.upper, *self.estimate]], columns=_COLUMNS).assign(level=self.level)
+        policy, ends = flat_policy(self.policy), [self.lower, self.upper, *self.estimate]
+        return pd.DataFrame([[*policy.values(), *ends, self.level]], columns=[*policy, *_COLUMNS, "level"])
 
     def summary(self) -> Summary:
         table = pd.DataFrame({"interval": [self.lower, self.upper], "bounds": self.estimate}, ["lower", "upper"])
@@ -178,11 +182,11 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
             'Pass policies=[...], or method="finite".'
         )
     found = engine.brackets(policies, request.for_estimates)
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
     if request.method == "finite":
-        from policybounds.inference.regions import region_bounds
-
-        ends = region_bounds(engine, policies, request.level, request.options)
+        queries = [engine.compiler.query(policy) for policy in policies]
+        ends, is_complete = region_ends(engine, queries, request.level, request.options)
+        notes = (ASSUMPTION,) if is_complete else (ASSUMPTION, OUT_OF_TIME)
         ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
     else:
         objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, found.ends, strict=True)]

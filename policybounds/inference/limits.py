@@ -23,7 +23,7 @@ from policybounds.inference.union import Union
 from policybounds.inference.verdicts import limit
 from policybounds.inference.workers import budgeted
 
-
+OUT_OF_TIME = "Time ran out. The limits hold, and a longer time_limit= may narrow them."
 _CURVE_POINTS = 65
 
 
@@ -110,5 +110,5 @@ def _notes(ends: Sequence[End]) -> list[str]:
             "Each counts as a miss, so the limits are wider."
         )
     if not all(end.is_complete for end in ends):
-        notes.append("Time ran out. The limits hold, and a longer time_limit= may narrow them.")
+        notes.append(OUT_OF_TIME)
     return notes

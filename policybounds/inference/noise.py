@@ -53,6 +53,7 @@ class Noise:
     ) -> None:
         self.sampling, self._statistics, self._slopes, self._replicates = sampling, statistics, slopes, replicates
         self._transposed = slopes.T.tocsr()
+        self.failed = 0.0 if replicates is None else replicates.failed
         self._own = len(statistics.growth)
         self.factors = self._own + (0 if replicates is None else len(replicates.shifts))
         self.dimension = min(self.factors, slopes.shape[0], slopes.shape[1] if replicates is None else self.factors)

@@ -57,9 +57,9 @@ def p_value(
             notes.append("Conservative: parameters enter nonlinearly, so their ranges are tested at a stricter level.")
         if union.failed:
             notes.append(f"The first stage failed in {union.failed:.0%} of its replicates, which the p-value includes.")
-        if not union.is_complete:
+        if not (is_complete := union.is_complete and not budget.is_spent()):
             notes.append("Time ran out. The p-value is valid, and a longer time_limit= may lower it.")
-        return PValue(max(value, 0.0) + 0.0, tuple(notes), union.is_complete)
+        return PValue(max(value, 0.0) + 0.0, tuple(notes), is_complete)
 
     with one_thread():
         return study.run(task, None, budget)
@@ -189,8 +189,9 @@ class Watch:
         """Empty if the model is not rejected, and None if time ran out before that was known."""
         # The answer must not depend on the seed or the workers of whichever call came first.
         own, draws = replace(budget, seed=0, n_jobs=None), Draws()
+        brief = replace(own, deadline=min(own.deadline, monotonic() + own.patience))
         try:
-            found = p_value(self.compiler, draws, own, _best_fitting(fit), REJECTION_LEVEL)
+            found = p_value(self.compiler, draws, brief, _best_fitting(fit), REJECTION_LEVEL)
         except (DataError, TooLarge):  # too few clusters, or too large to test: the bounds still say "relaxed"
             return ""
         if found.value > REJECTION_LEVEL:

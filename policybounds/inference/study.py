@@ -8,15 +8,18 @@ halving is it substituted, and estimated again as a first stage.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
+from policybounds.compiler.features import Features
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.data import Sample
@@ -26,13 +29,15 @@ from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelError, TooLarge
 from policybounds.inference.evidence import Setting
 from policybounds.inference.first_stage import FirstStage, estimated_columns, reweighted
-from policybounds.inference.possible import possible, seen_only
+from policybounds.inference.possible import Possible, possible, seen_only
 from policybounds.inference.sampling import Draws, Sampling
 from policybounds.inference.union import PinnedSlotHalved
 
 Found = TypeVar("Found")
 # In standard errors of each row's weight.
 _JITTER = 5e-3
+_MOST_UNSEEN = 2000
+_PREPARED: WeakKeyDictionary[Compiler, tuple[Possible, list[str]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -47,25 +52,14 @@ class Route:
 
 class Study:
     def __init__(self, compiler: Compiler, draws: Draws) -> None:
-        self.notes: list[str] = []
-        try:
-            sample = possible(compiler)
-        except TooLarge:
-            sample = seen_only(compiler)
-            self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
+        if compiler not in _PREPARED:
+            _PREPARED[compiler] = _prepared(compiler)
+        sample, notes = _PREPARED[compiler]
+        self.compiler, self._is_seen, self.notes = sample.compiler, sample.counts > 0, list(notes)
         self.has_estimates = bool(estimated_columns(compiler.model))
-        self.compiler, self._is_seen = sample.compiler, sample.counts > 0
-        if self.has_estimates:
-            _check_estimators(compiler, self.compiler)
-            self.compiler = _without_ties(self.compiler, sample.counts[self._is_seen])
         self.sampling = Sampling(sample, draws)
         if self.sampling.is_clustered:
             self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
-        if is_table_of_shares(compiler.sample):
-            self.notes.append(
-                f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
-                "If they are a table of a larger sample, pass its frequencies as counts=."
-            )
 
     def run(self, task: Callable[[Route], Found], policy: np.ndarray | None, budget: Budget) -> Found:
         try:
@@ -97,6 +91,27 @@ class Study:
         )
 
 
+def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
+    notes = []
+    sample: Possible | None = None
+    with suppress(TooLarge):
+        sample = possible(compiler)
+    if sample is None or (sample.counts == 0).sum() > max(_MOST_UNSEEN, np.count_nonzero(sample.counts)):
+        sample = seen_only(compiler)
+        notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
+    if estimated_columns(compiler.model):
+        # An estimator is the user's own and may fail in any way. Then so will its replicates, and the result says so.
+        with suppress(Exception):
+            sample = replace(sample, compiler=_without_ties(sample.compiler, sample.counts[sample.counts > 0]))
+        _check_estimators(sample.compiler)
+    if is_table_of_shares(compiler.sample):
+        notes.append(
+            f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
+            "If they are a table of a larger sample, pass its frequencies as counts=."
+        )
+    return sample, notes
+
+
 def is_table_of_shares(sample: Sample) -> bool:
     """Whether the weights look like the shares of a table's cells: no counts, and few values, none in two like rows."""
     if sample.weights is None or sample.counts is not None or sample.clusters is not None or not sample.columns:
@@ -115,15 +130,24 @@ def _fresh(compiler: Compiler) -> Compiler:
     return fresh
 
 
-def _check_estimators(original: Compiler, merged: Compiler) -> None:
-    """An estimator that ignored its weights would never vary across resamples. Merging equal rows shows it up."""
-    for column in estimated_columns(original.model):
-        if original.features.is_text(column):
-            continue
-        values = [compiler.features[column].astype(float) for compiler in (original, merged)]
-        means = [np.average(v, weights=c.features.masses) for v, c in zip(values, (original, merged), strict=True)]
-        moved = reweighted(merged, np.random.default_rng(0).uniform(0.1, 2, len(values[1]))).features[column]
-        if np.array_equal(moved, values[1]) and not np.isclose(*means, rtol=1e-9, atol=0):
+def _check_estimators(merged: Compiler) -> None:
+    """An estimator that ignored its weights would never vary across resamples.
+
+    It shows as one that repeating rows moves, while the same change in their weights does not.
+    """
+    sample, rows = merged.sample, np.arange(merged.sample.rows)
+    assert sample.counts is not None and sample.weights is not None
+    times = np.random.default_rng(0).integers(1, 4, len(rows))
+    again = np.append(rows, np.repeat(rows, times - 1))
+    columns = {name: replace(column, values=column.values[again]) for name, column in sample.columns.items()}
+    repeated = Sample(columns, sample.index[again], sample.counts[again], sample.weights[again])
+    try:
+        by_weights, by_rows = reweighted(merged, times).features, Features(merged.model, repeated)
+    except Exception:  # as in `_prepared`
+        return
+    for column in estimated_columns(merged.model):
+        own = merged.features[column]
+        if np.array_equal(by_weights[column], own) and not np.allclose(by_rows[column][: len(own)], own, 1e-9, 0):
             raise ModelError(
                 f"{column} ignores its weights, so resamples cannot estimate it again. "
                 "Use the estimator's first argument, as in np.average(x, weights=weights)."

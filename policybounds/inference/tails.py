@@ -34,20 +34,24 @@ class Spread:
     skew : how fast its variance grows as the truth moves down from it. An estimate is too high when the sample lacks
         the observations that pull it down, and then its standard error is too small as well.
     freedom : the degrees of freedom of `error`.
+    curvature : how fast its variance grows with the square of that distance.
     """
 
     error: float
     skew: float = 0.0
     freedom: float = inf
+    curvature: float = 0.0
 
     def margin(self, critical: float) -> float:
-        """The m with m² = critical² (error² + skew·m). For a small proportion this is Wilson's interval."""
+        """The m with m² = critical² (error² + skew·m + curvature·m²). For a small proportion it is Wilson's."""
         if self.freedom < inf:
             from scipy.special import stdtrit  # slow to import
 
             critical = -float(stdtrit(self.freedom, max(normal_tail(critical), 1e-100)))
+        if (room := 1 - critical**2 * self.curvature) <= 0:
+            return inf
         drift = critical**2 * self.skew / 2
-        return drift + hypot(drift, critical * self.error)
+        return (drift + hypot(drift, critical * self.error * sqrt(room))) / room
 
     def score(self, value: float) -> float:
         """The critical value whose margin is a positive `value`."""

@@ -69,10 +69,16 @@ class Union:
                 self.is_complete = False
             if not self.is_complete:
                 self._close(verdict, verdict.proven(strict=True, resample=False))
-            elif program.is_relaxation:
-                self._cut(node, program, verdict)
-            else:
-                self._settle(verdict, strict=False)
+                continue
+            try:
+                if program.is_relaxation:
+                    self._cut(node, program, verdict)
+                else:
+                    self._settle(verdict, strict=False)
+            except KeyboardInterrupt:
+                self.budget.interrupt()
+                self.is_complete = False
+                self._close(verdict, verdict.proven(strict=True, resample=False))
         return self._least
 
     def _push(self, node: Node) -> None:

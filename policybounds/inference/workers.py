@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
-from math import inf
 from numbers import Integral
-from time import time
+from time import monotonic, time
 from typing import Any, TypeVar
 
 from policybounds.envelopes.budget import Budget
@@ -36,8 +35,8 @@ def budgeted(task: Callable[[Item, Budget], Found], items: Sequence[Item], budge
 
     def run(place: int) -> Found:
         seconds = max(0.0, end - time()) * min(1.0, (2 if is_spread else 1) / (len(items) - place))
-        own = Budget.of(None if seconds == inf else seconds, False, budget.seed, None if is_spread else budget.n_jobs)
-        return task(items[place], replace(own, patience=patience))
+        own = replace(budget, deadline=monotonic() + seconds, patience=patience, progress=False)
+        return task(items[place], replace(own, n_jobs=None) if is_spread else own)
 
     with one_thread():
         found = mapped(run, range(len(items)), budget.n_jobs)

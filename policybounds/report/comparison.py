@@ -56,7 +56,6 @@ def compare(results: Mapping[Any, Any]) -> Comparison:
     Examples
     --------
     >>> import pandas as pd, policybounds as pb
-    >>> from policybounds.report.comparison import compare
     >>> m = pb.Model()
     >>> y, d = m.observed("y", "d")
     >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
@@ -65,7 +64,7 @@ def compare(results: Mapping[Any, Any]) -> Comparison:
     >>> m.objective(y1 - y0)
     >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
     >>> problem = pb.Problem(m, table, counts="n")
-    >>> compare({"Worst case": problem.without("no harm").bounds(), "No harm": problem.bounds()})
+    >>> pb.compare({"Worst case": problem.without("no harm").bounds(), "No harm": problem.bounds()})
     Bounds on E[y1 - y0]    n = 100
                     lower   upper  status
       Worst case  -0.3000  0.7000  sharp
@@ -106,13 +105,8 @@ def _rows(label: Any, result: Any) -> pd.DataFrame:
     if hasattr(result, "policies"):
         policies = result.policies.astype(object)
     else:
-        nested = {name: value if isinstance(value, dict) else {None: value} for name, value in result.policy.items()}
-        flat = {
-            name if level is None else f"{name}[{', '.join(map(str, level)) if isinstance(level, tuple) else level}]": v
-            for name, levels in nested.items()
-            for level, v in levels.items()
-        }
-        policies = pd.DataFrame([flat], index=[0], dtype=object)
+        frame = result.to_frame()
+        policies = frame.iloc[:, : list(frame.columns).index("lower")].astype(object)
     policies = policies.rename(columns=lambda name: f"policy {name}" if name in (*ends, "status", "level") else name)
     rows = policies.assign(**ends, status=result.status)
     return rows.set_axis(pd.Index([label] * len(rows), dtype=object, tupleize_cols=False))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from declarations import entry_game, instrument, program_evaluation, selected_outcome
-from tables import MARKETS, VITAMIN_A
+from tables import MARKETS, MST, VITAMIN_A
 
 import policybounds as pb
 
@@ -138,11 +138,28 @@ def first_stage(random, n):
     return cells.assign(n=random.multinomial(n, chance))
 
 
+def weak_model():
+    m = pb.Model()
+    y, d, z = m.observed("y", "d", "z")
+    effect = m.parameter("effect", bounds=(-20, 20))
+    m.moment(pb.E(z * (y - effect * d)) == 0)
+    m.objective(effect)
+    return m
+
+
+def weak(random, n):
+    """A first-stage t of about 1.5, and errors with correlation 0.95."""
+    z, v, e = random.normal(size=(3, n))
+    d = 1.5 * z / np.sqrt(n) + v
+    return pd.DataFrame({"z": z, "d": d, "y": d + 0.95 * v + 0.31 * e})
+
+
 def from_table(table):
     return lambda random, n: table.assign(n=random.multinomial(n, table["n"] / table["n"].sum()))
 
 
 _TRUTH = balke_pearl(REGULAR.reshape(2, 2, 2))
+# For "responses" and "entry", the truths are the brute-force reference values of their tables.
 DESIGNS = {
     "regular": binary(*REGULAR),
     "tied": binary([0.45, 0.15, 0.15, 0.25], [0.25, 0.20, 0.10, 0.45]),
@@ -159,8 +176,15 @@ DESIGNS = {
     # Trimming a fifth of the treated from either end leaves means of 0.8 and 1.2.
     "lee": Design(lambda: selected_outcome(2), selection, (0.3, 0.7), 200),
     "first-stage": Design(first_stage_model, first_stage, (0.2, 0.2), 200, {"counts": "n"}),
+    "responses": Design(
+        lambda: pb.models.marginal_treatment_effects(target=(0.35, 0.9)),
+        from_table(MST),
+        (-0.137780, 0.407492),
+        100,
+        {"counts": "n"},
+    ),
+    "weak": Design(weak_model, weak, (1, 1), 200),
     "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 40, {"counts": "n"}),
-    # The truth is the brute-force reference value for this table.
     "entry": Design(
         lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 20, {"counts": "n"}, {"subsidy": 0}
     ),

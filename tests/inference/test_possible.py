@@ -1,0 +1,39 @@
+"""The cells that are possible but were not seen."""
+
+import pandas as pd
+from declarations import instrument, pension_plans
+from tables import LIPID, frame
+
+import policybounds as pb
+from policybounds.inference.possible import possible
+
+
+def unseen(model, table, **options):
+    found = possible(pb.Problem(model, table, counts="n")._engine.compiler, **options)
+    assert found.cell_counts(found.compiler.cells).sum() == table["n"].sum()
+    rows = pd.DataFrame({name: column.values for name, column in found.compiler.sample.columns.items()})
+    return rows[found.counts == 0]
+
+
+def test_declared_values_are_possible():
+    rows = unseen(instrument([0, 1, 2]), LIPID)
+    assert set(rows[["z", "d", "y"]].itertuples(index=False, name=None)) == {
+        *((0, 1, y) for y in range(3)),
+        *((z, d, 2) for z in (0, 1) for d in (0, 1)),
+    }
+
+
+def test_what_the_support_rules_out_is_not():
+    table = frame("e401k p401k saver tercile", {(0, 0, 0, 1): 5, (1, 1, 1, 1): 5, (1, 0, 0, 1): 5})
+    rows = unseen(pension_plans(0.2), table)
+    assert set(rows[["e401k", "p401k", "saver"]].itertuples(index=False, name=None)) == {
+        (0, 0, 1),
+        (1, 0, 1),
+        (1, 1, 0),
+    }
+
+
+def test_unseen_levels_of_an_instrument_come_only_on_request():
+    table = frame("e401k p401k saver tercile", {(0, 0, 0, 1): 5, (1, 1, 1, 1): 5, (0, 0, 0, 2): 5})
+    assert unseen(pension_plans(0.2), table).query("tercile == 2 and e401k == 1").empty
+    assert len(unseen(pension_plans(0.2), table, new_levels=True).query("tercile == 2 and e401k == 1")) == 4
