@@ -37,11 +37,12 @@ def marginal_treatment_effects(
     degree: int | None = None,
     knots: Sequence[Any] = (),
     interact: bool = False,
-    bounds: tuple[float, float] = (0, 1),
+    bounds: tuple[float, float] | None = None,
     shape: Mapping[str, str | Sequence[str]] | None = None,
     shape_on: str = "points",
     moments: str | IVLike | Sequence[str | IVLike] = "saturated",
     propensity: str = "cells",
+    propensity_covariates: str | Sequence[str] | None = None,
 ) -> pb.Model:
     """Bounds on a treatment effect from marginal treatment responses.
 
@@ -55,7 +56,7 @@ def marginal_treatment_effects(
     interact : bool
         Give each level of the covariates its own responses. Otherwise, with a degree, they shift them linearly.
     bounds : (low, high)
-        Of the outcome, and so of the responses. Ends may be infinite.
+        Of the outcome, and so of the responses. Ends may be infinite. Without it, the outcome must be 0 or 1.
     shape : dict, optional
         From "m0", "m1" or "mte" to "increasing", "decreasing", "nonnegative" or "nonpositive", or to several.
     shape_on : {"points", "coefficients"}
@@ -65,6 +66,8 @@ def marginal_treatment_effects(
         one or more s(d, z, x). `centred` turns an instrument into the s of its IV slope.
     propensity : {"cells", "logit"}
         The treated share at each level of the instruments and covariates, or a logit that is linear in them.
+    propensity_covariates : optional
+        The covariates of the propensity, if they differ from those of the responses.
 
     Examples
     --------
@@ -80,11 +83,13 @@ def marginal_treatment_effects(
     y, d = m.observed(outcome, treatment)
     z, x = ([m.observed(name) for name in _several(names)] for names in (instruments, covariates))
     m.support((d == 0) | (d == 1), name="binary treatment")
-    if inside := [
-        condition for end, condition in zip(bounds, (y >= bounds[0], y <= bounds[1]), strict=True) if isfinite(end)
-    ]:
-        m.support(inside, name="outcome range")
-    p = pb.estimated(_choice("propensity", propensity, {"cells": _treated_share, "logit": _logit}), d, *z, *x)
+    if bounds is None:
+        m.support((y == 0) | (y == 1), name="binary outcome")
+        bounds = (0, 1)
+    else:
+        m.support(y >= bounds[0], y <= bounds[1], name="outcome range")
+    w = x if propensity_covariates is None else [m.observed(name) for name in _several(propensity_covariates)]
+    p = pb.estimated(_choice("propensity", propensity, {"cells": _treated_share, "logit": _logit}), d, *z, *w)
     name, pieces, divisor = _target(m, target, p)
 
     if degree is None:
@@ -114,8 +119,8 @@ def marginal_treatment_effects(
     for number, spec in enumerate(_several(moments), start=1):
         if spec == "saturated":
             m.moment(
-                pb.E((1 - d) * y - untreated, given=z + x) == 0,
-                pb.E(d * y - treated, given=z + x) == 0,
+                pb.E((1 - d) * y - untreated, given=z + x + w) == 0,
+                pb.E(d * y - treated, given=z + x + w) == 0,
                 name="saturated moments",
             )
             continue

@@ -87,9 +87,10 @@ class Fit:
     def notes(self) -> tuple[str, ...]:
         notes = []
         if self.stretch.size:
+            least = "" if self.stretch.is_complete else f"{self.stretch.proven:.3g} to "
             notes.append(
-                f"The sample misses {_quoted(self.stretch.strained)} by {self.stretch.size:.3g} standard errors. "
-                f"The bounds allow {self.tree.allowance.stretch:.3g}."
+                f"The sample misses {_quoted(self.stretch.strained)} by {least}{self.stretch.size:.3g} "
+                f"standard errors. The bounds allow {self.tree.allowance.stretch:.3g}."
             )
         if self.release.size and self.release.is_complete:
             strain = f" Under strain: {_quoted(self.release.strained)}." if self.release.strained else ""
@@ -115,25 +116,34 @@ class Fitter:
         self._fit: Fit | None = None
         self._stretch: Misfit | None = None
         self._search: Search | None = None
+        self._stretch_search: Search | None = None
+        self._hints: tuple[np.ndarray, ...] = ()
 
     def fit(self, budget: Budget, queries: Sequence[Query] = ()) -> Fit:
         """`queries` are about to be bounded: in the usual case their program also shows that the sample fits."""
-        if self._fit is None or not self._fit.release.is_complete:
+        if self._fit is None or not self._fit.is_complete:
             self._fit = self._find(budget, queries)
         return self._fit
 
     def _find(self, budget: Budget, queries: Sequence[Query]) -> Fit:
-        if self._stretch is None:
-            if self._has_state(queries):
-                return Fit(self._tree, self.tolerance)
-            self._stretch = self._least_stretch(budget.share(0.3))
-            if self._stretch.found and self._has_state(queries):
-                return Fit(self._tree, self.tolerance, stretch=self._stretch)
+        if self._stretch is None and self._has_state(queries):
+            return Fit(self._tree, self.tolerance)
+        if self._stretch is None or not self._stretch.is_complete:
+            has_latents = bool(self.compiler.model.of_role("latent"))
+            self._stretch, self._search = self._least_stretch(budget.share(0.5) if has_latents else budget), None
+            if self._stretch.found and (not has_latents or self._has_state(queries)):
+                return Fit(self._tree, self.tolerance, stretch=self._stretch, hints=self._hints)
         tree = self._tree
         if self._search is None:
             free = Tree(self.compiler, tree.root, replace(tree.allowance, release=1.0))
             self._search = Search(
-                free, least_release, gap=_NEAR_FIT / 2, relative_gap=0.1, records_floor=True, descends=True
+                free,
+                least_release,
+                hints=self._hints,
+                gap=_NEAR_FIT / 2,
+                relative_gap=0.1,
+                records_floor=True,
+                descends=True,
             )
         search = self._search
         run([search], budget, "Fitting")
@@ -160,33 +170,34 @@ class Fitter:
         only = tuple(k for k, s in enumerate(compiler.moments) if "latent" not in s.roles)
         if not only:
             return Misfit()
-        pinned = Tree(compiler, Node(self._tree.root.domain), Allowance(only=only)).minimiser(
-            Node(self._tree.root.domain)
-        )
-        if not pinned.program.is_relaxation and any_state(pinned).state is not None:
-            return Misfit()
-        # A moment that pins a parameter is as noisy as any other, so here it gives too.
-        domain = compiler.domain
-        theta = domain.interior(np.arange(0))
-        for share in (0.5, 1.0):
-            allowance = Allowance(stretch=inf, errors=self._errors(domain, only, theta), only=only)
-            search = Search(
-                Tree(compiler, Node(domain), allowance),
-                least_stretch,
-                gap=_NEAR_FIT / 2,
-                relative_gap=0.1,
-                descends=True,
-            )
-            run([search], budget.share(share), "Fitting")
-            if search.bound == inf:
-                names = tuple(dict.fromkeys(compiler.moments[k].name for k in only))
-                raise ModelRejected(f"No value of the parameters meets {_quoted(names)}.")
-            theta = theta if search.best.state is None else search.best.state.theta
+        if self._stretch_search is None:
+            pinned = Tree(compiler, self._tree.root, Allowance(only=only)).minimiser(self._tree.root)
+            if not pinned.program.is_relaxation and any_state(pinned).state is not None:
+                return Misfit()
+            # Standard errors depend on θ, so a first search finds a θ at which to take them.
+            first = self._stretching(only, compiler.domain.interior(np.arange(0)))
+            run([first], budget.share(0.3), "Fitting")
+            state = first.best.state
+            self._stretch_search = first if state is None else self._stretching(only, state.theta)
+        search = self._stretch_search
+        run([search], budget, "Fitting")
+        if search.bound == inf:
+            names = tuple(dict.fromkeys(compiler.moments[k].name for k in only))
+            raise ModelRejected(f"No value of the parameters meets {_quoted(names)}.")
         misfit = Misfit.of(search, most=inf)
-        if misfit.found:
-            stretched = replace(allowance, stretch=self.tolerance * misfit.found + NEGLIGIBLE, only=None)
-            self._tree = Tree(compiler, Node(domain), stretched)
+        self._hints = () if search.best.state is None else (search.best.state.theta,)
+        if misfit.found or self._tree.allowance.stretch:
+            stretched = replace(search.tree.allowance, stretch=self.tolerance * misfit.found + NEGLIGIBLE, only=None)
+            self._tree = Tree(compiler, Node(compiler.domain), stretched)
         return misfit
+
+    def _stretching(self, only: tuple[int, ...], theta: np.ndarray) -> Search:
+        # A moment that pins a parameter is as noisy as any other, so here it gives too.
+        domain = self.compiler.domain
+        tree = Tree(
+            self.compiler, Node(domain), Allowance(stretch=inf, errors=self._errors(domain, only, theta), only=only)
+        )
+        return Search(tree, least_stretch, hints=[theta], gap=_NEAR_FIT / 2, relative_gap=0.1, descends=True)
 
     def _errors(self, domain: Domain, only: tuple[int, ...], theta: np.ndarray) -> dict[int, np.ndarray]:
         slots = self._tree.unsettled(domain)

@@ -6,6 +6,7 @@ meet.
 """
 
 from abc import ABC, abstractmethod
+from itertools import product
 
 import numpy as np
 
@@ -101,6 +102,39 @@ class _SortedGroups(Groups):
         means = np.clip((self._sums[end] - self._sums[start]) / weight, self._values[start], self._values[end - 1])
         means = snapped(means, np.abs(self._values[[start, end - 1]]).max(axis=0))
         self.features = np.column_stack([np.ones(len(means)), means])
+
+
+class SpreadGroups(Groups):
+    """Fixed runs of rows, each spread over the corners of its box so that its means stay.
+
+    Spreading relaxes the LP, so one solve gives a bound. That suits a program that holds on bins and is an outer one
+    anyway: its many tied multipliers would split groups without end.
+    """
+
+    def __init__(self, cells: Cells, runs: int) -> None:
+        super().__init__(cells)
+        values, weights = cells.sorted_rows
+        starts = np.unique(np.linspace(cells.starts[:-1], cells.starts[1:], runs, endpoint=False).astype(int))
+        run = np.repeat(np.arange(len(starts)), np.diff(np.append(starts, len(values))))
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        upwards = (values - low[run]) / np.where(high > low, high - low, 1)[run]
+        corners = np.array(list(product((False, True), repeat=values.shape[1])))
+        parts = (
+            np.where(corner, upwards, 1 - upwards).prod(axis=1) * (1 if weights is None else weights)
+            for corner in corners
+        )
+        masses = np.column_stack([np.add.reduceat(part, starts) for part in parts])
+        owner, corner = np.nonzero(masses)
+        self.cell = np.searchsorted(cells.starts, starts[owner], side="right") - 1
+        self.shares = masses[owner, corner] / cells.total
+        self.features = np.column_stack([np.ones(len(owner)), np.where(corners[corner], high[owner], low[owner])])
+
+    def _price(self, cell: int, lines: np.ndarray) -> float:
+        own = slice(*np.searchsorted(self.cell, [cell, cell + 1]))
+        return float(np.average((lines @ self.features[own].T).min(axis=0), weights=self.shares[own]))
+
+    def split(self) -> bool:
+        return False
 
 
 class _LabelledGroups(Groups):

@@ -16,7 +16,7 @@ from policybounds.compiler.arrays import product
 from policybounds.compiler.program import Program
 from policybounds.envelopes.constraints import Constraints
 from policybounds.envelopes.costs import Allowance, Cost, Solution, State
-from policybounds.envelopes.groups import Groups
+from policybounds.envelopes.groups import Groups, SpreadGroups
 from policybounds.envelopes.linear import Linear
 from policybounds.envelopes.shapes import Shapes
 from policybounds.solvers.highs import Highs
@@ -25,6 +25,7 @@ from policybounds.solvers.linear import Outcome
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
 NEGLIGIBLE = 1e-9
 _GAP, _ROUNDS, _GROUPS_KEPT = 1e-11, 200, 2000
+_SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
 
 
 class Minimiser:
@@ -47,6 +48,9 @@ class Minimiser:
         self._shapes = Shapes(program)
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
         self.groups = Groups.of(program.cells)
+        if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
+            runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
+            self.groups = SpreadGroups(program.cells, min(max(runs, 1), 64))
         self._built: tuple[Linear, Highs] | None = None
         self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
 
@@ -59,7 +63,7 @@ class Minimiser:
             return Solution(inf)
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
-        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT:
+        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not isinstance(self.groups, SpreadGroups):
             self.groups, self._built = Groups.of(self.program.cells), None
         solution = self._refined(cost)
         if not self._rays_checked and self._uses_empty_atom(solution):
@@ -188,7 +192,8 @@ class Minimiser:
                 or monotonic() > self.deadline
             ):
                 break
-            if not self.split_groups() and not is_broken:
+            is_full = len(self.linear.column) > len(self.program.columns) + _MOST_ADDED_COLUMNS
+            if (is_full or not self.split_groups()) and not is_broken:
                 break
         if best.bound == -inf:
             best = replace(best, bound=self.bound(cost, np.zeros(len(self.constraints))))

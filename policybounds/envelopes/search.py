@@ -115,7 +115,8 @@ class Search:
             self._look(entry[3], budget)
             return
         bound, _, _, node, question, slots = entry
-        children = self.tree.children(node, question, slots)
+        was_cut_short = question is None and not len(slots)
+        children = [node] if was_cut_short else self.tree.children(node, question, slots)
         if self._records_floor and children and question is not None:
             node.factual = children
         for part in (part for child in children for part in self._parts(child, budget)):
@@ -171,7 +172,8 @@ class Search:
         )
         if bound == inf:
             return
-        if program.is_relaxation:
+        is_cut_short = budget.seconds <= 0 and not solution.value - solution.bound <= NEGLIGIBLE * solution.scale
+        if program.is_relaxation or (is_cut_short and solution.value > -inf):
             self.is_halving |= len(program.open_slots) > 0
             if bound < self.best.value:
                 heapq.heappush(
