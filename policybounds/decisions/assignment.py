@@ -152,7 +152,7 @@ def objective_scenarios(engine: Engine, menu: Menu | None, sign: int, options: O
 
 
 def _dual(scenarios: Scenarios) -> Concave:
-    """A multiplier for each finite end of a row or variable, such that together they price each variable at its cost."""
+    """A multiplier for each finite end of a row or variable, which together price each variable at its cost."""
     minimiser, (groups, count) = scenarios.minimiser, scenarios.menu.shape
     linear, program = minimiser.linear, minimiser.linear.reduced
     group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.auxiliary_cost(Cost(np.zeros(0)))

@@ -33,6 +33,7 @@ class Candidates:
     @classmethod
     def of(cls, engine: Engine, policies: Policies) -> Candidates:
         """Before any policy constraint."""
+        engine.compiler.check_explained(engine.compiler.compile(engine.compiler.domain))
         support = Support.of(engine.compiler)
         if policies is None and not (engine.space.is_finite and engine.space.size <= MAX_POLICIES):
             return cls(engine, None, support)

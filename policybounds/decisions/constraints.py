@@ -12,8 +12,8 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.quantities import Part, Quantity, worst_cases
 from policybounds.decisions.scenarios import Menu, Scenarios
 from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.options import Options
 from policybounds.envelopes.fit import DEFAULT_TOLERANCE
+from policybounds.envelopes.options import Options
 from policybounds.errors import ModelError
 from policybounds.language.expressions import Expression
 from policybounds.language.functions import where

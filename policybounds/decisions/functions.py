@@ -8,16 +8,17 @@ events. The envelope uses the sample's t and the population uses its own; `drift
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, reduce
 from math import inf
+from operator import add, mul
 
 import numpy as np
 
 from policybounds.compiler.arrays import MAX_NONZEROS, check_size, count_matches, matches, product
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import ParameterTerms, Program, Query
-from policybounds.errors import ModelError
+from policybounds.errors import DataError, ModelError
 from policybounds.inference.region_cells import matrix
 from policybounds.inference.region_support import Support
 from policybounds.language.moments import Independence, Moment
@@ -101,9 +102,10 @@ class Family:
     @cached_property
     def column_ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """By column: the least and greatest φ + μ·λ·m, at the middle of θ's range, for its cheapest outcome."""
-        possible, low, high = self.program.payoffs[0].possible, inf, -inf
+        possible = self.program.payoffs[0].possible
+        low, high = np.full(possible.shape, inf), np.full(possible.shape, -inf)
         for corner in self._corners:
-            values = sum(weight * part for weight, part in zip(corner, self.moments, strict=True)).tocoo()
+            values = reduce(add, map(mul, self.moments, corner)).tocoo()
             ends = values.data, values.data * self.least[values.row]
             down, up = (
                 self.penalty * np.bincount(values.col, side(*ends), values.shape[1])
@@ -178,6 +180,8 @@ def families(support: Support, query: Query, penalty: float, radius: float | Non
                 f"Then h is infinite there, and the theorem does not apply. {_USE_REGION}"
             )
         found.append(Family(compiler, program, penalty, is_exact, radius))
+    if not found:
+        raise DataError("No value of the parameters leaves every row a latent value, so no function h is finite.")
     return found
 
 

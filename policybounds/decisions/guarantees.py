@@ -135,7 +135,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Penalized:
-    """What both theorems start from. The class is that of all candidates, since the feasible ones depend on the sample."""
+    """What both theorems start from. The class is that of all candidates: which are feasible depends on the sample."""
 
     candidates: Candidates
     penalty: float
@@ -164,7 +164,7 @@ class Penalized:
         shown = self.choice.vector[None] if listed is None else listed
         plain = replace(self.options, penalty=None, tolerance=DEFAULT_TOLERANCE)
         penalized, constrained = (engine.brackets(shown, _share(own, 1 / 2)) for own in (self.options, plain))
-        is_exact = not constrained.fit.relaxation and constrained.is_sharp[:, 0].all()
+        is_exact = bool(not constrained.fit.relaxation and constrained.is_sharp[:, 0].all())
         is_exact = is_exact and np.allclose(
             penalized.bound[:, 0], constrained.bound[:, 0], rtol=0, atol=1e-7 * self.span
         )

@@ -19,8 +19,8 @@ from policybounds.envelopes import additive
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Cost
 from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.options import Options
 from policybounds.envelopes.minimiser import Minimiser
+from policybounds.envelopes.options import Options
 
 _MOST_SCENARIOS = 64
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from time import monotonic
 from typing import Any, cast
@@ -21,9 +21,9 @@ from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.options import Options
 from policybounds.envelopes.goals import Goal, Mean, any_state
 from policybounds.envelopes.minimiser import Minimiser
+from policybounds.envelopes.options import Options
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import TooLarge
@@ -38,6 +38,7 @@ from policybounds.inference.region_workers import spread
 MAX_POLICIES = 2000
 # Halving Θ stops at this gap, relative to the objective's size. The region's own width is seldom less.
 _GAP = 2e-3
+_SCOUTED = 30
 
 
 class RegionTree(Tree):
@@ -55,10 +56,28 @@ class RegionTree(Tree):
         self.support.check(program)
         return cast(Minimiser, RegionStates(self.compiler, program, self._region))
 
+    @cached_property
+    def parts(self) -> list[Node]:
+        """Parts of Θ that hold every state. If the data leave few orders of the thresholds, no other is tried."""
+        found, pending = list[Node](), [self.root]
+        for _ in range(_SCOUTED if self.is_branching() else 0):
+            states = self.states(node := pending.pop(), ())
+            if states.least(np.zeros(states.width)) < inf:
+                question = states.program.question
+                pending += [] if question is None else self.children(node, question, states.program.open_slots)
+                found += [node] if question is None else []
+            if not pending:
+                return found
+        return [self.root]
+
+    def states(self, node: Node, queries: Sequence[Query]) -> RegionStates:
+        return cast(RegionStates, self.minimiser(node, queries))
+
     def search(self, goal: Callable[[Any], Any], queries: Sequence[Query]) -> Search:
         """Single values of θ are tried only to end a halving: orders of thresholds end by themselves."""
-        is_halving = len(self.minimiser(self.root, queries).program.open_slots) > 0 or bool(self.compiler.boxed)
-        return Search(self, goal, queries, gap=_GAP, tries_points=is_halving)
+        for part in self.parts[:1]:
+            self.states(part, queries)  # compiling shows which parameters must be halved
+        return Search(self, goal, queries, gap=_GAP, tries_points=bool(self.compiler.boxed), roots=self.parts)
 
 
 def region_bounds(engine: Engine, policies: np.ndarray, level: float, options: Options) -> np.ndarray:
@@ -124,7 +143,7 @@ def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], bu
         query, own, ceiling = jobs[index][0], part(len(wanted) - place), inf
         for _, domain in remembered[index].lowest:
             if ceiling == inf and not own.is_spent():
-                states = cast(RegionStates, tree.minimiser_on(domain, [query]))
+                states = tree.states(next((n for n in tree.parts if n.domain is domain), Node(domain)), [query])
                 states.deadline = own.deadline
                 candidate = Ceiling.of(tree.compiler, states, rules, query.name)
                 ceiling = inf if candidate is None else candidate.from_cells()
