@@ -1,6 +1,5 @@
 """Random small models, each with a finite population that satisfies it exactly."""
 
-import re
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -20,13 +19,6 @@ class Study:
     policy: dict
     """As the brute force takes it."""
     truth: float
-
-    @property
-    def may_be_outer(self):
-        """Independence of continuous latents that are compared with each other may be imposed only in part."""
-        is_joint = any(isinstance(moment, Independent) and "a" in moment.latents for moment in self.spec.moments)
-        is_tied = re.search(r"a (-|\+ 2 \*|<|>=) b|\(a, b\)", repr(self.spec))
-        return bool(is_joint and is_tied and "bounds" in self.spec.variables["a"][1])
 
     def bounds(self, **options):
         return self.spec.problem(self.data).bounds(as_policy(self.policy), **options)

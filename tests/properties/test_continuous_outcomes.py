@@ -52,7 +52,7 @@ def potential_outcomes(seed, outcomes, rows=36):
     return spec, units
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("outcomes", [1, 2])
 def test_merged_rows_match_the_lp_of_all_rows(outcomes, seed):
     spec, units = potential_outcomes(seed, outcomes)

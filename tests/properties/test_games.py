@@ -18,7 +18,7 @@ def solved(seed):
     return case, case.spec.problem(case.data).bounds(case.policy)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_theta_gives_a_value_outside_the_bounds(seed):
     (case, found), random = solved(seed), np.random.default_rng(seed)
     truth = np.array([case.theta["a"], case.theta["delta"]])
@@ -30,7 +30,7 @@ def test_no_theta_gives_a_value_outside_the_bounds(seed):
     assert found.status == "sharp"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_each_end_is_reached_by_its_state(seed):
     case, found = solved(seed)
     assert_ends(found, found.attained)

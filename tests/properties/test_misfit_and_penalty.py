@@ -9,7 +9,7 @@ import pytest
 from properties import brute_force
 from properties.checks import TOLERANCE, assert_ends, assert_sharp, assert_within
 from properties.families import FAMILIES
-from properties.random_models import study
+from properties.random_models import as_policy, study
 from properties.specs import Independent, Mean, Moment
 
 
@@ -28,8 +28,7 @@ def unconditional(case, moments):
 @pytest.mark.parametrize("seed", [0])
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("pinned parameter", "moving difference")])
 def test_a_misfit_is_relaxed_by_the_least_release(family, seed):
-    cases = (case for case in shaken(family, seed) if not case.may_be_outer)
-    releases = ((case, brute_force.least_release(case.spec, case.data, case.policy)) for case in cases)
+    releases = ((case, brute_force.least_release(case.spec, case.data, case.policy)) for case in shaken(family, seed))
     case, least = next((case, least) for case, least in releases if 1e-4 < least < inf)
     found = case.bounds(tolerance=2)
     assert found.relaxation == pytest.approx(least, abs=TOLERANCE)
@@ -64,3 +63,18 @@ def test_the_reported_penalty_reaches_the_bounds(family, seed):
     case = unconditional(case, case.spec.moments)
     found = case.bounds()
     assert_ends(case.bounds(penalty=found.penalty), (found.lower, found.upper))
+
+
+@pytest.mark.parametrize("seed", [101])
+@pytest.mark.parametrize("family", ["free", "finite"])
+def test_a_call_that_was_cut_short_does_not_spoil_the_next(family, seed):
+    case = next(shaken(family, seed))
+    problem, policy, fresh = case.spec.problem(case.data), as_policy(case.policy), case.bounds(tolerance=2)
+    for time_limit in (1e-4, 3e-3):
+        short = problem.bounds(policy, tolerance=2, time_limit=time_limit)
+        assert_within((fresh.lower, fresh.upper), (short.lower, short.upper))
+        if short.status != "outer":
+            assert_ends(short, (fresh.lower, fresh.upper))
+    again = problem.bounds(policy, tolerance=2)
+    assert_sharp(again, (fresh.lower, fresh.upper), fresh.status)
+    assert again.relaxation == pytest.approx(fresh.relaxation, abs=TOLERANCE)

@@ -5,7 +5,8 @@ from math import inf
 import numpy as np
 import pandas as pd
 import pytest
-from properties.checks import assert_sharp, assert_within
+from properties.checks import assert_ends, assert_sharp, assert_within
+from tables import RESPONSE
 
 import policybounds as pb
 
@@ -91,3 +92,73 @@ def test_nearly_equal_normals_still_differ(corr):
     m.objective((a < 0) & (b > 0))
     found = pb.Problem(m, ONE_ROW).bounds()
     assert_within([np.arccos(corr) / (2 * np.pi)] * 2, (found.lower, found.upper))
+
+
+@pytest.mark.parametrize(
+    "restriction",
+    [
+        lambda u, g, a, b: pb.E(u) * g <= 1,
+        lambda u, g, a, b: a < b,
+        lambda u, g, a, b: abs(pb.E(u)) <= 0.1,
+        lambda u, g, a, b: pb.E(u) ** 2 <= 0.1,
+        lambda u, g, a, b: 1 / pb.E(u) <= 3,
+    ],
+)
+def test_a_moment_that_would_be_misread_is_refused(restriction):
+    m = pb.Model()
+    u, g = m.latent("u", bounds=(0, 1)), m.parameter("g", bounds=(0, 2), by=m.observed("z"))
+    with pytest.raises(pb.ModelError):
+        m.moment(restriction(u, g, *m.parameter("a", "b", values=[0, 1])))
+
+
+def assert_sharp_only_if_right(found, expected):
+    assert_within(expected, (found.lower, found.upper))
+    if found.status == "sharp":
+        assert_ends(found, expected)
+    if not np.isnan(found.attained).all():
+        assert_within(found.attained, expected)
+
+
+@pytest.mark.parametrize("solver", [None, "highs"])
+def test_thresholds_that_are_forced_to_meet_hold_no_mass_between_them(solver):
+    m = pb.Model()
+    u, a = m.latent("u", bounds=(-inf, inf)), m.parameter("a", bounds=(-1, 1))
+    m.moment(a <= 0, a >= 0, pb.E(u <= 0) == 0.5)
+    m.objective(u <= a)
+    assert_sharp_only_if_right(pb.Problem(m, ONE_ROW).bounds(solver=solver), (0.5, 0.5))
+
+
+def test_a_mean_at_its_bound_leaves_no_mass_above_it():
+    m = pb.Model()
+    (y, d), y1 = m.observed("y", "d"), m.latent("y1", bounds=(0, 1))
+    m.support(pb.implies(d, y == y1))
+    m.moment(pb.mean_independent(y1, of=d))
+    m.objective(y1 > 0)
+    assert_sharp_only_if_right(pb.Problem(m, pd.DataFrame({"y": [0, 0], "d": [0, 1]})).bounds(), (0, 0))
+
+
+def test_huge_bounds_act_as_infinite_ones():
+    m = pb.Model()
+    y, x1, x2, z = m.observed("y", "x1", "x2", "z")
+    u, beta = m.latent("u", bounds=(-1e9, 1e9)), m.parameter("beta", bounds=(-1e9, 1e9))
+    m.support(y == (x1 + beta * x2 >= u))
+    m.moment(pb.independent([u], of=z))
+    m.objective(u <= 1)
+    assert_sharp(pb.Problem(m, RESPONSE, counts="n").bounds(), (0.618, 0.813))
+
+
+def test_a_rare_cell_must_be_coherent_too():
+    m = pb.Model()
+    d, s = m.observed("d"), m.counterfactual("s", values=[0, 1])
+    m.counterfactual_support(s == 2 * d)
+    m.objective(s)
+    with pytest.raises(pb.ModelError, match="incoherent"):
+        pb.Problem(m, pd.DataFrame({"d": [0, 1], "n": [10**8, 1]}), counts="n").bounds()
+
+
+def test_moments_that_contradict_each_other_still_have_a_penalized_value():
+    m = pb.Model()
+    u = m.latent("u", values=[0, 1])
+    m.moment(pb.E(u) <= 0.4, pb.E(u) >= 0.45)
+    m.objective(u)
+    assert_ends(pb.Problem(m, ONE_ROW).bounds(penalty=2), (0.4 + 2 * 0.05, 0.45 - 2 * 0.05))

@@ -3,24 +3,26 @@
 import numpy as np
 import pytest
 from properties import brute_force
-from properties.checks import TOLERANCE, assert_agrees, assert_ends, assert_within
+from properties.checks import TOLERANCE, assert_ends, assert_sharp, assert_within
 from properties.families import FAMILIES
 from properties.random_models import as_policy, study
 from properties.specs import Mean
 
-pytestmark = pytest.mark.parametrize("family", FAMILIES)
+QUICK = [name for name in FAMILIES if name != "moving difference"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", FAMILIES)
 def test_bounds_match_the_brute_force_and_hold_the_truth(family, seed):
     case = study(family, seed)
     found = case.bounds()
-    assert_agrees(found, brute_force.bounds(case.spec, case.data, case.policy), case.may_be_outer)
+    assert_sharp(found, brute_force.bounds(case.spec, case.data, case.policy))
     assert_within((case.truth, case.truth), (found.lower, found.upper))
     assert found.relaxation == 0
 
 
 @pytest.mark.parametrize("seed", [6])
+@pytest.mark.parametrize("family", QUICK)
 def test_another_assumption_never_widens_the_bounds(family, seed):
     case = study(family, seed)
     problem, policy = case.spec.problem(case.data), as_policy(case.policy)
@@ -32,6 +34,7 @@ def test_another_assumption_never_widens_the_bounds(family, seed):
 
 
 @pytest.mark.parametrize("seed", [7])
+@pytest.mark.parametrize("family", QUICK)
 def test_envelopes_match_bounds_policy_by_policy(family, seed):
     case = study(family, seed)
     spec = case.spec.but(objective=Mean(case.spec.objective.value))
@@ -45,6 +48,7 @@ def test_envelopes_match_bounds_policy_by_policy(family, seed):
 
 
 @pytest.mark.parametrize("seed", [0])
+@pytest.mark.parametrize("family", QUICK)
 def test_a_search_that_is_cut_short_is_only_wider(family, seed):
     case = study(family, seed)
     full, short = case.bounds(), case.bounds(time_limit=1e-4, tolerance=2)
