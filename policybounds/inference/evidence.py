@@ -39,6 +39,9 @@ _BATCH, _CHECKED, _CHUNK = 32, 12, 256
 # The search for certificates ends when a round raises its own draws' maxima by this little, on average; after some
 # draws, by the second amount. The other draws' maxima are then raised by as much.
 _SETTLED, _NEARLY_SETTLED, _PATIENCE = 0.02, 0.15, 64
+# There may be hundreds of orders, so each solves this many draws at most, for a limit and for a test. Its law then
+# rests on those alone.
+_MOST_FOR_AN_ORDER = 64, 256
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,11 @@ class Evidence:
         if self.state is None:
             return Supremum(1, np.zeros(self._setting.sampling.draws.count))
         if strict not in self._laws:
-            self._laws[strict] = self._drawn(strict) or self.scheffe
+            self._laws[strict] = self.scheffe
+            try:
+                self._laws[strict] = self._drawn(strict) or self.scheffe
+            except KeyboardInterrupt:
+                self._setting.budget.interrupt()
         return self._laws[strict]
 
     def _drawn(self, strict: bool) -> Supremum | None:
@@ -176,7 +183,7 @@ class Evidence:
             maxima, done = raised, stop
             if not failed.any() and gain <= (_SETTLED if done < _PATIENCE else _NEARLY_SETTLED):
                 break
-            if strict:
+            if strict or (elastic.strata.program.domain.cuts and done >= _MOST_FOR_AN_ORDER[self.target.sign == 0]):
                 return Supremum(noise.dimension, np.where(failed, inf, maxima)[:done])
         if not rays:
             self._least_error = self._least_tied_error()

@@ -11,7 +11,7 @@ program's structure, is tried nearer to the sample. If it still fails, it counts
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -79,9 +79,7 @@ class FirstStage:
     pinned: np.ndarray
     queries: Sequence[Query]
     budget: Budget
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_programs", {})
+    _programs: dict[tuple[bytes, int], list[tuple[Program, float] | None]] = field(default_factory=dict, init=False)
 
     @property
     def count(self) -> int:
@@ -132,7 +130,7 @@ class FirstStage:
 
     def _compiled(self, own: Program, start: int) -> list[tuple[Program, float] | None]:
         """One round's programs, each with its step. Both ends of an interval use the same."""
-        cache: dict[tuple[bytes, int], list[tuple[Program, float] | None]] = self.__dict__["_programs"]
+        cache = self._programs
         key = own.domain.lower.tobytes() + own.domain.upper.tobytes(), start
         if key in cache:
             return cache[key]

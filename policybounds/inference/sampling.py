@@ -72,6 +72,7 @@ class Sampling:
         unit = np.concatenate([self.unit_of_row, self.real + np.arange(rows)])
         self.totals = sparse.csr_array((np.append(amount, share), (unit, np.append(seen, np.arange(rows)))))
         self.copies = np.append(copies, prior)
+        self._normals: dict[int, np.ndarray] = {}
 
     @property
     def amplification(self) -> float:
@@ -102,9 +103,10 @@ class Sampling:
 
     def normals(self, factors: int) -> np.ndarray:
         """By draw and factor. They are the same for every program, which makes draws comparable across policies."""
-        if self.__dict__.get("_normals", np.zeros((0, 0))).shape[1] != factors:
-            self._normals = np.random.default_rng([self.draws.seed, 2]).standard_normal((self.draws.count, factors))
-        return self._normals
+        if factors not in self._normals:
+            random = np.random.default_rng([self.draws.seed, 2])
+            self._normals[factors] = random.standard_normal((self.draws.count, factors))
+        return self._normals[factors]
 
     def spread(self, influence: np.ndarray) -> Spread:
         """Of an estimate with this centred influence function, by row."""
