@@ -59,7 +59,7 @@ class Linear:
         self.units = self._units(is_point, low, high, program)
 
         self._kept = np.ones(len(lower), dtype=bool)
-        self._transfers = Transfers.of(program, constraints) if transfers else None
+        self._transfers = Transfers.of(program, constraints, groups, self.group, self.column) if transfers else None
         if self._transfers:
             self._kept[:count] = self._transfers.kept
             self._matrix, added_rows = self._transfers.rewrite(
