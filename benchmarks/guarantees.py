@@ -74,7 +74,7 @@ def threshold():
     return m, tabulated(rows, "zdy")
 
 
-DESIGNS = {"instrument": (instrument, 200), "plans": (plans, 100), "threshold": (threshold, 40)}
+DESIGNS = {"instrument": (instrument, 100), "plans": (plans, 60), "threshold": (threshold, 20)}
 
 
 def brackets(found, regret):

@@ -124,6 +124,11 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
     compiler, sign = engine.compiler, -1 if rule == "minimax" else 1
     found = _search(engine, rule, epsilon, given, replace(options, budget=options.budget.share(0.8)))
     bounds = Bounds.of(engine, found.policy, options)
+    if bounds.status == "outer":
+        # The search may have had more time for this policy than was left afterwards.
+        lower = max(bounds.lower, found.ends[0], float(found.merit) if rule == "maximin" else -inf)
+        upper = min(bounds.upper, found.ends[1], -float(found.merit) if rule == "minimax" else inf)
+        bounds = replace(bounds, lower=lower, upper=upper)
     size = np.abs([end for end in (bounds.lower, bounds.upper) if np.isfinite(end)]).max(initial=0)
     merit, own = found.merit, bounds.lower if sign > 0 else -bounds.upper
     # Both are proven. They differ beyond rounding only where a search was cut short.
@@ -181,8 +186,10 @@ def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None,
             if is_regret:
                 if found := assignment.least_regret_assignment(limits, objective, epsilon, options.budget):
                     return found
-            elif (merit := assignment.Concave.of(objective, options.budget)) and (merit.rows is None or size > most):
-                return assignment.best_assignment(limits, objective, merit, options.budget)
+            elif merit := assignment.Concave.of(objective, options.budget):
+                # Listing also finds the ties, but checking a constraint on each of many policies is slow.
+                if merit.rows is None or size > (most if limits.is_free else _SEARCHED):
+                    return assignment.best_assignment(limits, objective, merit, options.budget)
     if given is None and size > most:
         if is_regret:
             return ranges.least_regret_in_ranges(engine, epsilon, options)

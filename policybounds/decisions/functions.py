@@ -59,7 +59,8 @@ class Family:
         is_equal = moments.low == moments.high
         upper, lower = np.flatnonzero(np.isfinite(moments.high)), np.flatnonzero(np.isfinite(moments.low) & ~is_equal)
         of_row, sign = np.append(upper, lower), np.repeat([1.0, -1.0], [len(upper), len(lower)])
-        self.least, end = -1.0 * is_equal[of_row], np.append(moments.high[upper], moments.low[lower])
+        # An enclosure's two ends bound a moment's size only if each may count with either sign.
+        self.least, end = -1.0 * (is_equal[of_row] | (not is_exact)), np.append(moments.high[upper], moments.low[lower])
         row, column, event, values, spread = _entries(program)
         moment, entry = matches(of_row, row)
         column, event, values, spread = column[entry], event[entry], values[entry], spread[entry]

@@ -198,7 +198,8 @@ def _localised(
     setting = Penalized.of(engine, policies, level, 0.0, options)
     every, options, choice = setting.candidates, setting.options, setting.choice
     shown = every.feasible(options).shown(options)
-    floor, ceiling = envelope_merits(engine, shown, 1, _share(options, 1 / 2))
+    own = _share(options, 1 / 2)
+    floor, ceiling = envelope_merits(engine, engine.brackets(shown, own), shown, 1, own)
     least = np.maximum(max(floor.max(), choice.value) - ceiling, 0)
     most = max(ceiling.max(), choice.value + choice.epsilon) - floor
     # The proof shrinks the class along the population's level sets, which needs a set of policies fixed in advance.

@@ -9,6 +9,7 @@ import numpy as np
 
 from policybounds.decisions.quantities import Quantity, bounded, worst_cases
 from policybounds.decisions.scenarios import Menu, Scenarios
+from policybounds.envelopes.brackets import Brackets
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.options import Options
 
@@ -26,11 +27,15 @@ class Found:
     """The other policies that are as good; None if they were not sought."""
     rival: np.ndarray | None = None
     """A policy against which the regret is largest."""
+    ends: tuple[float, float] = (-inf, inf)
+    """Proven bounds on the objective under the policy, where the search has some."""
 
 
-def envelope_merits(engine: Engine, policies: np.ndarray, sign: int, options: Options) -> tuple[np.ndarray, np.ndarray]:
-    """Floors and ceilings on each policy's worst case of the objective times a sign."""
-    found, side = engine.brackets(policies, options), int(sign < 0)
+def envelope_merits(
+    engine: Engine, found: Brackets, policies: np.ndarray, sign: int, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the policies' brackets: floors and ceilings on their worst cases of the objective times a sign."""
+    side = int(sign < 0)
     floor = sign * found.ends[:, side]
     if options.penalty is None:
         return floor, np.minimum(found.value[:, side], -found.bound[:, 1 - side])
@@ -42,9 +47,11 @@ def envelope_merits(engine: Engine, policies: np.ndarray, sign: int, options: Op
 
 
 def best_envelope(engine: Engine, policies: np.ndarray, sign: int, epsilon: float, options: Options) -> Found:
-    floor, ceiling = envelope_merits(engine, policies, sign, options)
+    found = engine.brackets(policies, options)
+    floor, ceiling = envelope_merits(engine, found, policies, sign, options)
     best, ties = _ranked(floor, epsilon, np.abs(floor[np.isfinite(floor)]).max(initial=0))
-    return Found(policies[best], floor[best], np.delete(ceiling, best).max(initial=floor[best]), tuple(policies[ties]))
+    highest, (lower, upper) = np.delete(ceiling, best).max(initial=floor[best]), found.ends[best].tolist()
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), ends=(lower, upper))
 
 
 def least_regret(engine: Engine, policies: np.ndarray, epsilon: float, options: Options) -> Found:

@@ -31,6 +31,9 @@ from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment, levels_read
 
+# With several continuous features, each cut cell gets this part of one statement's error. No call has 10^12 of them.
+_FOR_A_CUT_CELL = 1e-12
+
 
 class Rows(NamedTuple):
     """low <= matrix @ z <= high."""
@@ -82,6 +85,7 @@ class Region:
         in_level, in_whole = np.bincount(self.level, counts), np.bincount(self._whole, counts)
         sizes = np.append(np.bincount(self._level_of_whole), len(in_level))
         statements = np.where(sizes > 2, sizes, sizes - 1).sum() + len(member) * len(cells.continuous)
+        statements += len(cells.continuous) > 1
         # A quantile bin lies between two observations. Whichever they are, the others are still independent draws.
         spare, n = 2 * support.quantile_cuts, support.n
         alpha = (1 - confidence) / max(statements, 1) / float(n + 1) ** spare
@@ -92,6 +96,11 @@ class Region:
         self._ends = _clopper_pearson(in_whole, in_level[self._level_of_whole], alpha, spare)
         self.low = np.where(np.bincount(self._whole)[self._whole] == 1, self._ends[0][self._whole], 0.0)
         self.high = self._ends[1][self._whole]
+        if len(cells.continuous) > 1:
+            # Nodes cannot follow oblique cuts, so cut cells need their own limits. Bins end at observations, as above.
+            ends = 2 * len(cells.continuous)
+            tiny = _FOR_A_CUT_CELL * alpha / float(n + 1) ** ends
+            self.high = np.minimum(self.high, _clopper_pearson(counts, in_level[self.level], tiny, spare + ends)[1])
         with np.errstate(divide="ignore"):
             self._band = np.sqrt(log(2 / alpha) / (2 * np.maximum(in_whole - spare, 0))) + spare / (in_whole + 1e-300)
         self._grids: dict[int, tuple[np.ndarray, np.ndarray, Rows]] = {}
@@ -148,6 +157,8 @@ class Region:
             Rows(totals, 1.0 * self.is_seen, np.ones(self.levels)),
             Rows(matrix(self._whole[cell], every, 1.0, (wholes, len(cell))), *self._ends),
         ]
+        if len(cells.continuous) > 1:
+            parts.append(Rows(matrix(cell, every, 1.0, (len(cells), len(cell))), self.low, self.high))
         return cell, np.column_stack([np.ones(len(cell)), values]), Rows.stack(parts + bands, len(cell))
 
     def _observed(self, whole: int, feature: int) -> tuple[np.ndarray, np.ndarray]:

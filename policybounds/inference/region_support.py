@@ -27,7 +27,7 @@ ASSUMPTION = (
     "that the sample shows or the declarations imply."
 )
 # How far beyond a column's ends, relative to their distance, the support is asked whether it allows more.
-_BEYOND = 1e-6
+_BEYOND, _INSIDE = 1e-6, 1e-10
 _known: WeakKeyDictionary[Compiler, Support] = WeakKeyDictionary()
 
 
@@ -118,7 +118,7 @@ def _check_sampling(sample: Sample, every_node: list[Expression]) -> None:
 
 def _probed(compiler: Compiler) -> tuple[Compiler, dict[str, np.ndarray]]:
     """Add, for each cell and continuous column, a row just past either end, if G⁻ explains it."""
-    model, features, sample, member = compiler.model, compiler.features, compiler.sample, compiler.cells.member
+    model, features = compiler.model, compiler.features
     used = {variable.name for feature in compiler.cells.continuous for variable in feature.variables}
     names = sorted(name for name in used if has_many_values(features, model[name]))
     for feature in compiler.cells.continuous:
@@ -127,16 +127,34 @@ def _probed(compiler: Compiler) -> tuple[Compiler, dict[str, np.ndarray]]:
                 f"The range of {feature} in the population does not follow from that of its columns. Compute it as a "
                 "column of the data, and tie that to a latent with bounds=."
             )
-    if not names:
-        return compiler, {}
-    probes = []
+    # A declared end may itself be ruled out, as by low < high, while the values next to it are not.
+    compiler = _with_values(compiler, {name: _near_declared_ends(compiler, name) for name in names})[0]
+    outside = {}
     for name in names:
-        values = sample.columns[name].values.astype(float)
+        values = compiler.sample.columns[name].values.astype(float)
         step = _BEYOND * max(np.ptp(values), np.abs(values).max())
-        for end in (values.min() - step, values.max() + step):
-            rows = {key: column.values[member] for key, column in sample.columns.items()}
-            probes.append(rows | {name: np.full(len(member), end)})
-    added = {key: np.concatenate([probe[key] for probe in probes]) for key in sample.columns}
+        outside[name] = [values.min() - step, values.max() + step]
+    return _with_values(compiler, outside)
+
+
+def _near_declared_ends(compiler: Compiler, name: str) -> list[float]:
+    """Just inside the bounds of the latents that a column equals, where no row is that far out."""
+    model, values = compiler.model, compiler.sample.columns[name].values
+    stated = inspection.nodes(statement.body for statement in model.section("support"))
+    tied = {v for node in stated if node.op == "eq" and model.variables[name] in node.variables for v in node.variables}
+    boxes = sorted({v.bounds for v in tied if v.bounds and np.isfinite(v.bounds).all()})
+    ends = [end for low, high in boxes for end in (low + _INSIDE * (high - low), high - _INSIDE * (high - low))]
+    return [end for end in ends if not values.min() <= end <= values.max()]
+
+
+def _with_values(compiler: Compiler, values: dict[str, list[float]]) -> tuple[Compiler, dict[str, np.ndarray]]:
+    """Copy a row of each cell with each value in its column. Returns the rows that G⁻ explains, by column."""
+    model, sample, member = compiler.model, compiler.sample, compiler.cells.member
+    if not (pairs := [(name, value) for name, own in values.items() for value in own]):
+        return compiler, {}
+    rows = {key: column.values[member] for key, column in sample.columns.items()}
+    copies = [rows | {name: np.full(len(member), value)} for name, value in pairs]
+    added = {key: np.concatenate([copy[key] for copy in copies]) for key in sample.columns}
     supported = model.without()
     supported.statements = model.section("support")
     checker = Compiler(supported, _with_rows(sample, added))
@@ -144,9 +162,9 @@ def _probed(compiler: Compiler) -> tuple[Compiler, dict[str, np.ndarray]]:
     keep = ~np.isin(program.cells.of_row[sample.rows :], list(program.unexplained))
     if not keep.any():
         return compiler, {}
-    owner = np.repeat(names, 2 * len(member))[keep]
-    extended = Compiler(model, _with_rows(sample, {key: values[keep] for key, values in added.items()}))
-    return extended, {name: sample.rows + np.flatnonzero(owner == name) for name in names}
+    owner = np.repeat([name for name, _ in pairs], len(member))[keep]
+    extended = Compiler(model, _with_rows(sample, {key: column[keep] for key, column in added.items()}))
+    return extended, {name: sample.rows + np.flatnonzero(owner == name) for name in values}
 
 
 def _with_rows(sample: Sample, added: dict[str, np.ndarray]) -> Sample:

@@ -167,6 +167,20 @@ def test_a_policy_in_an_interval_is_compared_with_all_of_it():
     assert found.loc[found["inner"], "s"].tolist() == [pytest.approx(0.55)]
 
 
+@pytest.mark.parametrize("method", ["region", "rademacher"])
+def test_interval_data_have_two_continuous_columns(method):
+    m = pb.Model()
+    low, high = m.observed("low", "high")
+    v, first, last = m.latent("v", "first", "last", bounds=(0, 1))
+    m.support(low <= v, v <= high, low == first, high == last)
+    m.objective(pb.where(m.policy("act", values=[0, 1]), v, 0.4))
+    start = 0.8 * np.random.default_rng(0).random(20_000)
+    bound = pb.Problem(m, pd.DataFrame({"low": start, "high": start + 0.1})).regret_bound(method=method)
+    # The two worst cases are tied at 0.4, and the mean of `low` has a standard error of 0.0016.
+    assert bound.value > 0.003
+    assert bound.is_informative
+
+
 def test_constraints_restrict_the_rivals():
     m = instrument([0, 1], choose_treatment=True)
     m.policy_constraint(pb.E(m["treat"]) >= 1)
@@ -224,6 +238,6 @@ def test_an_unbounded_objective():
 
 
 def test_too_many_policies_for_a_level_set():
-    table = frame("z d y", {(z, d, y): 5 for z, d, y in product(range(6), (0, 1), (0, 1))})
+    table = frame("z d y", dict.fromkeys(product(range(6), (0, 1), (0, 1)), 5))
     with pytest.raises(pb.TooLarge, match="policies="):
         pb.Problem(program_evaluation(range(6), "mean"), table, counts="n").level_set()
