@@ -120,7 +120,9 @@ class Problem(DecisionCalls, InferenceCalls):
 
         The options are those of `bounds`.
         """
-        return Envelopes.of(self._engine, self._engine.space.listed(policies), Options.of(**options))
+        chosen = Options.of(**options)
+        listed = self._engine.space.listed(policies)
+        return Envelopes.of(self._engine, listed, chosen)
 
     def identified_set(self, *names: str, **options: Any) -> IdentifiedSet:
         """Projections of Θ* on some parameters, or on all. The options are those of `bounds`."""

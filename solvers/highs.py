@@ -13,7 +13,7 @@ _Status = highspy.HighsModelStatus
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,
     "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-10,
     "mip_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,
     "mip_rel_gap": 1e-9,

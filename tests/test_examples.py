@@ -1,4 +1,4 @@
-"""The airline and bed-net examples run, and say true things."""
+"""The examples run, and say true things."""
 
 import runpy
 from pathlib import Path
@@ -45,3 +45,11 @@ def test_bed_nets_in_kenya(capsys):
     one_price, by_village = (float(part.split("lower")[1].split()[0]) for part in out.split("Maximin choice")[1:])
     assert "n = 1,078" in out
     assert 0 < one_price < by_village
+
+
+def test_the_demo_prints_both_choices_and_draws_the_envelopes(tmp_path, capsys):
+    example("pensions")["main"](tmp_path)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "illustrative" in printed and "Regret bound" in printed and "cannot tell" in printed
+    assert "maximin none offer offer 0.2920 0.2920 minimax regret enrol enrol offer 0.2018 0.4388" in printed
+    assert (tmp_path / "pensions.png").read_bytes().startswith(b"\x89PNG")

@@ -94,8 +94,12 @@ class Partition:
         return cls(latents, space.directions(latents), pieces, np.arange(blocks), statement)
 
     def cut(self, thresholds: Thresholds) -> Partition:
-        def cut_once(rows: np.ndarray, *threshold: Any) -> None:
-            split = self.pieces.cut(rows, *threshold)[2]
+        def cut_once(rows: np.ndarray, direction: int, limit: np.ndarray, strict: np.ndarray) -> None:
+            if limit.shape[1] == 1:
+                high, minus_low = self.pieces.limit[rows, direction : direction + 2, 0].T
+                near = (-minus_low <= limit[:, 0]) & (limit[:, 0] <= high)
+                rows, limit, strict = rows[near], limit[near], strict[near]
+            split = self.pieces.cut(rows, direction, limit, strict)[2]
             self.block = np.concatenate([self.block, self.block[rows[split]]])
             check_size(len(self.block), MAX_COLUMNS, "regions", self.statement)
 
@@ -130,11 +134,22 @@ class Partition:
                 parts.append(_without_implied(hull, directions))
             else:
                 parts += [fine.pieces.take(np.array([piece])) for piece in np.flatnonzero(signature == group)]
+        # Limits are kept tight, so that most pieces are seen to lie within or outside a part by their limits alone.
+        reach, whole = np.asfortranarray(self.pieces.limit[:, :, 0]), np.zeros(len(self.pieces), dtype=bool)
         refined = self.pieces.take(np.arange(0))
         for part in parts:
-            met, exists = self.pieces.meet(part.take(np.zeros(len(self.pieces), dtype=int)), directions)
-            refined.append(met.take(np.flatnonzero(exists)))
-            check_size(len(refined), MAX_COLUMNS, "regions", self.statement)
+            sides = [(d, part.limit[0, d, 0]) for d in directions if part.limit[0, d, 0] < np.inf]
+            inside = reduce(np.logical_and, (reach[:, d] <= limit for d, limit in sides), ~np.zeros_like(whole))
+            near = reduce(np.logical_and, (-reach[:, d ^ 1] < limit for d, limit in sides), ~inside)
+            whole |= inside
+            met, exists = self.pieces.take(np.flatnonzero(near)).meet(
+                part.take(np.zeros(near.sum(), dtype=int)), directions
+            )
+            met = met.take(np.flatnonzero(exists))
+            met.limit[:, directions, 0] = met.reach(directions)
+            refined.append(met)
+            check_size(len(refined) + whole.sum(), MAX_COLUMNS, "regions", self.statement)
+        refined.append(self.pieces.take(np.flatnonzero(whole)))
         self.pieces, self.block = refined, np.zeros(len(refined), dtype=int)
 
     def meeting(self, regions: Regions, block: np.ndarray, nested: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -144,7 +159,10 @@ class Partition:
         """
         number, first = distinct_regions(regions, self.directions, block)
         if nested:
-            reach, limits = self.pieces.reach(self.directions), regions.limit[first][:, self.directions, 0]
+            reach, limits = (
+                np.asfortranarray(self.pieces.reach(self.directions)),
+                regions.limit[first][:, self.directions, 0],
+            )
             found, total = [], 0
             for inside in _within(reach, limits):
                 found.append(np.flatnonzero(inside))

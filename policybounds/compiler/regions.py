@@ -19,6 +19,8 @@ from policybounds.language.expressions import Variable
 
 _MAX_LINES = 120
 _CHUNK = 4_000_000
+# Stands for infinity in matrix products, where zero times infinity must be zero.
+_UNLIMITED = 1e250
 
 Side = tuple[int, np.ndarray, np.ndarray]
 """A direction; and for each region a limit on it, and whether that is closed."""
@@ -165,10 +167,8 @@ class Regions:
         for k, direction in enumerate(directions):
             others, weights = self._through(direction ^ 1, np.isfinite(self.limit[:, :, 0]).any(axis=0))
             ends = self.limit[:, others, 0]
-            totals = np.where(np.isinf(ends), 0, ends) @ weights.T
-            totals[np.isinf(ends).astype(np.float32) @ (weights.T > 0).astype(np.float32) > 0] = np.inf
-            reach[:, k] = totals.min(axis=1, initial=np.inf)
-        return reach
+            reach[:, k] = (weights @ np.minimum(ends, _UNLIMITED).T).min(axis=0, initial=np.inf)
+        return np.where(reach > np.sqrt(_UNLIMITED), np.inf, reach)
 
     def _through(self, direction: int, limited: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The circuits through a direction, scaled to weigh it 1, on the other directions that have limits."""

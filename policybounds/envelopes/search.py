@@ -26,6 +26,8 @@ from policybounds.envelopes.walls import forced_wall
 
 # Halving stops at this gap, relative to the size of the objective.
 HALVING_GAP = 2e-4
+# Within this gap, a state counts as meeting the bound.
+SHARP_GAP = 1e-6
 _QUIET_SECONDS = 3.0
 
 
@@ -100,7 +102,7 @@ class Search:
 
     @property
     def is_sharp(self) -> bool:
-        meets = self.best.value == self.bound or self.best.value - self.bound <= 100 * NEGLIGIBLE * self.scale
+        meets = self.best.value == self.bound or self.best.value - self.bound <= SHARP_GAP * self.scale
         return meets and not self.weakened and not self.binned
 
     def step(self, budget: Budget) -> None:
