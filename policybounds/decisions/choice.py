@@ -186,10 +186,11 @@ def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None,
             if is_regret:
                 if found := assignment.least_regret_assignment(limits, objective, epsilon, options.budget):
                     return found
-            elif merit := assignment.Concave.of(objective, options.budget):
+            elif (merit := assignment.Concave.of(objective, options.budget)) and (
                 # Listing also finds the ties, but checking a constraint on each of many policies is slow.
-                if merit.rows is None or size > (most if limits.is_free else _SEARCHED):
-                    return assignment.best_assignment(limits, objective, merit, options.budget)
+                merit.rows is None or size > (most if limits.is_free else _SEARCHED)
+            ):
+                return assignment.best_assignment(limits, objective, merit, options.budget)
     if given is None and size > most:
         if is_regret:
             return ranges.least_regret_in_ranges(engine, epsilon, options)

@@ -31,8 +31,8 @@ from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment, levels_read
 
-# With several continuous features, each cut cell gets this part of one statement's error. No call has 10^12 of them.
-_FOR_A_CUT_CELL = 1e-12
+# The part of the error that goes to cells cut along a continuous feature, and more of them than any call can make.
+_FOR_CUT_CELLS, _CUT_CELLS = 0.01, 1e12
 
 
 class Rows(NamedTuple):
@@ -67,7 +67,7 @@ def matrix(row: np.ndarray, column: np.ndarray, value: np.ndarray | float, shape
 
 
 class Region:
-    """The region, in terms of one partition into cells. Finer partitions of the same sample give the same region.
+    """The region, in terms of one partition into cells. It holds at once for all partitions of one sample.
 
     Attributes
     ----------
@@ -79,16 +79,16 @@ class Region:
     def __init__(self, support: Support, cells: Cells, confidence: float) -> None:
         self.cells, self._counts = cells, support.counts
         self.level = cells.levels(_conditions(support.compiler.model))[0]
-        # The compiler cuts cells along a continuous feature. The intervals are for the uncut ones.
+        # The compiler cuts cells along a continuous feature. The main intervals are for the uncut ones.
         self._whole, member = cells.levels(cells.discrete)
         self._level_of_whole, counts = self.level[member], support.cell_counts(cells)
         in_level, in_whole = np.bincount(self.level, counts), np.bincount(self._whole, counts)
         sizes = np.append(np.bincount(self._level_of_whole), len(in_level))
         statements = np.where(sizes > 2, sizes, sizes - 1).sum() + len(member) * len(cells.continuous)
-        statements += len(cells.continuous) > 1
         # A quantile bin lies between two observations. Whichever they are, the others are still independent draws.
         spare, n = 2 * support.quantile_cuts, support.n
-        alpha = (1 - confidence) / max(statements, 1) / float(n + 1) ** spare
+        error = (1 - confidence) / float(n + 1) ** spare
+        alpha = error * (1 - _FOR_CUT_CELLS * bool(cells.continuous)) / max(statements, 1)
 
         self.is_seen = in_level > 0
         self._reference = np.maximum(in_level, 0.5)
@@ -96,11 +96,12 @@ class Region:
         self._ends = _clopper_pearson(in_whole, in_level[self._level_of_whole], alpha, spare)
         self.low = np.where(np.bincount(self._whole)[self._whole] == 1, self._ends[0][self._whole], 0.0)
         self.high = self._ends[1][self._whole]
-        if len(cells.continuous) > 1:
-            # Nodes cannot follow oblique cuts, so cut cells need their own limits. Bins end at observations, as above.
+        if len(cells) > len(member):
+            # Cut cells get far wider intervals of their own. Some end at observations, as quantile bins do.
             ends = 2 * len(cells.continuous)
-            tiny = _FOR_A_CUT_CELL * alpha / float(n + 1) ** ends
-            self.high = np.minimum(self.high, _clopper_pearson(counts, in_level[self.level], tiny, spare + ends)[1])
+            tiny = error * _FOR_CUT_CELLS / _CUT_CELLS / float(n + 1) ** ends
+            low, high = _clopper_pearson(counts, in_level[self.level], tiny, spare + ends)
+            self.low, self.high = np.maximum(self.low, low), np.minimum(self.high, high)
         with np.errstate(divide="ignore"):
             self._band = np.sqrt(log(2 / alpha) / (2 * np.maximum(in_whole - spare, 0))) + spare / (in_whole + 1e-300)
         self._grids: dict[int, tuple[np.ndarray, np.ndarray, Rows]] = {}
@@ -157,7 +158,7 @@ class Region:
             Rows(totals, 1.0 * self.is_seen, np.ones(self.levels)),
             Rows(matrix(self._whole[cell], every, 1.0, (wholes, len(cell))), *self._ends),
         ]
-        if len(cells.continuous) > 1:
+        if len(cells) > wholes:
             parts.append(Rows(matrix(cell, every, 1.0, (len(cells), len(cell))), self.low, self.high))
         return cell, np.column_stack([np.ones(len(cell)), values]), Rows.stack(parts + bands, len(cell))
 

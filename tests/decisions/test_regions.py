@@ -45,8 +45,8 @@ def test_a_value_that_the_sample_lacks_has_mass():
 def test_a_continuous_mean_allows_for_its_unseen_tail():
     y = np.random.default_rng(0).random(2000)
     low, high = band(pb.Problem(mean_of(bounds=(0, 50)), pd.DataFrame({"y": y})))
-    # Anderson's bound moves a share of the sample, the width of the DKW band, to an end.
-    moved, ordered = np.sqrt(np.log(2 / 0.05) / 4000), np.sort(y)
+    # Anderson's bound moves a share of the sample, the width of the DKW band, to an end. The band gets 99% of α.
+    moved, ordered = np.sqrt(np.log(2 / (0.99 * 0.05)) / 4000), np.sort(y)
     kept = round(2000 * moved)
     assert low == pytest.approx(ordered[:-kept].sum() / 2000, abs=2e-3)
     assert high == pytest.approx(ordered[kept:].sum() / 2000 + 50 * moved, abs=2e-3)
@@ -114,6 +114,21 @@ def test_the_ceiling_holds_where_only_part_of_the_region_fits():
     bounds, (low, high) = problem.bounds({"treat": 0}), band(problem, {"treat": 0})
     inside = pb.Problem(model, table.assign(n=table.n + np.array([0, 0, 0, 0, -25, 25, 0, 0])), counts="n")
     assert low < bounds.lower < inside.bounds({"treat": 0}).lower < high < bounds.upper - 0.3
+
+
+def test_the_ceiling_narrows_for_a_continuous_outcome():
+    m = pb.Model()
+    y, d, z = m.observed("y", "d", "z")
+    y1 = m.latent("y1", bounds=(0, 1))
+    m.support(y == d * y1)
+    m.moment(pb.mean_independent(y1, of=z))
+    m.objective(y1)
+    rng = np.random.default_rng(0)
+    z = rng.integers(0, 2, 40_000)
+    d = rng.random(len(z)) < 0.3 + 0.4 * z
+    low, high = band(pb.Problem(m, pd.DataFrame({"z": z, "d": d, "y": d * rng.random(len(z))})))
+    # Manski's bounds are [0.35, 0.65]: 70% are treated at the better level, with a mean of a half.
+    assert 0.32 < low < 0.35 < high < 0.38
 
 
 def test_a_mean_on_a_latent_event_covers_lee_bounds():
