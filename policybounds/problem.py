@@ -9,6 +9,7 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.reading import read
 from policybounds.data import Sample
 from policybounds.decisions.calls import DecisionCalls
+from policybounds.decisions.choice import to_show
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.identified_set import IdentifiedSet
@@ -116,13 +117,12 @@ class Problem(DecisionCalls, InferenceCalls):
         return Bounds.of(self._engine, self._engine.space.parse(policy), options)
 
     def envelopes(self, policies: Iterable[Policy] | None = None, **options: Any) -> Envelopes:
-        """I_lb and I_ub of some policies, or of all. A policy in an interval is shown on a grid.
+        """I_lb and I_ub of some policies, or of all that meet the constraints. An interval is shown on a grid.
 
         The options are those of `bounds`.
         """
         chosen = Options.of(**options)
-        listed = self._engine.space.listed(policies)
-        return Envelopes.of(self._engine, listed, chosen)
+        return Envelopes.of(self._engine, to_show(self._engine, policies, chosen), chosen)
 
     def identified_set(self, *names: str, **options: Any) -> IdentifiedSet:
         """Projections of Θ* on some parameters, or on all. The options are those of `bounds`."""

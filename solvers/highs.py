@@ -22,6 +22,7 @@ _OPTIONS: dict[str, Any] = {
 # Presolve costs more than it saves on small programs, and overruns time limits on wide ones.
 _PRESOLVE_ROWS = 2000
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
+_WARM_ITERATIONS = 1000
 _VIOLATION = 1e-7
 
 
@@ -44,6 +45,7 @@ class Highs:
         self._row_units[self._row_units == 0] = 1
         self._is_mixed = program.integer is not None and bool(program.integer.any())
 
+        self._iterations = 0
         self._highs: Any = highspy.Highs()
         for name, value in _OPTIONS.items():
             self._highs.setOptionValue(name, value)
@@ -74,10 +76,14 @@ class Highs:
         outcome = self._run(unit)
         if outcome.status == "stopped" and highs.getModelStatus() != _Status.kTimeLimit:
             highs.clearSolver()
+            highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
             highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
             outcome = self._run(unit)
         if outcome.status == "optimal" and not self._is_mixed:
-            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)  # the basis stays feasible under a new cost
+            # The basis stays feasible under a new cost. Where that start stalls, a fresh one is faster.
+            self._iterations = max(self._iterations, highs.getInfo().simplex_iteration_count)
+            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
+            highs.setOptionValue("simplex_iteration_limit", self._iterations + _WARM_ITERATIONS)
         return outcome
 
     def move_rows(self, lower: np.ndarray, upper: np.ndarray) -> None:

@@ -31,6 +31,8 @@ def snapped(total: Any, size: Any) -> Any:
 
 def product(a: Any, b: Any) -> Any:
     """a * b, where zero times an infinite bound is zero."""
+    if (isinstance(b, float) and 0 < abs(b) < np.inf) or (isinstance(a, float) and 0 < abs(a) < np.inf):
+        return a * b
     with np.errstate(invalid="ignore"):
         result = a * b
     return np.where((a == 0) | (b == 0), 0.0, result) if np.isnan(result).any() else result

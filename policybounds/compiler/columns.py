@@ -216,6 +216,9 @@ def _enumerate(regions: Regions, row: int, latents: tuple[int, ...]) -> tuple[np
 def vertices_and_rays(normals: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Generators of {u: normals @ u <= limits}. A line counts as two rays."""
     size = np.abs(limits).max(initial=0) or 1.0
+    # Starting from the box would make all its corners, only for the comparisons to cut them off.
+    order = np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")
+    normals, limits = normals[order], limits[order]
     rays, lines = cone_generators(
         np.vstack([-np.eye(1, 1 + normals.shape[1]), np.column_stack([-limits / size, normals])])
     )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from numbers import Real
 from typing import Any
@@ -136,13 +137,6 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         merit = own
     gap = 0.0 if found.ceiling <= merit + 1e-8 * size + 1e-14 else float(found.ceiling - merit)
 
-    def envelopes() -> tuple[Envelopes, int]:
-        shown = engine.space.every() if given is None else given
-        shown = shown[feasible(engine, shown, Options.of(tolerance=options.tolerance, penalty=options.penalty))]
-        shown = shown if (shown == found.policy).all(axis=1).any() else np.vstack([shown, found.policy])
-        own = replace(options, budget=Options().budget)
-        return Envelopes.of(engine, shown, own), int((shown == found.policy).all(axis=1).argmax())
-
     names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
     show = compiler.policies.show
     return Choice(
@@ -157,8 +151,24 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         found.policy,
         engine.space.frame(found.policy[None]),
         (f"Subject to: {', '.join(names)}",) if names else (),
-        envelopes,
+        partial(_envelopes_around, engine, given, found.policy, replace(options, budget=Options().budget)),
     )
+
+
+def _envelopes_around(
+    engine: Engine, given: np.ndarray | None, policy: np.ndarray, options: Options
+) -> tuple[Envelopes, int]:
+    """The feasible policies' envelopes, and the chosen one's place among them."""
+    shown = engine.space.every() if given is None else given
+    shown = shown[feasible(engine, shown, options)]
+    shown = shown if (shown == policy).all(axis=1).any() else np.vstack([shown, policy])
+    return Envelopes.of(engine, shown, options), int((shown == policy).all(axis=1).argmax())
+
+
+def to_show(engine: Engine, policies: Policies, options: Options) -> np.ndarray:
+    """The given policies as they are, or else all that meet the policy constraints."""
+    listed = engine.space.listed(policies)
+    return listed if policies is not None else feasible_among(engine, listed, options)
 
 
 def feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:

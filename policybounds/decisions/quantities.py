@@ -23,8 +23,8 @@ from policybounds.envelopes.fit import Fit
 from policybounds.envelopes.goals import Goal, lowest_ratio
 from policybounds.envelopes.minimiser import Minimiser
 from policybounds.envelopes.search import Search, run
+from policybounds.envelopes.workers import spread
 from policybounds.errors import ModelError
-from policybounds.inference.region_workers import spread
 from policybounds.language.moments import Term
 
 Box = tuple[np.ndarray, np.ndarray]

@@ -20,9 +20,9 @@ from policybounds.compiler.arrays import number_groups, product
 from policybounds.compiler.program import Query
 from policybounds.decisions.functions import Family, families, uncertain_events
 from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.workers import spread
 from policybounds.inference.region_cells import matrix
 from policybounds.inference.region_support import Support
-from policybounds.inference.region_workers import spread
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 

@@ -52,8 +52,8 @@ class Engine:
         if tolerance not in self._fitters:
             self._fitters[tolerance] = Fitter(self.compiler, tolerance)
         fit = self._fitters[tolerance].fit(options.budget.share(1 / 3), queries)
-        if fit.relaxation > 0 and options.tolerance is None and self.on_misfit:
-            self.on_misfit(fit, options.budget.share(1 / 2))
+        if options.tolerance is None and self.on_misfit and fit.may_be_gross:
+            self.on_misfit(fit, options.budget.share(1 / 3))
         return fit
 
     def brackets(self, policies: np.ndarray, options: Options) -> Brackets:

@@ -21,7 +21,7 @@ from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.goals import any_state, least_release, least_stretch
 from policybounds.envelopes.minimiser import NEGLIGIBLE
-from policybounds.envelopes.noise import standard_errors
+from policybounds.envelopes.noise import effective_size, standard_errors
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelRejected
@@ -78,6 +78,12 @@ class Fit:
         return (
             nan if self.release.found == 1 and not self.release.is_complete else self.release.size or self.stretch.size
         )
+
+    @property
+    def may_be_gross(self) -> bool:
+        """Whether the misfit is worth a test at 0.1%: none rejects on 7 observations, or on 2.5 standard errors."""
+        observations = self.release.size * effective_size(self.tree.compiler.features) if self.release.size else 0
+        return self.relaxation > 0 and (observations >= 7 or self.stretch.size >= 2.5)
 
     @property
     def is_complete(self) -> bool:

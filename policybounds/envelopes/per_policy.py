@@ -5,7 +5,6 @@ With several workers, each takes some policies, or for a single policy some orde
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isfinite
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from policybounds.envelopes.printed import PrintedMean
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.envelopes.walls import Reached
+from policybounds.envelopes.workers import spread
 
 
 def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Brackets:
@@ -29,15 +29,16 @@ def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Bracket
     parts = [] if budget.n_jobs in (None, 1) or tree.compiler.boxed else tree.known_parts(tree.root)
     if budget.n_jobs in (None, 1) or (len(policies) == 1 and len(parts) <= 1):
         return _search(fit, policies, options)
-    from joblib import Parallel, delayed, effective_n_jobs  # slow to import
-
-    workers, spread = effective_n_jobs(budget.n_jobs), Parallel(budget.n_jobs)
     if len(policies) > 1:
-        shares = np.array_split(policies, min(len(policies), workers))
-        found = spread(delayed(_search_remotely)(fit, share, options, budget.seconds) for share in shares)
+        found = spread(
+            lambda share, own: [_without_states(fit, np.array(share), replace(options, budget=own))],
+            list(policies),
+            budget,
+        )
         return Brackets.stacked(fit, [brackets for brackets, _ in found])
-    tasks = (parts[k::workers] for k in range(min(workers, len(parts))))
-    found = spread(delayed(_search_remotely)(fit, policies, options, budget.seconds, roots) for roots in tasks)
+    found = spread(
+        lambda roots, own: [_without_states(fit, policies, replace(options, budget=own), roots)], parts, budget
+    )
     # The states stay with the workers. Solving each end's best part again here brings them back.
     searches = []
     for end, sign in enumerate(SIGNS):
@@ -87,11 +88,10 @@ def _borrow_bounds(searches: list[Search], weaker: Compiler, policies: np.ndarra
         search.floor = search.floor if other.binned else other.bound
 
 
-def _search_remotely(
-    fit: Fit, policies: np.ndarray, options: Options, seconds: float, roots: Sequence[Node] | None = None
+def _without_states(
+    fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[Node] | None = None
 ) -> tuple[Brackets, list[Domain | None]]:
-    """Also the parts of Θ in which the best states lie. Another machine has its own clock."""
-    budget = Budget.of(max(seconds, 0) if isfinite(seconds) else None, False, options.budget.seed)
-    found = _search(fit, policies, replace(options, budget=replace(budget, patience=options.budget.patience)), roots)
+    """What a worker sends back: its brackets, and the parts of Θ in which its best states lie."""
+    found = _search(fit, policies, options, roots)
     domains = [None if solution.state is None else solution.state.program.domain for solution in found.solutions]
     return replace(found, fit=None, solutions=()), domains  # type: ignore[arg-type]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.exact_penalty import exact_penalty
 from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.states import ReachedState
 from policybounds.report import Result, Summary
 from policybounds.report.envelope_plots import plot_envelopes
-
-_DOUBLINGS = 40
 
 
 @dataclass(frozen=True)
@@ -110,21 +109,9 @@ class Bounds(Result):
             for solution, sign in zip(found.solutions, SIGNS, strict=False)
         ] or [None, None]
 
-        def find_penalty() -> float:
-            if options.penalty is not None or found.status[0] != "sharp":
-                return np.nan if options.penalty is None else options.penalty
-            sizes = [
-                np.abs(state.multipliers["multiplier"].fillna(0).to_numpy()).max(initial=0) for state in states if state
-            ]
-            penalty, ends = float(max(sizes, default=0)), found.ends[0]
-            # The multipliers suffice within one order of the thresholds, but other values of θ may need more.
-            for _ in range(_DOUBLINGS):
-                reached = engine.brackets(policy[None], Options(penalty=penalty)).ends[0]
-                if np.allclose(reached, ends, rtol=1e-7, atol=1e-7 * np.abs(ends[np.isfinite(ends)]).max(initial=0)):
-                    return penalty
-                penalty = 2 * penalty or float(np.abs(reached[np.isfinite(reached)]).max(initial=0)) or 1.0
-            return np.inf
-
+        find_penalty = partial(float, np.nan if options.penalty is None else options.penalty)
+        if options.penalty is None and found.status[0] == "sharp":
+            find_penalty = partial(exact_penalty, engine, policy, found)
         return cls(
             lower,
             upper,

@@ -26,6 +26,7 @@ from policybounds.envelopes.minimiser import Minimiser
 from policybounds.envelopes.options import Options
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
+from policybounds.envelopes.workers import spread
 from policybounds.errors import TooLarge
 from policybounds.inference.region_ceiling import Ceiling
 from policybounds.inference.region_cells import Region
@@ -33,7 +34,6 @@ from policybounds.inference.region_goals import HighestLower, LeastMean, Remembe
 from policybounds.inference.region_rule import Rules
 from policybounds.inference.region_states import RegionStates
 from policybounds.inference.region_support import Support, checked_level
-from policybounds.inference.region_workers import spread
 
 MAX_POLICIES = 2000
 # Halving Θ stops at this gap, relative to the objective's size. The region's own width is seldom less.

@@ -1,4 +1,4 @@
-"""Work on many policies, spread over joblib's workers."""
+"""Work, spread over joblib's workers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ Found = TypeVar("Found")
 
 
 def spread(work: Callable[[Sequence[Item], Budget], list[Found]], items: Sequence[Item], budget: Budget) -> list[Found]:
-    """`work` gives one result for each of the items that it is handed."""
+    """Each worker gets a run of the items. Their results are joined in order."""
     if budget.n_jobs in (None, 1) or len(items) < 2:
         return work(items, budget)
     from joblib import Parallel, delayed, effective_n_jobs  # slow to import
