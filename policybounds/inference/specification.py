@@ -31,6 +31,8 @@ from policybounds.inference.workers import one_thread
 from policybounds.report import Result, Summary
 
 REJECTION_LEVEL = 0.001
+# No test at any allowed level rejects beyond this, so the search over Θ for a higher p-value may end.
+_AMPLE_P = 0.5
 _SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
 
 
@@ -50,9 +52,12 @@ def p_value(
 
     def task(route: Route) -> PValue:
         judge = partial(Plausibility, route.setting)
-        union = Union(route.tree, (), judge, budget, route.is_pinned, -(level or _SMALLEST_P), -(level or 1 - 1e-9))
+        limits = -(level or _SMALLEST_P), -(level or _AMPLE_P)
+        union = Union(route.tree, (), judge, budget, route.is_pinned, *limits, is_yes_or_no=level is not None)
         value = -union.run(hints)
         notes = [*study.notes]
+        if union.has_parts_left and value < 1:
+            notes.append("The p-value is at least this: the search ended at the first parameters that fit so well.")
         if union.is_halving:
             notes.append("Conservative: parameters enter nonlinearly, so their ranges are tested at a stricter level.")
         if union.failed:

@@ -39,7 +39,8 @@ class Union:
     ----------
     judge : takes a program's minimiser, and the best verdict so far.
     best : verdicts above this are of no interest.
-    enough : the search may end at the first exact program whose rough verdict is below this.
+    enough : the search ends at the first exact program whose verdict is below this.
+    is_yes_or_no : only that matters, so a rough verdict below `enough` will do.
     is_pinned : tells whether any of some slots is pinned by moments without latents.
     """
 
@@ -50,6 +51,7 @@ class Union:
     is_pinned: Callable[[np.ndarray], bool]
     best: float = inf
     enough: float = -inf
+    is_yes_or_no: bool = False
 
     def __post_init__(self) -> None:
         self.is_complete, self.is_halving, self.failed = True, False, 0.0
@@ -81,6 +83,10 @@ class Union:
                 self._close(verdict, verdict.proven(strict=True, resample=False))
         return self._least
 
+    @property
+    def has_parts_left(self) -> bool:
+        return bool(self._open)
+
     def _push(self, node: Node) -> None:
         minimiser = self.tree.minimiser(node, self.queries)
         program = minimiser.program
@@ -103,7 +109,7 @@ class Union:
     def _settle(self, verdict: Verdict, strict: bool) -> None:
         if not any(self._is_dropped(verdict, self.best, resample) for resample in (False, True)):
             rough = verdict.rough(strict)
-            value = rough if rough < self.enough else verdict.proven(strict, resample=True)
+            value = rough if self.is_yes_or_no and rough < self.enough else verdict.proven(strict, resample=True)
             self._close(verdict, value)
             self.best = min(self.best, value)
 

@@ -29,6 +29,6 @@ def test_the_regular_interval_is_about_as_short_as_the_plain_bootstraps():
 @pytest.mark.parametrize("name", ["tied", "edge", "continuous", "lee", "first-stage", "many-ties"])
 def test_the_designs_have_the_bounds_that_they_claim(name):
     design = DESIGNS[name]
-    data = design.draw(np.random.default_rng(0), 10**7 if design.columns else 200_000)
+    data = design.draw(np.random.default_rng(0), 10**7 if design.columns else 1_500_000)
     bounds = pb.Problem(design.model(), data, **design.columns).bounds(design.policy, tolerance=2)
     assert (bounds.lower, bounds.upper) == pytest.approx(design.truth, abs=0.005)

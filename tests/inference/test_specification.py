@@ -106,4 +106,6 @@ def test_a_table_of_shares_is_neither_rejected_nor_cleared():
 
 
 def test_the_airline_table_is_not_rejected_by_default():
-    assert pb.Problem(airline_entry(), AIRLINES, counts="n").bounds({"action": "nothing"}).status == "relaxed"
+    problem = pb.Problem(airline_entry(), AIRLINES, counts="n")
+    assert problem.bounds({"action": "nothing"}).status == "relaxed"
+    assert 0.05 < problem.test().p_value < 1
