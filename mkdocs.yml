@@ -39,3 +39,4 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            inherited_members: true

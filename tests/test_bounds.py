@@ -175,3 +175,17 @@ def test_another_solver_respects_an_order_that_the_moments_rule_out(solver):
     m.moment(a <= 0, a >= 0, pb.E(u <= 0) == 0.5)
     m.objective(u <= a)
     assert ends(pb.Problem(m, ONE_ROW).bounds(solver=solver)) == pytest.approx((0.5, 0.5))
+
+
+def test_merging_types_changes_no_bound(monkeypatch):
+    from policybounds.envelopes import merges
+
+    def bounds(threshold):
+        monkeypatch.setattr(merges, "_WORTHWHILE", threshold)
+        problems = (pb.Problem(instrument(range(4)), table, counts="n") for table in (PROGRAM, LIPID))
+        game = pb.Problem(entry_game([0.5]), MARKETS, counts="n")
+        return [
+            (*ends(found), found.status) for found in (*(p.bounds() for p in problems), game.bounds({"subsidy": 0.5}))
+        ]
+
+    assert bounds(1) == [pytest.approx(found) for found in bounds(10**9)]

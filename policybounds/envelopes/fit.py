@@ -23,6 +23,7 @@ from policybounds.envelopes.goals import any_state, least_release, least_stretch
 from policybounds.envelopes.minimiser import NEGLIGIBLE
 from policybounds.envelopes.noise import effective_size, standard_errors
 from policybounds.envelopes.search import Search, run
+from policybounds.envelopes.states import theta_of
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelRejected
 
@@ -161,7 +162,7 @@ class Fitter:
         release = Misfit.of(search, most=1.0)
         # The margin keeps the states that have the least misfit from being lost to rounding.
         allowed = min(1.0, self.tolerance * release.found + NEGLIGIBLE) if release.found else 0.0
-        hints = () if search.best.state is None else (search.best.state.theta,)
+        hints = () if search.best.state is None else (theta_of(search.best.state, self.compiler),)
         fitted = Tree(self.compiler, tree.root, replace(tree.allowance, release=allowed))
         return Fit(fitted, self.tolerance, release, self._stretch, hints)
 
@@ -191,7 +192,7 @@ class Fitter:
             names = tuple(dict.fromkeys(compiler.moments[k].name for k in only))
             raise ModelRejected(f"No value of the parameters meets {_quoted(names)}.")
         misfit = Misfit.of(search, most=inf)
-        self._hints = () if search.best.state is None else (search.best.state.theta,)
+        self._hints = () if search.best.state is None else (theta_of(search.best.state, self.compiler),)
         if misfit.found or self._tree.allowance.stretch:
             stretched = replace(search.tree.allowance, stretch=self.tolerance * misfit.found + NEGLIGIBLE, only=None)
             self._tree = Tree(compiler, Node(compiler.domain), stretched)

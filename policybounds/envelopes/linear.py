@@ -1,4 +1,4 @@
-"""The LP that goes to the solver: the constraints on groups of rows, made smaller by two exact reductions.
+"""The LP that goes to the solver: the constraints on groups of rows, made smaller by exact reductions.
 
 Its variables are, before reduction: a mass for each column in each group of its cell, then the auxiliary ones. Its rows
 are the groups' shares, then the constraints.
@@ -13,6 +13,7 @@ from policybounds.compiler.arrays import MAX_COLUMNS, check_size, matches, numbe
 from policybounds.compiler.program import Program
 from policybounds.envelopes.constraints import Constraints, Triplets
 from policybounds.envelopes.groups import Groups
+from policybounds.envelopes.merges import Merges
 from policybounds.envelopes.transfers import Transfers
 from policybounds.solvers.linear import LinearProgram
 
@@ -22,7 +23,7 @@ class Linear:
     Parameters
     ----------
     dead : the rays that must not be used.
-    transfers : whether released mass may be modelled as transfers between cells. See `Transfers`.
+    transfers : whether costs follow the payoffs, so that `Transfers` and `Merges` apply.
 
     Attributes
     ----------
@@ -89,11 +90,24 @@ class Linear:
             (snapped(sums.data.real, 100 * sums.data.imag), sums.indices, sums.indptr), shape=shape
         )
         self.reduced = LinearProgram(reduced, low[self._rows], high[self._rows], lower[own], upper[own], units[own])
+        self._width, self._merges = shape[1], None
+        if transfers and is_point.all() and not program.cells.continuous:
+            source = self.column[own[:count]]
+            is_type_row = np.zeros(len(low), dtype=bool)
+            is_type_row[self._type_rows] = True
+            self._merges = Merges.of(
+                self.reduced,
+                is_type_row[self._rows],
+                len(source),
+                lambda a, b: _pay_alike(program, source[a], source[b]),
+            )
+            self.reduced = self._merges.program if self._merges else self.reduced
 
     @property
     def parameters(self) -> np.ndarray:
         """Where θ stands among the reduced LP's variables."""
-        return self._place[len(self.column) :][: self.constraints.slots]
+        places = self._place[len(self.column) :][: self.constraints.slots]
+        return np.cumsum(self._merges.own)[places] - 1 if self._merges else places
 
     def cost(self, masses: np.ndarray, auxiliary: np.ndarray, release: float) -> tuple[np.ndarray, np.ndarray]:
         """A cost on all variables, and the same on the reduced LP's."""
@@ -103,10 +117,14 @@ class Linear:
             full = np.concatenate([masses, auxiliary])
             if release:
                 full[self._matrix.column[self._matrix.row == self.first_row + self.constraints.release_row]] += release
-        return full, np.bincount(self._place[self._kept], (full * self._factor)[self._kept], len(self.reduced.lower))
+        return full, self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
+
+    def _shared_cost(self, full: np.ndarray) -> np.ndarray:
+        return np.bincount(self._place[self._kept], (full * self._factor)[self._kept], self._width)
 
     def primal(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The masses and the auxiliary variables."""
+        x = self._merges.primal(x) if self._merges else x
         full, count = x[self._place] * self._factor, len(self.column)
         masses = self._transfers.masses(full[:count], full[len(self.units) :]) if self._transfers else full[:count]
         return masses, full[count : len(self.units)]
@@ -114,7 +132,7 @@ class Linear:
     def duals(self, reduced: np.ndarray, cost: np.ndarray) -> np.ndarray:
         """The constraints' multipliers. That of an eliminated row makes its mass exactly worth its cost."""
         duals = np.zeros(len(self._rows))
-        duals[self._rows] = reduced
+        duals[self._rows] = self._merges.duals(reduced, self._shared_cost(cost)) if self._merges else reduced
         row, column, value = self._matrix
         priced = np.bincount(column, duals[row] * value, len(cost))
         duals[self._shared.row] = (cost - priced)[self._shared.column] / self._shared.value
@@ -126,6 +144,7 @@ class Linear:
         pool = np.full(rows, -1)
         is_mass = np.append(moments.pool_is_mass, False)[moments.pool] & ~self.constraints.soft
         pool[self.first_row : self.first_row + len(moments)] = np.where(is_mass, moments.pool, -1)
+        self._type_rows = np.flatnonzero(pool >= 0)
         alone = np.flatnonzero(
             (pool[row] >= 0) & (np.bincount(row, minlength=rows)[row] == 2) & (column < len(self.column))
         )
@@ -147,3 +166,20 @@ class Linear:
         default = np.ones(len(units))
         default[count : count + self.constraints.slots] = program.domain.units
         return np.where(np.isfinite(units), units, default)
+
+
+def _pay_alike(program: Program, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether pairs of columns have the same payoffs, under any mixture of the scenarios too."""
+    coarse = program.coarse_cell[program.columns.cell]
+    alike = coarse[a] == coarse[b]
+    for payoff in program.payoffs:
+        for values in (
+            payoff.low[:, :, 0],
+            payoff.high[:, :, 0],
+            payoff.possible,
+            payoff.counted,
+            payoff.doubtful[None],
+        ):
+            if values is not None:
+                alike &= (values[:, a] == values[:, b]).all(axis=0)
+    return alike

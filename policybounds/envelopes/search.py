@@ -133,9 +133,9 @@ class Search:
             heapq.heapify(self._open)
         self.steps += 1
         # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
-        is_due = (
-            self.steps % 50 == 0 or self._scout.hints or (self.is_halving and (self.steps < 40 or self.steps % 3 == 0))
-        )
+        is_due = self.steps % 50 == 0 or bool(self._scout.hints)
+        is_due |= self.is_halving and (self.steps < 40 or self.steps % 3 == 0)
+        is_due |= self._records_floor and self.steps == 12 and self.best.state is None
         if self._tries_points and is_due and not self.is_done:
             self._look(node, budget)
 

@@ -70,7 +70,7 @@ def theta_of(state: State, compiler: Compiler) -> np.ndarray:
     moving = np.flatnonzero(program.domain.free & compiler.parameters.mask(compiler.compared | compiler.boxed))
     if len(moving):
         used = [program.moments.parameter_entries.slot, *(payoff.low_parameters.slot for payoff in program.payoffs)]
-        step = _INWARDS if np.isin(moving, np.concatenate(used)).any() or not program.payoffs else 1.0
+        step = _INWARDS if np.isin(moving, np.concatenate(used)).any() else 1.0
         theta[moving] += step * (program.domain.interior(moving) - theta)[moving]
     return theta
 
