@@ -22,7 +22,7 @@ _OPTIONS: dict[str, Any] = {
 # Presolve costs more than it saves on small programs, and overruns time limits on wide ones.
 _PRESOLVE_ROWS = 2000
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
-_WARM_ITERATIONS = 1000
+_WARM_ITERATIONS = 3000
 _VIOLATION = 1e-7
 
 
@@ -83,7 +83,7 @@ class Highs:
             # The basis stays feasible under a new cost. Where that start stalls, a fresh one is faster.
             self._iterations = max(self._iterations, highs.getInfo().simplex_iteration_count)
             highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
-            highs.setOptionValue("simplex_iteration_limit", self._iterations + _WARM_ITERATIONS)
+            highs.setOptionValue("simplex_iteration_limit", 1000 + min(self._iterations, _WARM_ITERATIONS))
         return outcome
 
     def move_rows(self, lower: np.ndarray, upper: np.ndarray) -> None:

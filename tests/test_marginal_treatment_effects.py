@@ -91,3 +91,17 @@ def test_a_function_is_not_read_at_a_latent():
     m = pb.Model()
     with pytest.raises(pb.ModelError, match="Integrate a latent out"):
         m.function("f", degree=1)(m.latent("u", bounds=(0, 1)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sampled_propensities_fall_on_their_own_knots(seed):
+    from declarations import extrapolated_late
+
+    table = MST.assign(n=np.random.default_rng(seed).multinomial(5000, MST["n"] / MST["n"].sum()))
+    by_splines, by_latents = (
+        pb.Problem(model, table, counts="n").bounds()
+        for model in (marginal_treatment_effects(target=(0.35, 0.9)), extrapolated_late(0.35, 0.9))
+    )
+    assert by_splines.status == by_latents.status
+    if by_latents.status == "sharp":
+        assert (by_splines.lower, by_splines.upper) == pytest.approx((by_latents.lower, by_latents.upper))

@@ -98,8 +98,11 @@ class Compiler:
         release : add atoms that G⁻ does not bind.
         only : compile just these moment statements, and G⁻ only `with_support`.
         """
+        compared = self.compared
+        if only is not None and not with_support:
+            compared = inspection.threshold_parameters(part for k in only for part in self.moments[k].expressions())
         while True:
-            moving = domain.free & self.parameters.mask(self.compared - self.boxed)
+            moving = domain.free & self.parameters.mask(compared - self.boxed)
             symbols = Symbols(self.cells, self.parameters, domain, moving, self._memory)
             try:
                 with np.errstate(all="ignore"):

@@ -23,7 +23,9 @@ def basis(breaks: np.ndarray, degree: int, points: np.ndarray, integrated: bool)
     functions = BSpline(knots, np.eye(len(knots) - degree - 1), degree)
     distinct, number = np.unique(points, return_inverse=True)
     # A point may miss its own knot by rounding, which must not tie in the next piece.
-    return snapped((functions.antiderivative() if integrated else functions)(distinct), 100)[number]
+    nearest = breaks[np.searchsorted((breaks[:-1] + breaks[1:]) / 2, distinct)]
+    distinct = np.where(np.abs(distinct - nearest) < 1e-11, nearest, distinct)
+    return (functions.antiderivative() if integrated else functions)(distinct)[number]
 
 
 def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[np.ndarray]:

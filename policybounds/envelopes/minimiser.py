@@ -195,8 +195,9 @@ class Minimiser:
             is_full = len(self.linear.column) > len(self.program.columns) + _MOST_ADDED_COLUMNS
             if (is_full or not self.split_groups()) and not is_broken:
                 break
-        if best.bound == -inf:
-            best = replace(best, bound=self.bound(cost, np.zeros(len(self.constraints))))
+        if not best.value - best.bound <= NEGLIGIBLE * best.scale:
+            # The multipliers of an unfinished solve can be worse than none.
+            best = replace(best, bound=max(best.bound, self.bound(cost, np.zeros(len(self.constraints)))))
         return replace(best, bound=min(best.bound, best.value))
 
     def _restrict(self, forms: np.ndarray) -> None:
