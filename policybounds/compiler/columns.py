@@ -10,7 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.affine import HUGE, Affine
-from policybounds.compiler.arrays import MAX_COLUMNS, MAX_NONZEROS, check_size, count_matches, matches, product, snapped
+from policybounds.compiler.arrays import (
+    MAX_COLUMNS,
+    MAX_NONZEROS,
+    check_size,
+    count_matches,
+    matches,
+    product,
+    snapped,
+    summed,
+)
 from policybounds.compiler.atoms import Atoms
 from policybounds.compiler.partitions import distinct_regions
 from policybounds.compiler.polyhedra import cone_generators
@@ -127,7 +136,8 @@ class Columns:
         values[~valid] = 0
         if not any(len(part[0]) for part in found):
             return values, NO_PARAMETERS
-        entry, slot, slope = map(np.concatenate, zip(*found, strict=True))
+        entry, slot, slope = summed(*map(np.concatenate, zip(*found, strict=True)))
+        entry, slot, slope = entry[slope != 0], slot[slope != 0], slope[slope != 0]
         matrix = sparse.csr_array((slope, (entry, slot)), shape=(valid.size, len(symbols.slots)))
         carrying = np.flatnonzero((valid & self.is_point).ravel())
         cell = self.cell[carrying % len(self)]
