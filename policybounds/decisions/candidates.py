@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -28,18 +29,21 @@ class Candidates:
 
     engine: Engine
     listed: np.ndarray | None
-    support: Support
 
     @classmethod
     def of(cls, engine: Engine, policies: Policies) -> Candidates:
         """Before any policy constraint."""
         engine.compiler.check_explained(engine.compiler.compile(engine.compiler.domain))
-        support = Support.of(engine.compiler)
+        Support.of(engine.compiler)  # refuses at once where no guarantee exists
         if policies is None and not (engine.space.is_finite and engine.space.size <= MAX_POLICIES):
-            return cls(engine, None, support)
+            return cls(engine, None)
         listed = engine.space.listed(policies)
         listed = listed[np.sort(np.unique(listed, axis=0, return_index=True)[1])] if listed.shape[1] else listed[:1]
-        return cls(engine, listed, support)
+        return cls(engine, listed)
+
+    @cached_property
+    def support(self) -> Support:
+        return Support.of(self.engine.compiler, self.queries())
 
     def feasible(self, options: Options) -> Candidates:
         return self if self.listed is None else replace(self, listed=feasible_among(self.engine, self.listed, options))

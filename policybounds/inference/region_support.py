@@ -6,20 +6,27 @@ range wherever the program depends on it: otherwise one rare, huge value could c
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from policybounds.compiler import inspection
 from policybounds.compiler.cells import Cells, has_many_values
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.program import Program
+from policybounds.compiler.program import Program, Query
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
 from policybounds.inference.possible import possible
+from policybounds.inference.region_unseen import (
+    degree,
+    with_compared_values,
+    with_declared_levels,
+    with_possible,
+    with_thresholds,
+)
 from policybounds.language.expressions import Expression
 
 ASSUMPTION = (
@@ -28,7 +35,7 @@ ASSUMPTION = (
 )
 # How far beyond a column's ends, relative to their distance, the support is asked whether it allows more.
 _BEYOND, _INSIDE = 1e-6, 1e-10
-_known: WeakKeyDictionary[Compiler, Support] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Compiler, tuple[Support, dict[tuple[bytes, ...], Support]]] = WeakKeyDictionary()
 
 
 def checked_level(level: float) -> float:
@@ -54,15 +61,22 @@ class Support:
     quantile_cuts: int
 
     @classmethod
-    def of(cls, compiler: Compiler) -> Support:
+    def of(cls, compiler: Compiler, queries: Sequence[Query] = ()) -> Support:
+        """The support for the programs of some queries, whose thresholds decide which cells there are."""
         if compiler not in _known:
             every_node = inspection.nodes(inspection.expressions_of(compiler.model))
             _check_sampling(compiler.sample, every_node)
             found = possible(compiler, new_levels=True, declared_ends=True)
-            extended, beyond = _probed(found.compiler)
-            counts = np.append(found.counts, np.zeros(extended.features.rows - len(found.counts)))
-            _known[compiler] = cls(extended, counts, beyond, sum(node.op == "bins" for node in every_node))
-        return _known[compiler]
+            extended = _within_ends(with_compared_values(with_declared_levels(found.compiler)))
+            _known[compiler] = cls(extended, found.counts, {}, sum(node.op == "bins" for node in every_node)), {}
+        common, latest = _known[compiler]
+        key = tuple(query.key for query in queries) if common.compiler.cells.continuous else ()
+        if key not in latest:
+            extended, beyond = _probed(with_thresholds(common.compiler, queries))
+            counts = np.append(common.counts, np.zeros(extended.features.rows - len(common.counts)))
+            latest.clear()
+            latest[key] = replace(common, compiler=extended, counts=counts, beyond=beyond)
+        return latest[key]
 
     @property
     def n(self) -> int:
@@ -116,21 +130,27 @@ def _check_sampling(sample: Sample, every_node: list[Expression]) -> None:
             )
 
 
-def _probed(compiler: Compiler) -> tuple[Compiler, dict[str, np.ndarray]]:
-    """Add, for each cell and continuous column, a row just past either end, if G⁻ explains it."""
-    model, features = compiler.model, compiler.features
+def _continuous_columns(compiler: Compiler) -> list[str]:
     used = {variable.name for feature in compiler.cells.continuous for variable in feature.variables}
-    names = sorted(name for name in used if has_many_values(features, model[name]))
+    return sorted(name for name in used if has_many_values(compiler.features, compiler.model[name]))
+
+
+def _within_ends(compiler: Compiler) -> Compiler:
+    """A declared end may itself be ruled out, as by low < high, while the values next to it are not."""
+    names = _continuous_columns(compiler)
     for feature in compiler.cells.continuous:
-        if any(_degree(feature, name) > 1 for name in names):
+        if any(degree(feature, name) > 1 for name in names):
             raise ModelError(
                 f"The range of {feature} in the population does not follow from that of its columns. Compute it as a "
                 "column of the data, and tie that to a latent with bounds=."
             )
-    # A declared end may itself be ruled out, as by low < high, while the values next to it are not.
-    compiler = _with_values(compiler, {name: _near_declared_ends(compiler, name) for name in names})[0]
+    return _with_values(compiler, {name: _near_declared_ends(compiler, name) for name in names})[0]
+
+
+def _probed(compiler: Compiler) -> tuple[Compiler, dict[str, np.ndarray]]:
+    """Add, for each cell and continuous column, a row just past either end, if G⁻ explains it."""
     outside = {}
-    for name in names:
+    for name in _continuous_columns(compiler):
         values = compiler.sample.columns[name].values.astype(float)
         step = _BEYOND * max(np.ptp(values), np.abs(values).max())
         outside[name] = [values.min() - step, values.max() + step]
@@ -148,46 +168,15 @@ def _near_declared_ends(compiler: Compiler, name: str) -> list[float]:
 
 
 def _with_values(compiler: Compiler, values: dict[str, list[float]]) -> tuple[Compiler, dict[str, np.ndarray]]:
-    """Copy a row of each cell with each value in its column. Returns the rows that G⁻ explains, by column."""
-    model, sample, member = compiler.model, compiler.sample, compiler.cells.member
+    """Copy some rows of each cell with each value in its column. Returns the rows that G⁻ explains, by column."""
+    sample = compiler.sample
     if not (pairs := [(name, value) for name, own in values.items() for value in own]):
         return compiler, {}
+    # Where G⁻ ties columns together, as in y == x + u, only a row that is already far out can go further.
+    extremes = [end(sample.columns[name].values) for name in values for end in (np.argmin, np.argmax)]
+    member = np.union1d(compiler.cells.member, extremes)
     rows = {key: column.values[member] for key, column in sample.columns.items()}
     copies = [rows | {name: np.full(len(member), value)} for name, value in pairs]
-    added = {key: np.concatenate([copy[key] for copy in copies]) for key in sample.columns}
-    supported = model.without()
-    supported.statements = model.section("support")
-    checker = Compiler(supported, _with_rows(sample, added))
-    program = checker.compile(checker.domain)
-    keep = ~np.isin(program.cells.of_row[sample.rows :], list(program.unexplained))
-    if not keep.any():
-        return compiler, {}
+    extended, keep = with_possible(compiler, {key: np.concatenate([copy[key] for copy in copies]) for key in rows})
     owner = np.repeat([name for name, _ in pairs], len(member))[keep]
-    extended = Compiler(model, _with_rows(sample, {key: column[keep] for key, column in added.items()}))
-    return extended, {name: sample.rows + np.flatnonzero(owner == name) for name in values}
-
-
-def _with_rows(sample: Sample, added: dict[str, np.ndarray]) -> Sample:
-    """The new rows weigh as little as the other unseen ones."""
-    assert sample.counts is not None and sample.weights is not None
-    count = len(next(iter(added.values())))
-    columns = {}
-    for name, column in sample.columns.items():
-        values = column.values
-        if values.dtype != added[name].dtype and values.dtype == np.float32:
-            values = values.astype(str).astype(float)  # as the compiler reads single precision
-        columns[name] = replace(column, values=np.concatenate([values, added[name]]))
-    weights = np.append(sample.weights, np.full(count, 1e-15 * sample.weights.max() / count))
-    return Sample(columns, pd.RangeIndex(sample.rows + count), np.append(sample.counts, np.full(count, 2)), weights)
-
-
-def _degree(node: Expression, name: str) -> int:
-    """0, 1 or more: an expression that is linear in each column is extreme where the columns are."""
-    if all(variable.name != name for variable in node.variables):
-        return 0
-    if node.op == "variable":
-        return 1
-    degrees = [_degree(arg, name) for arg in node.args]
-    if node.op == "add" or (node.op == "where" and not degrees[0]) or (node.op == "div" and not degrees[1]):
-        return max(degrees)
-    return sum(degrees) if node.op == "mul" else 2
+    return extended, {name: sample.rows + np.flatnonzero(owner == name) for name in values if keep.any()}

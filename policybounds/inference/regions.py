@@ -100,7 +100,7 @@ def region_ends(
             f"There are {len(queries):,} policies, past the {MAX_POLICIES:,} that a finite-sample statement can take "
             "one by one. Pass policies=[...]."
         )
-    level, support = checked_level(level), Support.of(engine.compiler)
+    level, support = checked_level(level), Support.of(engine.compiler, queries)
     jobs = list(zip(queries, np.broadcast_to(wants_ceiling, len(queries)), strict=True))
     found = np.array(spread(partial(_ends, support, level), jobs, options.budget))
     return found[:, :2], bool(found[:, 2].all())
@@ -111,7 +111,7 @@ def region_minimum(engine: Engine, goal: Goal, queries: Sequence[Query], level: 
 
     The goal is a `goals.Mean`, or uses only the minimiser's `program` and `minimise`, as `goals.Slot` does.
     """
-    tree = RegionTree(Support.of(engine.compiler), level)
+    tree = RegionTree(Support.of(engine.compiler, queries), level)
     search = tree.search(LeastMean(goal.sign, goal.payoff) if isinstance(goal, Mean) else goal, queries)
     run([search], options.budget)
     return search.bound
