@@ -7,7 +7,7 @@ range wherever the program depends on it: otherwise one rare, huge value could c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from weakref import WeakKeyDictionary
 
@@ -16,11 +16,14 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.cells import Cells, has_many_values
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
 from policybounds.compiler.program import Program, Query
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
 from policybounds.inference.possible import possible
 from policybounds.inference.region_unseen import (
+    Form,
+    Watcher,
     degree,
     with_compared_values,
     with_declared_levels,
@@ -35,7 +38,7 @@ ASSUMPTION = (
 )
 # How far beyond a column's ends, relative to their distance, the support is asked whether it allows more.
 _BEYOND, _INSIDE = 1e-6, 1e-10
-_known: WeakKeyDictionary[Compiler, tuple[Support, dict[tuple[bytes, ...], Support]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Compiler, tuple[Compiler, np.ndarray, dict[tuple[bytes, ...], Support]]] = WeakKeyDictionary()
 
 
 def checked_level(level: float) -> float:
@@ -55,28 +58,46 @@ class Support:
     quantile_cuts : how many columns `pb.bins` cuts at the sample's own quantiles.
     """
 
-    compiler: Compiler
+    compiler: Watcher
     counts: np.ndarray
     beyond: dict[str, np.ndarray]
     quantile_cuts: int
+    _uncut: Compiler
+    _foreseen: set[Form]
 
     @classmethod
     def of(cls, compiler: Compiler, queries: Sequence[Query] = ()) -> Support:
-        """The support for the programs of some queries, whose thresholds decide which cells there are."""
+        """The support for the programs of some queries on all of Θ, whose thresholds decide which cells there are."""
         if compiler not in _known:
-            every_node = inspection.nodes(inspection.expressions_of(compiler.model))
-            _check_sampling(compiler.sample, every_node)
+            _check_sampling(compiler.sample, inspection.nodes(inspection.expressions_of(compiler.model)))
             found = possible(compiler, new_levels=True, declared_ends=True)
-            extended = _within_ends(with_compared_values(with_declared_levels(found.compiler)))
-            _known[compiler] = cls(extended, found.counts, {}, sum(node.op == "bins" for node in every_node)), {}
-        common, latest = _known[compiler]
-        key = tuple(query.key for query in queries) if common.compiler.cells.continuous else ()
+            uncut = _within_ends(with_compared_values(with_declared_levels(found.compiler)))
+            _known[compiler] = uncut, found.counts, {}
+        uncut, counts, latest = _known[compiler]
+        key = tuple(query.key for query in queries) if uncut.cells.continuous else ()
         if key not in latest:
-            extended, beyond = _probed(with_thresholds(common.compiler, queries))
-            counts = np.append(common.counts, np.zeros(extended.features.rows - len(common.counts)))
             latest.clear()
-            latest[key] = replace(common, compiler=extended, counts=counts, beyond=beyond)
+            latest[key] = cls._cut(uncut, counts, uncut.domain, queries)
         return latest[key]
+
+    @classmethod
+    def _cut(cls, uncut: Compiler, counts: np.ndarray, domain: Domain, queries: Sequence[Query]) -> Support:
+        cut, foreseen = with_thresholds(uncut, domain, queries)
+        extended, beyond = _probed(cut)
+        counts = np.append(counts, np.zeros(extended.features.rows - len(counts)))
+        bins = sum(node.op == "bins" for node in inspection.nodes(inspection.expressions_of(uncut.model)))
+        return cls(Watcher(extended.model, extended.sample), counts, beyond, bins, uncut, foreseen)
+
+    def program(self, domain: Domain, queries: Sequence[Query]) -> tuple[Support, Program]:
+        """The program on a part of Θ, with its support: a new one if θ moves the thresholds on continuous columns."""
+        compiler = self.compiler
+        if not (compiler.boxed and compiler.forms - self._foreseen):
+            program = compiler.compile(domain, queries)
+            if not (compiler.boxed and compiler.forms - self._foreseen):
+                return self, program
+        own = self._cut(self._uncut, self.counts[: self._uncut.features.rows], domain, queries)
+        own.compiler.boxed |= compiler.boxed
+        return own, own.compiler.compile(domain, queries)
 
     @property
     def n(self) -> int:

@@ -18,6 +18,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.cells import has_many_values
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.domain import Domain
 from policybounds.compiler.features import Features
 from policybounds.compiler.program import Program, Query
 from policybounds.compiler.symbols import Symbols
@@ -28,6 +29,8 @@ from policybounds.language.expressions import COMPARISONS, Expression
 
 Table = dict[str, np.ndarray]
 """Rows, by column."""
+Form = tuple[float, tuple[tuple[bytes, float], ...]]
+"""A constant, and the slopes on some continuous features."""
 # Relative to a column's size: how near a threshold its neighbours are, and how far out thresholds are sought.
 _BESIDE, _FAR = 1e-10, 1e6
 _MOST_ROWS = 500_000
@@ -67,12 +70,12 @@ def with_compared_values(compiler: Compiler) -> Compiler:
     return with_possible(compiler, _around(compiler, cuts))[0] if any(cuts.values()) else compiler
 
 
-def with_thresholds(compiler: Compiler, queries: Sequence[Query]) -> Compiler:
-    """Add rows around the thresholds at which the programs of some queries cut the continuous columns."""
+def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]) -> tuple[Compiler, set[Form]]:
+    """Add rows around the thresholds at which some programs cut the continuous columns. Also returns those cuts."""
     features = {feature.key: feature for feature in compiler.cells.continuous}
     owner = {key: name for key, feature in features.items() if (name := _only_column(compiler.features, [feature]))}
     if not owner:
-        return compiler
+        return compiler, set()
     cuts = {name: set[float]() for name in owner.values()}
     lines = {key: np.array(_line(compiler, features[key], name)) for key, name in owner.items()}
     far = {name: _FAR * _size(compiler.sample, name) * np.array([-1, 1]) for name in cuts}
@@ -80,21 +83,21 @@ def with_thresholds(compiler: Compiler, queries: Sequence[Query]) -> Compiler:
     known = -1
     while known < (known := sum(map(len, cuts.values()))):
         rows = _around(compiler, cuts, far)
-        watcher = _Watcher(compiler.model, with_rows(compiler.sample, _taken(rows, _is_defined(compiler, rows))))
+        watcher = Watcher(compiler.model, with_rows(compiler.sample, _taken(rows, _is_defined(compiler, rows))))
         for own in [[query] for query in queries] or [[]]:
-            watcher.compile(watcher.domain, own)
+            watcher.compile(domain, own)
         for constant, slopes in watcher.forms:
             if len(names := {owner.get(key) for key, _ in slopes}) == 1 and (name := names.pop()):
                 line = np.sum([slope * lines[key] for key, slope in slopes], axis=0)
                 cuts[name].update(_roots(constant + line[0], line[1]))
-    return with_possible(compiler, _around(compiler, cuts))[0] if known else compiler
+    return with_possible(compiler, _around(compiler, cuts))[0] if known else compiler, watcher.forms
 
 
-class _Watcher(Compiler):
-    """Notes each form by whose sign it cuts cells, as a constant and a slope for each feature."""
+class Watcher(Compiler):
+    """Notes each form by whose sign it cuts cells."""
 
     def __init__(self, *arguments: Any) -> None:
-        self.forms: set[tuple[float, tuple[tuple[bytes, float], ...]]] = set()
+        self.forms: set[Form] = set()
         super().__init__(*arguments)
 
     def _compile(self, symbols: Symbols, *arguments: Any, **named: Any) -> Program | None:

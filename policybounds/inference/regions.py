@@ -50,10 +50,10 @@ class RegionTree(Tree):
         self._region: Region | None = None
 
     def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
-        program = self.compiler.compile(domain, queries)
+        support, program = self.support.program(domain, queries)
         if self._region is None or self._region.cells is not program.cells:
-            self._region = Region(self.support, program.cells, self.level)
-        self.support.check(program)
+            self._region = Region(support, program.cells, self.level)
+        support.check(program)
         return cast(Minimiser, RegionStates(self.compiler, program, self._region))
 
     @cached_property

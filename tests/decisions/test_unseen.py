@@ -100,3 +100,10 @@ def test_columns_that_are_only_tied_to_each_other_have_no_range(seed):
     start = 100 * rng.normal(size=100)
     with pytest.raises(pb.DataError, match="no finite range"):
         finite(m, pd.DataFrame({"x": start, "y": start + rng.random(100)}))
+
+
+def test_a_piece_between_thresholds_that_a_parameter_moves_has_mass():
+    m, _, v = measured(bounds=(0, 2))
+    start = m.parameter("start", values=[-1, 0.5, 3])
+    m.objective((v > start) & (v < start + 0.01))
+    assert UNSEEN < finite(m, SPREAD)[1] < 0.25
