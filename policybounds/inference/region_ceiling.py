@@ -17,6 +17,8 @@ Both move mass only between columns that depend alike on the continuous features
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -24,7 +26,7 @@ from scipy import sparse
 
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.program import Payoff
+from policybounds.compiler.program import Payoff, Query
 from policybounds.inference.region_cells import Rows, matrix
 from policybounds.inference.region_rule import Conditions, Rules
 from policybounds.inference.region_solver import Polytope
@@ -32,6 +34,7 @@ from policybounds.inference.region_states import RegionStates
 
 # A rule's θ stays this far inside its part, relative to a wall's size: on a wall some regions of latents are empty.
 ON_WALL = 1e-6
+_BISECTIONS, _ROUNDING = 12, 1e-9
 
 
 class Ceiling:
@@ -64,14 +67,19 @@ class Ceiling:
         self._totals = matrix(states.masses.column, np.arange(first), 1.0, (self._columns, states.width))
 
     @classmethod
-    def of(cls, compiler: Compiler, states: RegionStates, rules: Rules, query_name: str) -> Ceiling | None:
+    def of(cls, compiler: Compiler, states: RegionStates, rules: Rules, query: Query) -> Ceiling | RatioCeiling | None:
         """None where no rule applies."""
         program, payoff = states.program, states.program.payoffs[0]
         # A rule that keeps only some consequences of the model need not give a state of the model.
-        if program.is_relaxation or program.binned or set(program.weakened) - {query_name}:
+        if program.is_relaxation or program.binned or set(program.weakened) - {query.name}:
             return None
-        if payoff.counted is not None or not program.columns.is_point.all():
+        if not program.columns.is_point.all():
             return None
+        if payoff.counted is not None:
+            # Over a range of policies the event is only enclosed, and a ratio is not monotone in who counts.
+            is_exact = np.array_equal(*query.policy) and query.name not in program.weakened
+            is_plain = np.isfinite(payoff.high).all() and not len(payoff.high_parameters.cell)
+            return RatioCeiling(compiler, states, rules) if is_exact and is_plain else None
         lines = _assured(payoff, program.cells.means[program.columns.cell])
         return None if lines is None else cls(compiler, states, lines, rules)
 
@@ -173,6 +181,44 @@ class Ceiling:
         """A rule gives a state of X, so X's allowance for the levels' weights covers it."""
         payoff, fine = self._fine.program.payoffs[0], self._fine
         return bound + fine.error(fine.means(self._lines[None], payoff.high_parameters, payoff)) if bound < inf else inf
+
+
+class RatioCeiling:
+    """The same for a mean on a latent event.
+
+    If a rule makes the mean of (φ - t)·1{event} negative, its state gives the event some mass, and a ratio below t.
+    """
+
+    def __init__(self, compiler: Compiler, states: RegionStates, rules: Rules) -> None:
+        self._compiler, self._states, self._rules = compiler, states, rules
+
+    def from_cells(self) -> float:
+        return self._least(Ceiling.from_cells)
+
+    def from_state(self) -> float:
+        return self._least(Ceiling.from_state)
+
+    def _least(self, bound: Callable[[Ceiling], float]) -> float:
+        program, payoff = self._states.program, self._states.program.payoffs[0]
+        assert payoff.counted is not None
+        event = payoff.counted[:, :, None] * np.eye(1, payoff.high.shape[2])
+
+        # An event without mass gives exactly zero, which rounding must not turn into a proof.
+        margin = _ROUNDING * np.abs(payoff.high).max()
+
+        def is_above(t: float) -> bool:
+            lines = _assured(replace(payoff, high=payoff.high - t * event), program.cells.means[program.columns.cell])
+            return lines is not None and bound(Ceiling(self._compiler, self._states, lines, self._rules)) < -margin
+
+        option, column = np.nonzero(payoff.counted & payoff.possible)
+        least, most = program.cells.range(payoff.high[option, column], program.columns.cell[column])
+        if not len(column) or not is_above(high := float(most.max())):
+            return inf
+        low = float(least.min())
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_above(middle) else (middle, high)
+        return high
 
 
 def walls(compiler: Compiler, states: RegionStates) -> np.ndarray:

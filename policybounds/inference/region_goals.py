@@ -94,7 +94,7 @@ class HighestLower:
         parts = self._with_faces(states) if self._tries <= _MOST_PARTS else []
         bound = -inf if parts else inf
         for part in parts:
-            ceiling = Ceiling.of(self.compiler, part, self.rules, self.query.name)
+            ceiling = Ceiling.of(self.compiler, part, self.rules, self.query)
             if (bound := max(bound, inf if ceiling is None else ceiling.from_state())) >= -upper.bound:
                 break
         bound = min(bound, -upper.bound)

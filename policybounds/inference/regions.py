@@ -145,7 +145,7 @@ def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], bu
             if ceiling == inf and not own.is_spent():
                 states = tree.states(next((n for n in tree.parts if n.domain is domain), Node(domain)), [query])
                 states.deadline = own.deadline
-                candidate = Ceiling.of(tree.compiler, states, rules, query.name)
+                candidate = Ceiling.of(tree.compiler, states, rules, query)
                 ceiling = inf if candidate is None else candidate.from_cells()
         if ceiling == inf and not own.is_spent():
             search = tree.search(HighestLower(tree.compiler, query, rules, found[index, 1]), [query])

@@ -170,3 +170,18 @@ def test_quantile_bins_cost_width():
         m.objective(m["v"], where=group(m.observed("x")) == 1)
         widths.append(np.ptp(band(pb.Problem(m, data))))
     assert widths[0] < 0.06 < widths[1] < 0.2
+
+
+def test_the_ceiling_narrows_for_a_mean_on_a_latent_event():
+    m = pb.Model()
+    s, y, z = m.observed("s", "y", "z")
+    s0, s1, y1 = m.latent("s0", "s1", "y1", values=[0, 1])
+    m.support(s1 >= s0, s == pb.where(z, s1, s0), y == z * s * y1)
+    m.moment(pb.independent([s0, s1, y1], of=z))
+    m.objective(y1, where=s0 == 1)
+    table = frame("z s y", {(0, 0, 0): 40, (0, 1, 0): 60, (1, 0, 0): 20, (1, 1, 0): 40, (1, 1, 1): 40})
+    large = table.assign(n=1000 * table.n)
+    low, high = band(pb.Problem(m, large, counts="n"))
+    # Lee's bounds are [1/3, 2/3]. A standard error in each count moves the lower one up the most this way.
+    moved = large.assign(n=large.n + np.array([-1, 1, 1, -1, 1]) * np.sqrt(large.n))
+    assert 0.3 < low < 1 / 3 < pb.Problem(m, moved, weights="n").bounds().lower < high < 0.36
