@@ -23,9 +23,9 @@ from policybounds.compiler.features import Features
 from policybounds.compiler.program import Program, Query
 from policybounds.compiler.symbols import Symbols
 from policybounds.data import Sample
-from policybounds.errors import DataError, TooLarge
+from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.possible import _declared
-from policybounds.language.expressions import COMPARISONS, Expression
+from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression
 
 Table = dict[str, np.ndarray]
 """Rows, by column."""
@@ -67,7 +67,25 @@ def with_compared_values(compiler: Compiler) -> Compiler:
         if node.op in COMPARISONS and node.is_data and (name := _only_column(compiler.features, node.args)):
             (left, left_slope), (right, right_slope) = (_line(compiler, side, name) for side in node.args)
             cuts.setdefault(name, set()).update(_roots(left - right, left_slope - right_slope))
+        elif node.op in COMPARISONS and node.is_data and _hides_pieces(compiler, node):
+            raise ModelError(
+                f"A finite-sample guarantee must allow for outcomes of `{node}` that no row shows, and cannot find "
+                "them. Compare one continuous column with a number, or put the compared quantity in a column."
+            )
     return with_possible(compiler, _around(compiler, cuts))[0] if any(cuts.values()) else compiler
+
+
+def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
+    """Whether a comparison of continuous columns is nonlinear, or joins several of them beyond the support."""
+    names, stack = set(), list(node.args)
+    while stack:
+        part = stack.pop()
+        names |= {part.payload.name} if _is_continuous(compiler.features, part) else set()
+        stack += [] if part.op in ("bins", *CONDITIONS) else part.args
+    if any(degree(side, name) > 1 for side in node.args for name in names):
+        return True
+    beyond = [part for s in compiler.model.statements if s.section != "support" for part in s.expressions()]
+    return len(names) > 1 and any(other.key == node.key for other in inspection.nodes(beyond))
 
 
 def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]) -> tuple[Compiler, set[Form]]:
