@@ -9,7 +9,6 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.reading import read
 from policybounds.data import Sample
 from policybounds.decisions.calls import DecisionCalls
-from policybounds.decisions.choice import to_show
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.identified_set import IdentifiedSet
@@ -121,6 +120,8 @@ class Problem(DecisionCalls, InferenceCalls):
 
         The options are those of `bounds`.
         """
+        from policybounds.decisions.choice import to_show
+
         chosen = Options.of(**options)
         return Envelopes.of(self._engine, to_show(self._engine, policies, chosen), chosen)
 

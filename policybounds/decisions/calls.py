@@ -1,13 +1,18 @@
-"""The calls of `Problem` that choose a policy, and say what is guaranteed about the choice."""
+"""The calls of `Problem` that choose a policy, and say what is guaranteed about the choice.
 
-from typing import Any
+Each imports its machinery when called, which keeps `import policybounds` quick.
+"""
 
-from policybounds.decisions import guarantees
-from policybounds.decisions.choice import Choice, Policies, choose
-from policybounds.decisions.results import LevelSet, RegretBound, SampleSize
-from policybounds.decisions.sample_size import sample_size
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.options import Options
+
+if TYPE_CHECKING:
+    from policybounds.decisions.choice import Choice, Policies
+    from policybounds.decisions.results import LevelSet, RegretBound, SampleSize
 
 
 class DecisionCalls:
@@ -43,6 +48,8 @@ class DecisionCalls:
           upper  0.9000
         Assumes: outcome
         """
+        from policybounds.decisions.choice import choose
+
         return choose(self._engine, rule, epsilon, policies, Options.of(**options))
 
     def regret_bound(
@@ -74,7 +81,9 @@ class DecisionCalls:
         >>> round(pb.Problem(m, table, counts="n").regret_bound().value, 2)
         0.04
         """
-        return guarantees.regret_bound(self._engine, level, method, epsilon, policies, Options.of(**options))
+        from policybounds.decisions.guarantees import regret_bound
+
+        return regret_bound(self._engine, level, method, epsilon, policies, Options.of(**options))
 
     def level_set(
         self,
@@ -109,7 +118,9 @@ class DecisionCalls:
         >>> pb.Problem(m, table, counts="n").level_set(0.05).outer["treat"].tolist()
         [1]
         """
-        return guarantees.level_set(self._engine, delta, level, method, a, policies, Options.of(**options))
+        from policybounds.decisions.guarantees import level_set
+
+        return level_set(self._engine, delta, level, method, a, policies, Options.of(**options))
 
     def sample_size(
         self,
@@ -145,4 +156,6 @@ class DecisionCalls:
         >>> pb.Problem(m, pilot).sample_size(0.1, penalty=1).n
         1154
         """
+        from policybounds.decisions.sample_size import sample_size
+
         return sample_size(self._engine, regret, level, epsilon, policies, Options.of(penalty=penalty, **options))

@@ -37,6 +37,8 @@ class Cost:
     parameters: np.ndarray | float = 0.0
     release: float = 0.0
     stretch: float = 0.0
+    gap: float = 1e-10
+    """Groups of rows are split until the state is this near the bound, relative to its size."""
 
     @classmethod
     def of_columns(cls, program: Program, costs: np.ndarray | float = 0.0, **others: np.ndarray | float) -> Cost:

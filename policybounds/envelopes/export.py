@@ -32,6 +32,7 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) ->
     blocks, partial, size = [], set[str](), 0
     for minimiser in _exact_minimisers(tree, query, budget):
         # Solving first drops empty orders, and refines the groups of a continuous outcome as far as the optimum needs.
+        minimiser.keeps_groups = True
         if (solution := goal(minimiser)).bound < inf:
             blocks.append(_Block(minimiser, sign, solution.value))
             partial |= {*minimiser.program.binned, *minimiser.program.weakened}

@@ -71,7 +71,7 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
     floor = _lowest_counted(minimiser, numerator, counted)
     value = ratio(best)
     while np.isfinite(value):
-        step = minimiser.minimise(replace(numerator, lines=numerator.lines - value * event))
+        step = minimiser.minimise(replace(numerator, lines=numerator.lines - value * event, gap=1e-13))
         if step.value == -inf:
             return step
         if not ratio(step) < value - 1e-13 * abs(value):

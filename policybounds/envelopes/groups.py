@@ -13,7 +13,7 @@ import numpy as np
 from policybounds.compiler.arrays import snapped
 from policybounds.compiler.cells import Cells
 
-_FIRST_GROUPS, _BRACKETS = 8, 4
+_FIRST_GROUPS, _BRACKETS = 8, 8
 
 
 class Groups(ABC):

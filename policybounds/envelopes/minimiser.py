@@ -24,7 +24,7 @@ from policybounds.solvers.linear import Outcome
 
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
 NEGLIGIBLE = 1e-9
-_GAP, _ROUNDS, _GROUPS_KEPT = 1e-11, 200, 2000
+_ROUNDS, _GROUPS_KEPT = 200, 60
 _SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
 
 
@@ -47,10 +47,10 @@ class Minimiser:
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
         self._shapes = Shapes(program)
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
-        self.groups = Groups.of(program.cells)
+        self.groups, self.keeps_groups = Groups.of(program.cells), False
         if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
             runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
-            self.groups = SpreadGroups(program.cells, min(max(runs, 1), 64))
+            self.groups, self.keeps_groups = SpreadGroups(program.cells, min(max(runs, 1), 64)), True
         self._built: tuple[Linear, Highs] | None = None
         self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
 
@@ -63,7 +63,8 @@ class Minimiser:
             return Solution(inf)
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
-        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not isinstance(self.groups, SpreadGroups):
+        # One cost's groups are of little use to the next, and slow it down.
+        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not self.keeps_groups:
             self.groups, self._built = Groups.of(self.program.cells), None
         solution = self._refined(cost)
         if not self._rays_checked and self._uses_empty_atom(solution):
@@ -188,7 +189,7 @@ class Minimiser:
             if found.value < best.value:
                 best = replace(found, bound=best.bound, multipliers=best.multipliers)
             if (
-                best.value - best.bound <= (NEGLIGIBLE if is_broken else _GAP) * best.scale
+                best.value - best.bound <= (NEGLIGIBLE if is_broken else cost.gap) * best.scale
                 or monotonic() > self.deadline
             ):
                 break
