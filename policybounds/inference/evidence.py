@@ -189,6 +189,10 @@ class Evidence:
             self._least_error = self._least_tied_error()
             maxima = self._maxima(normals, 0, rays)
         maxima[done:] += gain
+        if done == draws and gain > _NEARLY_SETTLED:
+            # Among many ties, the sample's own noise steers each draw's certificate a little. The draw then has only
+            # the share κ / √(1 + κ²) of the maximum's mean, and the rest is added back.
+            maxima += (np.sqrt(1 + amplification**-2) - 1) * maxima.mean()
         is_plain = self._errors[0] > 0 and self._handicaps(rays)[0] < 0.1
         single = normals @ noise.loadings(self._certificates[:1])[:, 0] / self._errors[0] if is_plain else None
         return Supremum(noise.dimension, np.where(failed, inf, maxima), single)

@@ -171,11 +171,11 @@ DESIGNS = {
     "clustered": Design(lambda: instrument([0, 1]), clustered, _TRUTH, 400, {"counts": "n", "cluster": "village"}),
     "weighted": Design(lambda: instrument([0, 1]), weighted, _TRUTH, 400, {"weights": "w"}),
     "continuous": Design(
-        lambda: program_evaluation([0, 1], "mean"), continuous, continuous_truth(), 100, policy={"z_star": 1}
+        lambda: program_evaluation([0, 1], "mean"), continuous, continuous_truth(), 200, policy={"z_star": 1}
     ),
     # Trimming a fifth of the treated from either end leaves means of 0.8 and 1.2.
-    "lee": Design(lambda: selected_outcome(2), selection, (0.3, 0.7), 100),
-    "first-stage": Design(first_stage_model, first_stage, (0.2, 0.2), 200, {"counts": "n"}),
+    "lee": Design(lambda: selected_outcome(2), selection, (0.3, 0.7), 400),
+    "first-stage": Design(first_stage_model, first_stage, (0.2, 0.2), 400, {"counts": "n"}),
     "responses": Design(
         lambda: pb.models.marginal_treatment_effects(target=(0.35, 0.9)),
         from_table(MST),
@@ -184,7 +184,7 @@ DESIGNS = {
         {"counts": "n"},
     ),
     "weak": Design(weak_model, weak, (1, 1), 200),
-    "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 20, {"counts": "n"}),
+    "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 150, {"counts": "n"}),
     "entry": Design(
         lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 10, {"counts": "n"}, {"subsidy": 0}
     ),
