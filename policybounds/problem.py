@@ -72,7 +72,7 @@ class Problem(DecisionCalls, InferenceCalls):
     def _start(self, model: Model, sample: Sample) -> None:
         self.model = model.without()
         self._engine = Engine(Compiler(self.model, sample))
-        self._watch_fit()
+        self._engine.on_misfit = self._reject_if_gross
 
     def bounds(
         self,

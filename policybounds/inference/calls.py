@@ -1,16 +1,27 @@
-"""The calls of `Problem` that speak of the population."""
+"""The calls of `Problem` that speak of the population.
+
+Each imports its machinery when called, which keeps `import policybounds` quick.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from policybounds.envelopes.engine import Engine, Options
-from policybounds.envelopes.sensitivity import Sensitivity
-from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet, Request
-from policybounds.inference.specification import SpecificationTest, Watch
+from policybounds.envelopes.budget import Budget
+from policybounds.envelopes.engine import Engine
+from policybounds.envelopes.fit import Fit
+from policybounds.envelopes.options import Options
+
+if TYPE_CHECKING:
+    from policybounds.envelopes.sensitivity import Sensitivity
+    from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet
+    from policybounds.inference.specification import SpecificationTest, Watch
 
 
 class InferenceCalls:
     _engine: Engine
+    _watch: Watch | None = None
 
     def confidence_interval(
         self,
@@ -48,6 +59,8 @@ class InferenceCalls:
         >>> round(interval.lower, 2), round(interval.upper, 2)
         (-0.33, 0.73)
         """
+        from policybounds.inference.intervals import ConfidenceInterval, Request
+
         request = Request.of(level, method, draws, options)
         return ConfidenceInterval.of(self._engine, self._engine.space.parse(policy), request)
 
@@ -76,6 +89,8 @@ class InferenceCalls:
         >>> pb.Problem(m, table, counts="n").confidence_bands().lower.round(2)
         array([0.17, 0.37])
         """
+        from policybounds.inference.intervals import ConfidenceBands, Request
+
         request = Request.of(level, method, draws, options)
         return ConfidenceBands.of(self._engine, self._engine.space.listed(policies), request)
 
@@ -104,6 +119,8 @@ class InferenceCalls:
         parameter
         mean         1.9    4.8             2.0             4.6
         """
+        from policybounds.inference.intervals import ConfidenceSet, Request
+
         return ConfidenceSet.of(self._engine, names, joint, Request.of(level, "asymptotic", draws, options))
 
     def test(self, level: float = 0.95, *, draws: int = 1000, **options: Any) -> SpecificationTest:
@@ -123,6 +140,9 @@ class InferenceCalls:
         >>> result.p_value < 0.001, result.conflict
         (True, ('minority',))
         """
+        from policybounds.inference.intervals import Request
+        from policybounds.inference.specification import SpecificationTest
+
         return SpecificationTest.of(self._engine, Request.of(level, "asymptotic", draws, options))
 
     def sensitivity(
@@ -168,8 +188,13 @@ class InferenceCalls:
         >>> round(result.breakdown, 3)
         0.2
         """
+        from policybounds.envelopes.sensitivity import Sensitivity
+
         return Sensitivity.of(self._engine, name, slack, policy, divergence, Options.of(**options))
 
-    def _watch_fit(self) -> None:
-        """Have the engine reject a gross misfit."""
-        self._engine.on_misfit = Watch(self._engine.compiler)
+    def _reject_if_gross(self, fit: Fit, budget: Budget) -> None:
+        """The engine's `on_misfit`."""
+        from policybounds.inference.specification import Watch
+
+        self._watch = self._watch or Watch(self._engine.compiler)
+        self._watch(fit, budget)

@@ -179,7 +179,7 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
     if request.method == "asymptotic" and len(policies) > MAX_POLICIES:
         raise TooLarge(
             f"Bands for {len(policies):,} policies are past the limit of {MAX_POLICIES:,}. "
-            'Pass policies=[...], or method="finite".'
+            "Pass fewer with policies=[...]."
         )
     found = engine.brackets(policies, request.for_estimates)
     notes: tuple[str, ...]

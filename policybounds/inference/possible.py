@@ -198,7 +198,7 @@ def _values(compiler: Compiler, name: str, declared_ends: bool) -> np.ndarray:
     by_label = {label: code for code, label in column.labels.items()}
     declared = [
         by_label.get(v) if isinstance(v, str) else None if column.is_text else v
-        for v in _declared(model, node, features)
+        for v in declared_values(model, node, features)
     ]
     added = np.array([value for value in declared if value is not None], dtype=float)
     if column.values.dtype == np.float32:
@@ -206,7 +206,7 @@ def _values(compiler: Compiler, name: str, declared_ends: bool) -> np.ndarray:
     return np.unique(np.concatenate([values, added]))
 
 
-def _declared(model: Model, column: Expression, features: Features) -> set[Any]:
+def declared_values(model: Model, column: Expression, features: Features) -> set[Any]:
     """What a column may be, going by the expressions that it equals or selects among."""
     found: set[Any] = set()
     for node in inspection.nodes(inspection.expressions_of(model)):

@@ -20,8 +20,7 @@ from policybounds.compiler.domain import Domain
 from policybounds.compiler.program import Program, Query
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
-from policybounds.inference.possible import possible
-from policybounds.inference.region_unseen import (
+from policybounds.inference.empty_pieces import (
     Form,
     Watcher,
     degree,
@@ -30,6 +29,7 @@ from policybounds.inference.region_unseen import (
     with_possible,
     with_thresholds,
 )
+from policybounds.inference.possible import possible
 from policybounds.language.expressions import Expression
 
 ASSUMPTION = (

@@ -27,6 +27,7 @@ from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelError, TooLarge
+from policybounds.inference.empty_pieces import with_empty_pieces
 from policybounds.inference.evidence import Setting
 from policybounds.inference.first_stage import FirstStage, estimated_columns, reweighted
 from policybounds.inference.possible import Possible, possible, seen_only
@@ -99,6 +100,11 @@ def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
     if sample is None or (sample.counts == 0).sum() > max(_MOST_UNSEEN, np.count_nonzero(sample.counts)):
         sample = seen_only(compiler)
         notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
+    else:
+        try:
+            sample = with_empty_pieces(sample)
+        except (ModelError, TooLarge):
+            notes.append("Outcomes of comparisons that no row shows are taken as impossible.")
     if estimated_columns(compiler.model):
         # An estimator is the user's own and may fail in any way. Then so will its replicates, and the result says so.
         with suppress(Exception):

@@ -1,4 +1,4 @@
-"""Comparisons whose empty pieces cannot be found are refused."""
+"""Pieces of a continuous column that have no row are allowed for, or the call is refused."""
 
 import numpy as np
 import pandas as pd
@@ -14,3 +14,12 @@ def test_a_finite_interval_refuses_a_piece_that_it_could_miss(event):
     table = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["a", "b"])
     with pytest.raises(pb.ModelError, match="no row shows"):
         pb.Problem(m, table).confidence_interval(method="finite")
+
+
+@pytest.mark.parametrize("event", [lambda y: y > 2, lambda y: (y > 0.5) & (y < 0.501)])
+def test_the_default_interval_allows_for_a_piece_without_rows(event):
+    m = pb.Model()
+    m.objective(event(m.observed("y")))
+    interval = pb.Problem(m, pd.DataFrame({"y": np.random.default_rng(0).random(200)})).confidence_interval()
+    # Clopper and Pearson's limit for no successes in 200 trials.
+    assert interval.lower == 0 and 1 - 0.025 ** (1 / 200) <= interval.upper < 0.03

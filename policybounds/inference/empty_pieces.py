@@ -24,7 +24,7 @@ from policybounds.compiler.program import Program, Query
 from policybounds.compiler.symbols import Symbols
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, TooLarge
-from policybounds.inference.possible import _declared
+from policybounds.inference.possible import Possible, declared_values
 from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression
 
 Table = dict[str, np.ndarray]
@@ -44,7 +44,7 @@ def with_declared_levels(compiler: Compiler) -> Compiler:
     for name, column in compiler.sample.columns.items():
         if has_many_values(features, model[name]):
             continue
-        declared = set() if model[name].key in fixed else _declared(model, model[name], features)
+        declared = set() if model[name].key in fixed else declared_values(model, model[name], features)
         if missing := sorted({v for v in declared if isinstance(v, str)} - set(column.labels.values())):
             raise DataError(
                 f'The model allows {name} to be "{missing[0]}", which no row is, and a finite-sample guarantee must '
@@ -73,6 +73,21 @@ def with_compared_values(compiler: Compiler) -> Compiler:
                 "them. Compare one continuous column with a number, or put the compared quantity in a column."
             )
     return with_possible(compiler, _around(compiler, cuts))[0] if any(cuts.values()) else compiler
+
+
+def with_empty_pieces(sample: Possible) -> Possible:
+    """Add only those rows around compared values that fall in a cell without any."""
+    wider, known = with_compared_values(sample.compiler), len(sample.counts)
+    is_new = ~np.isin(wider.cells.of_row[known:], wider.cells.of_row[:known])
+    if not (count := int(is_new.sum())):
+        return sample
+    rows = {name: column.values[known:][is_new] for name, column in wider.sample.columns.items()}
+    return Possible(
+        Compiler(wider.model, with_rows(sample.compiler.sample, rows)),
+        np.append(sample.counts, np.zeros(count)),
+        np.append(sample.weights, np.full(count, np.average(sample.weights, weights=sample.counts * sample.weights))),
+        None if sample.clusters is None else np.append(sample.clusters, np.full(count, -1)),
+    )
 
 
 def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
