@@ -31,7 +31,7 @@ def imported_layers(path):
                 yield rest.partition(".")[0]
 
 
-@pytest.mark.parametrize("layer", ALLOWED)
+@pytest.mark.parametrize("layer", sorted(ALLOWED))
 def test_a_layer_imports_only_those_below_it(layer):
     files = sorted((PACKAGE / layer).glob("*.py")) or [PACKAGE / f"{layer}.py"]
     strays = {(path.name, name) for path in files for name in imported_layers(path) if name not in ALLOWED[layer]}
