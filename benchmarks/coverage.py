@@ -2,7 +2,6 @@
 
     python benchmarks/coverage.py                          # every design, at its own number of replications
     python benchmarks/coverage.py regular tied --scale 0.1 --jobs 2
-    python benchmarks/coverage.py --speed                  # the lipid interval, against one small LP
 
 Each replication has its own seed, so the table is the same for any number of jobs.
 """
@@ -15,16 +14,11 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.optimize import linprog
 
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests"), str(ROOT / "tests" / "inference")]
 
-from declarations import instrument  # noqa: E402
 from inference_designs import DESIGNS, replicate  # noqa: E402
-from tables import LIPID  # noqa: E402
-
-import policybounds as pb  # noqa: E402
 
 COVERAGE_TARGET, SIZE_TARGET = 0.93, 0.07
 
@@ -50,28 +44,6 @@ def study(name: str, n: int, replications: int, jobs: int, store: Path | None) -
     )
 
 
-def speed() -> None:
-    """One LP is the binary outcome's program with a three-level instrument, prebuilt, through linprog."""
-    types = np.array(np.meshgrid(*[[0, 1]] * 5)).reshape(5, -1)
-    y0, y1, takes = types[0], types[1], types[2:]
-    matrix = np.array([(takes[z] == d) & ((y1 if d else y0) == y) for z in range(3) for d in (0, 1) for y in (0, 1)])
-    shares = matrix @ np.random.default_rng(0).dirichlet(np.ones(32))
-
-    def median(call, repeats):
-        seconds = []
-        for _ in range(repeats):
-            started = time.process_time()
-            call()
-            seconds.append(time.process_time() - started)
-        return float(np.median(seconds))
-
-    one = median(lambda: linprog(y1 - y0, A_eq=matrix, b_eq=shares), 200)
-    lipid = median(lambda: pb.Problem(instrument([0, 1]), LIPID, counts="n").confidence_interval(draws=1000), 15)
-    print(
-        f"One LP: {1e3 * one:.2f} ms. The lipid interval: {1e3 * lipid:.0f} ms, or {lipid / one:.0f} LPs (target 200)."
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("designs", nargs="*", help=f"some of: {', '.join(DESIGNS)}")
@@ -79,10 +51,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--store", type=Path, help="a folder that keeps replications, so that a run can be resumed")
-    parser.add_argument("--speed", action="store_true")
     arguments = parser.parse_args()
-    if arguments.speed:
-        return speed()
     print(f"Targets: coverage at least {COVERAGE_TARGET}, rejections at most {SIZE_TARGET}.")
     print("| Design | n | Replications | Coverage | Rejects | Length | Plain bootstrap covers | Length over plain |")
     for n in arguments.sizes:

@@ -1,18 +1,16 @@
-"""How often each finite-sample guarantee holds, how much slack it has, and how fast a large choice is.
+"""How often each finite-sample guarantee holds, and how much slack it has.
 
-    python benchmarks/guarantees.py [--scale 1] [instrument | plans | threshold | speed ...]
+    python benchmarks/guarantees.py [--scale 1] [instrument | plans | threshold ...]
 
 Each population fits its model exactly, and its best policies are nearly tied. The truth is the lower envelope of the
 population's table: the constrained one for the region, and the penalized one for the paper's theorems.
 """
 
 import argparse
-import time
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
 
 import policybounds as pb
 
@@ -133,59 +131,10 @@ def coverage(name, scale):
     print(f"  sample size for regret 0.1: {n:,}; largest regret in {runs // 4} runs {worst:.4f}", flush=True)
 
 
-def one_lp():
-    """The lower bound's LP for a binary outcome and a three-level instrument."""
-    types = list(product((0, 1), repeat=5))
-    cells = list(product(range(3), (0, 1), (0, 1)))
-    matrix = np.array([[t[z] == d and t[3 + d] == y for t in types] for z, d, y in cells], dtype=float)
-    shares, cost = matrix @ np.random.default_rng(0).dirichlet(np.ones(32)), [t[4] - t[3] for t in types]
-    return lambda: linprog(cost, A_eq=matrix, b_eq=shares)
-
-
-def many_levels(seed, cost):
-    rng, rows = np.random.default_rng(seed), []
-    for x in range(100):
-        counts = np.round(rng.dirichlet(np.ones(16)) * rng.integers(400, 3000))
-        for z, (kind, count) in product((0, 1), enumerate(counts)):
-            d = kind >> z & 1
-            rows.append((x, z, d, kind >> (2 + d) & 1, count))
-    m = pb.Model()
-    y, d, z, x = m.observed("y", "d", "z", "x")
-    y0, y1 = m.latent("y0", "y1", values=[0, 1])
-    treat = m.policy("treat", values=[0, 1], by=x)
-    m.support(y == pb.where(d, y1, y0))
-    m.moment(pb.independent([y0, y1], of=z, given=x))
-    m.objective(pb.where(treat, y1, y0))
-    m.policy_constraint(pb.E(treat) <= 0.3 if cost == "known" else pb.E(treat * (1 - y0)) <= 0.1)
-    table = tabulated(rows, "xzdy")
-    return lambda: pb.Problem(m, table, counts="p").choose()
-
-
-def seconds(call, repeats):
-    call()
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return float(np.median(times))
-
-
-def speed():
-    unit = seconds(one_lp(), 100)
-    for cost in ("known", "bounded"):
-        jobs = [many_levels(seed, cost) for seed in range(5)]
-        ratios = [seconds(job, 3) / unit for job in jobs]
-        print(
-            f"2^100 policies, {cost} cost, five tables: median {np.median(ratios):.0f} LPs, most {max(ratios):.0f} "
-            f"(target 200; one LP is {1e3 * unit:.2f} ms of CPU); largest ε {max(job().epsilon for job in jobs):g}"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of runs")
-    parser.add_argument("parts", nargs="*", default=[*DESIGNS, "speed"])
+    parser.add_argument("parts", nargs="*", default=list(DESIGNS))
     arguments = parser.parse_args()
     for part in arguments.parts:
-        speed() if part == "speed" else coverage(part, arguments.scale)
+        coverage(part, arguments.scale)

@@ -3,6 +3,7 @@
 import os
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from declarations import binary_response, instrument, program_evaluation, simultaneous_choice
@@ -69,3 +70,18 @@ def test_a_worker_that_dies_loses_nothing(cluster, tmp_path):
         survived = envelopes(2)
     assert marker.exists()
     pd.testing.assert_frame_equal(survived, envelopes(1), check_exact=True)
+
+
+def test_allocation_on_a_cluster(cluster):
+    random = np.random.default_rng(0)
+    x = random.random(400)
+    table = pd.DataFrame({"x": x, "y": random.random(400) < x, "w": 1 + x})
+
+    def curve(n_jobs):
+        return pb.allocation.roc(
+            table, outcome="y", covariates=["x"], weights="w", fpr=0.3, draws=250, n_jobs=n_jobs
+        ).to_frame()
+
+    with joblib.parallel_config(backend="dask"):
+        spread = curve(2)
+    pd.testing.assert_frame_equal(spread, curve(1), check_exact=True)

@@ -51,7 +51,7 @@ class Noise:
     def __init__(
         self, sampling: Sampling, statistics: Statistics, slopes: sparse.csr_array, replicates: Replicates | None
     ) -> None:
-        self.sampling, self._statistics, self._slopes, self._replicates = sampling, statistics, slopes, replicates
+        self.sampling, self._statistics, self._replicates = sampling, statistics, replicates
         self._transposed = slopes.T.tocsr()
         self.failed = 0.0 if replicates is None else replicates.failed
         self._own = len(statistics.growth)

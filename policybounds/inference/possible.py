@@ -58,11 +58,6 @@ class Possible:
         """The true counts of a program's cells."""
         return np.bincount(cells.of_row, self.counts, len(cells))
 
-    def cell_shares(self, cells: Cells) -> np.ndarray:
-        """The true, weighted shares of a program's cells. `cells.shares` differs by at most 1e-14."""
-        masses = np.bincount(cells.of_row, self.counts * self.weights, len(cells))
-        return masses / masses.sum()
-
 
 def possible(compiler: Compiler, *, new_levels: bool = False, declared_ends: bool = False) -> Possible:
     """Extend a compiler's sample. Raises TooLarge if the columns have too many combinations.
