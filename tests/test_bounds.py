@@ -189,3 +189,19 @@ def test_merging_types_changes_no_bound(monkeypatch):
         ]
 
     assert bounds(1) == [pytest.approx(found) for found in bounds(10**9)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_thresholds_that_refine_the_bins_count_towards_the_misfit(seed):
+    random = np.random.default_rng(seed)
+    z, u, y = random.integers(2, size=300), random.random(300), random.random(300)
+    m = pb.Model()
+    (y0, y1), kind = m.latent("y0", "y1", bounds=(0, 1)), m.latent("kind", values=[0, 1, 2])
+    m.support(m.observed("y") == pb.where(m.observed("d"), y1, y0), m["d"] == (kind + m.observed("z") >= 2))
+    m.moment(pb.independent([y0, y1, kind], of=m["z"], bins=2))
+    start = m.policy("start", values=[0.1, 0.3])
+    m.objective(sum(y1 > start + 0.08 * step for step in range(6)))
+    problem = pb.Problem(m, pd.DataFrame({"y": y, "d": u < 0.4 + 0.1 * z, "z": z}))
+    envelopes = problem.envelopes(tolerance=2)
+    assert (envelopes.lower < [4.2, 3.0]).all() and (envelopes.upper > [4.2, 3.0]).all()
+    assert ends(problem.bounds({"start": 0.3}, tolerance=2)) == pytest.approx((envelopes.lower[1], envelopes.upper[1]))

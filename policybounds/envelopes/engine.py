@@ -37,7 +37,7 @@ class Engine:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler, self.space = compiler, PolicySpace(compiler.policies)
         self.on_misfit: Callable[[Fit, Budget], None] | None = None
-        self._fitters: dict[float, Fitter] = {}
+        self._fitters: dict[tuple[object, ...], Fitter] = {}
         self._penalized: Fit | None = None
 
     def fit(self, options: Options, queries: Sequence[Query] = ()) -> Fit:
@@ -48,10 +48,9 @@ class Engine:
                 self.compiler.check_explained(tree.minimiser(tree.root, queries).program)
                 self._penalized = Fit(tree, 1.0)
             return self._penalized
-        tolerance = options.tolerance or DEFAULT_TOLERANCE
-        if tolerance not in self._fitters:
-            self._fitters[tolerance] = Fitter(self.compiler, tolerance)
-        fit = self._fitters[tolerance].fit(options.budget.share(1 / 3), queries)
+        fitter = self._fitter(options)
+        fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
+        fit = fitter.fit(options.budget.share(1 / 3), queries)
         if options.tolerance is None and self.on_misfit and fit.may_be_gross:
             self.on_misfit(fit, options.budget.share(1 / 3))
         return fit
@@ -86,6 +85,12 @@ class Engine:
         query = self.compiler.query(policy)
         goal = coherence.Checked(Mean(sign), self.compiler, [policy])
         return exported(self.fit(options, [query]).tree, query, goal, sign, options.budget)
+
+    def _fitter(self, options: Options, queries: Sequence[Query] = ()) -> Fitter:
+        tolerance = options.tolerance or DEFAULT_TOLERANCE
+        if (key := (tolerance, *(query.key for query in queries))) not in self._fitters:
+            self._fitters[key] = Fitter(self.compiler, tolerance, queries)
+        return self._fitters[key]
 
     def _together(self, policies: np.ndarray, options: Options) -> Brackets | None:
         """All policies on one program, if their payoffs add up and that saves work."""
@@ -128,8 +133,16 @@ class Engine:
         )
 
     def _one_by_one(self, policies: np.ndarray, options: Options) -> Brackets:
-        fit = self.fit(options, [self.compiler.query(policies[0])])
-        return search_policies(fit, policies, options)
+        first = [self.compiler.query(policies[0])]
+        if len(policies) == 1 or options.penalty is not None or not self._fitter(options).depends_on(first):
+            return search_policies(self.fit(options, first), policies, options)
+        found = [
+            self._one_by_one(policy[None], replace(options, budget=options.budget.share(1 / (len(policies) - done))))
+            for done, policy in enumerate(policies)
+        ]
+        return Brackets.stacked(
+            max((part.fit for part in found), key=lambda fit: (not fit.is_complete, fit.relaxation)), found
+        )
 
     def _by_other_solver(self, policies: np.ndarray, options: Options) -> Brackets:
         from policybounds.solvers import pyomo  # slow to import
@@ -151,7 +164,7 @@ class Engine:
         # The solver does not say whether its penalized solution meets the moments.
         value = value if options.penalty is None else np.full_like(value, inf)
         return Brackets(
-            self.fit(options),
+            self.fit(options, [self.compiler.query(policies[0])]),
             bound,
             value,
             meets & np.isfinite(value) & (not partial),

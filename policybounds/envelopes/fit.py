@@ -26,6 +26,7 @@ from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.states import theta_of
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.errors import ModelRejected
+from policybounds.language.moments import Independence
 
 DEFAULT_TOLERANCE = 2.0
 # Halving reaches a perfect fit only in the limit. A misfit below this is taken for none, and still allowed for.
@@ -115,10 +116,15 @@ class Fit:
 
 
 class Fitter:
-    """Finds the fit under one tolerance. A search that ran out of time goes on at the next call."""
+    """Finds the fit under one tolerance. A search that ran out of time goes on at the next call.
 
-    def __init__(self, compiler: Compiler, tolerance: float) -> None:
-        self.compiler, self.tolerance = compiler, tolerance
+    Parameters
+    ----------
+    queries : those whose programs alone the fit is for. See `depends_on`.
+    """
+
+    def __init__(self, compiler: Compiler, tolerance: float, queries: Sequence[Query] = ()) -> None:
+        self.compiler, self.tolerance, self._queries = compiler, tolerance, queries
         self._tree = Tree(compiler, Node(pinned_domain(compiler)), Allowance())
         self._fit: Fit | None = None
         self._stretch: Misfit | None = None
@@ -131,6 +137,14 @@ class Fitter:
         if self._fit is None or not self._fit.is_complete:
             self._fit = self._find(budget, queries)
         return self._fit
+
+    def depends_on(self, queries: Sequence[Query]) -> bool:
+        """Whether a statement holds on bins or a grid, which the queries' thresholds refine, adding to the misfit."""
+        linking = [s for s in self.compiler.moments if isinstance(s.body, Independence)]
+        if not queries or not any(latent.bounds for s in linking for latent in s.body.variables):
+            return False
+        program = self._tree.minimiser(self._tree.root, queries).program
+        return any(s.name in program.binned or s.name in program.weakened for s in linking)
 
     def _find(self, budget: Budget, queries: Sequence[Query]) -> Fit:
         if self._stretch is None and self._has_state(queries):
@@ -146,6 +160,7 @@ class Fitter:
             self._search = Search(
                 free,
                 least_release,
+                self._queries,
                 hints=self._hints,
                 gap=_NEAR_FIT / 2,
                 relative_gap=0.1,
