@@ -186,7 +186,7 @@ DESIGNS = {
     "weak": Design(weak_model, weak, (1, 1), 200),
     "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 150, {"counts": "n"}),
     "entry": Design(
-        lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 10, {"counts": "n"}, {"subsidy": 0}
+        lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 30, {"counts": "n"}, {"subsidy": 0}
     ),
 }
 
