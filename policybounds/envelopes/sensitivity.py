@@ -20,8 +20,9 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.inspection import terms_of
 from policybounds.envelopes.brackets import Brackets
-from policybounds.envelopes.engine import SIGNS, Engine, Options
+from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.goals import Mean
+from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.results import Context, policy_text
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.sensitivity_divergences import DIVERGENCES, Divergence

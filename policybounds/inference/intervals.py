@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.envelopes.engine import Engine, Options
+from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.identified_set import slots_named
+from policybounds.envelopes.options import Options
 from policybounds.envelopes.results import Context, flat_policy, policy_text
 from policybounds.errors import ModelError, TooLarge, did_you_mean
 from policybounds.inference.limits import OUT_OF_TIME, Objective, limits

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.envelopes.budget import Budget
-from policybounds.envelopes.engine import SIGNS
+from policybounds.envelopes.options import SIGNS
 from policybounds.inference.study import Route, Study
 from policybounds.inference.tails import Supremum, joint_criticals
 from policybounds.inference.targets import Target

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
-from numbers import Integral
 from time import monotonic, time
 from typing import Any, TypeVar
 
 from policybounds.envelopes.budget import Budget
-from policybounds.errors import ModelError
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -18,8 +16,6 @@ _LEAST_PATIENCE = 10.0
 
 def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:
     """The results in order, as they come."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ModelError(f"n_jobs= must be a number of workers, or -1 for every core, but is {n_jobs!r}.")
     if n_jobs in (None, 1) or len(items) < 2:
         return map(task, items)
     from joblib import Parallel, delayed  # slow to import
