@@ -29,6 +29,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [build/layout]
           options:
             docstring_style: numpy
             docstring_options:

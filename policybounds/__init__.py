@@ -1,7 +1,12 @@
 """Proven bounds, policy choice and inference for partially identified economic models."""
 
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
+
+# A wheel holds models/ and solvers/ inside this folder. In a clone they lie beside it.
+if not Path(__file__).with_name("solvers").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 from policybounds.errors import DataError, ModelError, ModelRejected, PolicyBoundsError, SolverError, TooLarge
 from policybounds.language.curves import decreasing, increasing, nonnegative

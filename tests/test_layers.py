@@ -3,11 +3,12 @@
 import ast
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "policybounds"
+ROOT = Path(__file__).parents[1]
 CHAIN = ["problem", "decisions", "inference", "envelopes", "compiler", "language"]
 LEAVES = {"data", "solvers", "report", "errors"}
 ALLOWED = {
@@ -18,6 +19,13 @@ ALLOWED = {
     "models": {"models", ""},
     "cli": {"", *CHAIN, *LEAVES},
 }
+
+
+def source_files(layer):
+    spec = find_spec(f"policybounds.{layer}")
+    if spec.submodule_search_locations is None:
+        return [Path(spec.origin)]
+    return sorted(Path(spec.origin).parent.rglob("*.py"))
 
 
 def imported_layers(path):
@@ -33,7 +41,8 @@ def imported_layers(path):
 
 @pytest.mark.parametrize("layer", sorted(ALLOWED))
 def test_a_layer_imports_only_those_below_it(layer):
-    files = sorted((PACKAGE / layer).glob("*.py")) or [PACKAGE / f"{layer}.py"]
+    files = source_files(layer)
+    assert files
     strays = {(path.name, name) for path in files for name in imported_layers(path) if name not in ALLOWED[layer]}
     assert not strays
 
@@ -41,5 +50,5 @@ def test_a_layer_imports_only_those_below_it(layer):
 def test_importing_the_package_loads_no_heavy_library():
     heavy = ["cvxpy", "pyomo", "sklearn", "matplotlib", "scipy.stats", "scipy.optimize", "joblib", "tqdm"]
     code = f"import sys, policybounds; print([name for name in {heavy} if name in sys.modules])"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=PACKAGE.parent, check=True)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT, check=True)
     assert done.stdout.strip() == "[]"
