@@ -157,7 +157,10 @@ class Partition:
 
         With `nested`, limits are plain numbers and every piece is known to lie within or outside each region.
         """
-        number, first = distinct_regions(regions, self.directions, block)
+        # Limits on the other latents of the component reach these through comparisons, so they tell regions apart too.
+        space = self.pieces.space
+        linked = space.directions(space.component(self.latents[0]))
+        number, first = distinct_regions(regions, linked, block)
         if nested:
             reach, limits = (
                 np.asfortranarray(self.pieces.reach(self.directions)),
@@ -173,7 +176,7 @@ class Partition:
                 np.concatenate([np.arange(0), *found]),
             )
         regions, block = regions.take(first), block[first]
-        inputs = [block, regions.limit[:, self.directions], regions.closed[:, self.directions]]
+        inputs = [block, regions.limit[:, linked], regions.closed[:, linked]]
         region, piece = self._remembered(inputs, lambda: self._pairs(regions, block))
         return number, region, piece
 
