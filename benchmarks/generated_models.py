@@ -1,0 +1,94 @@
+"""Check the bounds of many generated models against their truth and a separate LP.
+
+    python -m benchmarks.generated_models --models 10000 --first-seed 0 --jobs 2
+    python -m benchmarks.generated_models --show SEED
+
+The first prints counts by feature, status and refusal, and the faults by kind, and fails if there is any. The second
+prints one model as a program that runs, with the truth, the LP's values and our result as comments.
+"""
+
+import argparse
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from joblib import Parallel, delayed
+
+from generator import check, generate, program
+from generator.checks import Report
+
+SEEDS_SHOWN = 20
+
+
+def check_seed(seed: int) -> Report:
+    return check(generate(seed))
+
+
+def print_counts(title: str, items: Iterable[str]) -> None:
+    print(f"\n{title}")
+    for item, count in Counter(items).most_common():
+        print(f"{count:7}  {item}")
+
+
+def print_summary(reports: list[Report]) -> None:
+    solved = [report.comparisons[0] for report in reports if report.comparisons]
+    sharp = [comparison.reference for comparison in solved if comparison.answer.status == "sharp"]
+    print_counts("Features", (feature for report in reports for feature in report.features))
+    print_counts("Status of the bounds", (comparison.answer.status for comparison in solved))
+    print_counts("Refusals", (report.refusal for report in reports if report.refusal))
+    n_exact = sum(reference.is_exact for reference in sharp)
+    print_counts(
+        f"The LP was exact for {n_exact} of {len(sharp)} sharp results. For the others:",
+        (reference.inexact_because[0] for reference in sharp if not reference.is_exact),
+    )
+
+    seeds_by_fault = defaultdict(list)
+    for report in reports:
+        for fault in set(report.faults):
+            seeds_by_fault[fault].append(report.seed)
+    print(f"\nFaults in {sum(bool(report.faults) for report in reports)} of {len(reports)} models")
+    for fault, seeds in sorted(seeds_by_fault.items()):
+        print(f"{len(seeds):7}  {fault}\n         seeds {' '.join(map(str, seeds[:SEEDS_SHOWN]))}")
+
+
+def show(seed: int) -> None:
+    case = generate(seed)
+    report = check(case)
+    print(program.source(case))
+    print("print(problem.bounds(policies[0] or None))\n")
+    notes = [f"Features: {', '.join(sorted(case.features))}", f"In plain units, with true parameters {case.theta}:"]
+    for comparison in report.comparisons:
+        reference = comparison.reference
+        notes += [
+            f"{comparison.answer.call}: {comparison.bounds}, {comparison.answer.status}",
+            f"    attained {comparison.attained}",
+            f"    truth    {reference.truth}",
+            f"    LP       {reference.lp}, {'; '.join(reference.inexact_because) or 'exact'}",
+        ]
+    notes += (report.traceback or "").splitlines()
+    notes += [f"Fault: {fault}" for fault in report.faults]
+    print("\n".join(f"# {note}" for note in notes))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--models", type=int, default=10_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--show", type=int, metavar="SEED")
+    arguments = parser.parse_args()
+    if arguments.show is not None:
+        show(arguments.show)
+        return 0
+
+    start = time.perf_counter()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.models)
+    reports = Parallel(n_jobs=arguments.jobs)(delayed(check_seed)(seed) for seed in seeds)
+    print_summary(reports)
+    print(f"\n{time.perf_counter() - start:.0f} seconds")
+    return int(any(report.faults for report in reports))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,128 @@
+"""Generated models keep their truth, and the checks that say so can fail. The long run is in benchmarks/."""
+
+import ast
+from dataclasses import replace
+from math import inf
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from scipy import stats
+
+import generator
+import policybounds as pb
+from generator import assumptions, check, generate, laws, objectives, outcomes, population, quantities, selection
+from generator.checks import Answer, Comparison
+from generator.reference import Reference
+from generator.units import Unit
+
+QUICK_SEEDS = range(150)
+SEEDS_FOR_FEATURES = range(600)
+EXACT = Reference(truth=(0.5, 0.5), lp=(0.25, 0.75), inexact_because=())
+
+
+@pytest.mark.parametrize("seed", QUICK_SEEDS)
+def test_a_generated_model_has_no_fault(seed):
+    report = check(generate(seed))
+    assert not report.faults, f"see python -m benchmarks.generated_models --show {seed}"
+    assert report.refusal is None
+
+
+def test_every_feature_turns_up():
+    tables = [
+        assumptions.ASSUMPTIONS,
+        objectives.OBJECTIVES,
+        outcomes.OBSERVATIONS,
+        quantities.AMOUNTS,
+        quantities.CONDITIONS,
+        selection.RULES,
+        selection.THRESHOLDS,
+    ]
+    expected = {feature.__name__.replace("_", " ") for table in tables for feature in table}
+    expected |= {f"{name} law" for name in laws.LAWS}
+    expected |= {f"{kind} outcomes" for kind in population.OUTCOME_KINDS}
+    expected |= {f"{size} range of a {role}" for size in ("wide", "infinite") for role in ("latent", "parameter")}
+    expected |= {"offset", "tiny unit", "huge unit", "rare cell", "counts", "weights", "text labels"}
+    expected |= {"observed where", "latent where", "parameter with by", "policy with by", "conditional independence"}
+    expected |= {"ties between compared latents", "independence of one of two compared latents"}
+    seen = {feature for seed in SEEDS_FOR_FEATURES for feature in generate(seed).features}
+    assert not expected - seen
+
+
+def faults_of(bounds, attained=None, status="sharp", reference=EXACT, unit=None):
+    unit = unit or Unit()
+    answer = Answer(
+        call="bounds",
+        bounds=tuple(map(unit.declared, bounds)),
+        attained=tuple(map(unit.declared, attained or bounds)),
+        status=status,
+    )
+    return [fault.removeprefix("bounds: ") for fault in Comparison(answer, reference, unit).faults()]
+
+
+@pytest.mark.parametrize("unit", [Unit(), Unit(offset=1e9), Unit(scale=2.0**-30), Unit(offset=-1e9, scale=2.0**30)])
+def test_doctored_results_are_caught_in_any_unit(unit):
+    assert faults_of((0.25, 0.75), unit=unit) == []
+    assert faults_of((0, 1), attained=(0.3, 0.6), status="outer", unit=unit) == []
+    assert faults_of((0.5001, 0.75), unit=unit) == ["the truth is outside the bounds"]
+    assert faults_of((0.25, 0.7499), unit=unit) == ["a state of the LP is outside the bounds"]
+    assert faults_of((0.2499, 0.75), unit=unit) == ["sharp, but wider than the exact LP"]
+    assert faults_of((0.25, 0.75), attained=(0.25, 0.7499), unit=unit) == ["sharp, but not attained"]
+    assert faults_of((0, 1), attained=(0.2499, 0.5), status="outer", unit=unit) == ["attained is outside the exact LP"]
+    assert faults_of((0, 1), status="relaxed", unit=unit) == ["a true population is relaxed"]
+
+
+def test_a_wide_end_does_not_loosen_the_other():
+    wide = replace(EXACT, lp=(0.25, 1e12))
+    assert faults_of((0.2501, 1e12), reference=wide) == ["a state of the LP is outside the bounds"]
+    assert faults_of((0.25, inf), reference=wide) == ["sharp, but wider than the exact LP"]
+
+
+def test_an_inner_lp_only_has_to_be_contained():
+    inner = replace(EXACT, inexact_because=("a coarse grid",))
+    assert faults_of((0, 1), reference=inner) == []
+    assert faults_of((0.3, 1), reference=inner) == ["a state of the LP is outside the bounds"]
+    assert faults_of((0, 1), attained=(0, 2), status="outer", reference=inner) == ["attained is outside the bounds"]
+
+
+@pytest.mark.parametrize(
+    ("shift", "fault"),
+    [(-1e-3, "bounds: a state of the LP is outside the bounds"), (1e-3, "bounds: sharp, but wider than the exact LP")],
+)
+def test_a_doctored_package_is_caught(monkeypatch, shift, fault):
+    """From the seed to the report, on the first case with finite outcomes, no other latent and no unit."""
+    case = next(case for case in map(generate, SEEDS_FOR_FEATURES) if is_simple(case))
+    honest = pb.Problem.bounds
+
+    def doctored(problem, *arguments, **options):
+        result = honest(problem, *arguments, **options)
+        ends = (result.lower - shift, result.upper + shift)
+        return SimpleNamespace(lower=ends[0], upper=ends[1], attained=ends, status="sharp")
+
+    monkeypatch.setattr("policybounds.Problem.bounds", doctored)
+    assert {fault, "bounds: the truth is outside the bounds"} & set(check(case).faults)
+
+
+def is_simple(case):
+    is_plain = all(unit == Unit() for unit in case.units_by_name.values())
+    return is_plain and {"finite outcomes", "unexplained treatment", "quantity of the latents"} <= case.features
+
+
+def test_a_crash_is_a_fault(monkeypatch):
+    monkeypatch.setattr("policybounds.Problem.bounds", lambda *arguments, **options: 1 / 0)
+    assert check(generate(0)).faults == ["ZeroDivisionError: division by zero"]
+
+
+@pytest.mark.parametrize(("name", "spread"), [("normal", 2**0.5), ("correlated normal", 1)])
+def test_regions_have_the_laws_probabilities_and_means(name, spread):
+    regions = laws.regions(laws.LAWS[name], 2)
+    difference = regions.means[:, 0] - regions.means[:, 1]
+    assert regions.probabilities @ (difference <= 1) == pytest.approx(stats.norm.cdf(1 / spread), abs=1e-13)
+    assert regions.probabilities @ abs(difference) == pytest.approx(stats.halfnorm.mean(scale=spread), abs=1e-13)
+
+
+def test_the_generator_uses_only_the_public_package():
+    for path in Path(generator.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert "policybounds." not in ast.unparse(node), path.name
