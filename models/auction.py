@@ -26,10 +26,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-
-import policybounds as pb
 from policybounds.models import arguments
 from policybounds.models.arguments import Column, Columns
+
+import policybounds as pb
+
+# Far above a probability's rounding error, and below what a linear program resolves.
+_QUANTILE_TOLERANCE = 1e-10
 
 
 def english_auction(
@@ -121,16 +124,25 @@ def _chance_below(rank: int, end: str) -> Callable[..., np.ndarray]:
     """The estimator of one end of a range. The value of this rank among n has F(V) ~ Beta(n + 1 − rank, rank)."""
 
     def chance_below(weights: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-        from scipy.special import betainc, betaincinv  # slow to import
+        from scipy.special import betainc  # slow to import
 
         frame = pd.DataFrame(np.column_stack([weights, *(weights * below for below in columns[:3])]))
         totals = frame.groupby(list(columns[3:])).transform("sum").to_numpy(dtype=float)
         first, second, raised = np.clip(totals[:, 1:] / totals[:, :1], 0, 1).T
         n = np.maximum(columns[3], 2)  # the support reports rows with fewer
         if end == "least":
-            share = betaincinv(n - 1, 2, raised)
+            share = _beta_quantile(n - 1, 2, raised, widest=0)
         else:
-            share = np.minimum(betaincinv(n, 1, first), betaincinv(n - 1, 2, second))
+            share = np.minimum(first ** (1 / n), _beta_quantile(n - 1, 2, second, widest=1))
         return betainc(n + 1 - rank, rank, share)
 
     return chance_below
+
+
+def _beta_quantile(a: np.ndarray, b: float, chance: np.ndarray, widest: float) -> np.ndarray:
+    """SciPy's quantile, which is far off at some arguments: it is `widest` where the distribution function objects."""
+    from scipy.special import betainc, betaincinv  # slow to import
+
+    quantile = betaincinv(a, b, chance)
+    is_right = np.abs(betainc(a, b, quantile) - chance) <= _QUANTILE_TOLERANCE
+    return np.where(is_right, quantile, widest)

@@ -26,6 +26,7 @@ from policybounds.compiler.arrays import MAX_COLUMNS, check_size, count_matches,
 from policybounds.compiler.cells import Cells
 from policybounds.compiler.columns import Columns
 from policybounds.errors import ModelError
+from policybounds.inference.proportions import clopper_pearson
 from policybounds.inference.region_support import Support
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
@@ -92,15 +93,15 @@ class Region:
 
         self.is_seen = in_level > 0
         self._reference = np.maximum(in_level, 0.5)
-        self._level_ends = _clopper_pearson(in_level, np.full(len(in_level), n), alpha, spare)
-        self._ends = _clopper_pearson(in_whole, in_level[self._level_of_whole], alpha, spare)
+        self._level_ends = clopper_pearson(in_level, np.full(len(in_level), n), alpha, spare)
+        self._ends = clopper_pearson(in_whole, in_level[self._level_of_whole], alpha, spare)
         self.low = np.where(np.bincount(self._whole)[self._whole] == 1, self._ends[0][self._whole], 0.0)
         self.high = self._ends[1][self._whole]
         if len(cells) > len(member):
             # Cut cells get far wider intervals of their own. Some end at observations, as quantile bins do.
             ends = 2 * len(cells.continuous)
             tiny = error * _FOR_CUT_CELLS / _CUT_CELLS / float(n + 1) ** ends
-            low, high = _clopper_pearson(counts, in_level[self.level], tiny, spare + ends)
+            low, high = clopper_pearson(counts, in_level[self.level], tiny, spare + ends)
             self.low, self.high = np.maximum(self.low, low), np.minimum(self.high, high)
         with np.errstate(divide="ignore"):
             self._band = np.sqrt(log(2 / alpha) / (2 * np.maximum(in_whole - spare, 0))) + spare / (in_whole + 1e-300)
@@ -210,13 +211,3 @@ def _conditions(model: Model) -> list[Expression]:
         elif isinstance(body, Moment):
             found += levels_read(body.mean.offset)
     return [expression for expression in found if expression.is_data]
-
-
-def _clopper_pearson(hits: np.ndarray, trials: np.ndarray, alpha: float, spare: int) -> tuple[np.ndarray, np.ndarray]:
-    """Two-sided intervals that still hold if any `spare` trials are set aside."""
-    from scipy.special import betainccinv, betaincinv  # slow to import
-
-    fewest_hits, fewest_misses = np.maximum(hits - spare, 0), np.maximum(trials - hits - spare, 0)
-    low = betaincinv(np.maximum(fewest_hits, 1), trials - hits + 1, alpha / 2)
-    high = betainccinv(hits + 1, np.maximum(fewest_misses, 1), alpha / 2)
-    return np.where(fewest_hits > 0, low, 0.0), np.where(fewest_misses > 0, high, 1.0)

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from policybounds.models import english_auction, multinomial_demand
 from scipy.stats import beta
 from tables import frame
 
 import policybounds as pb
-from policybounds.models import english_auction, multinomial_demand
 
 ONE_GOOD = frame("price buys", {(1, 1): 80, (1, 0): 20, (3, 1): 30, (3, 0): 70})
 
@@ -107,3 +107,12 @@ def test_independence_narrows_the_bounds_around_the_truth():
     )
     truth = np.mean([max(5, np.sort(lot)[-2]) * (lot.max() >= 5) for lot in values])
     assert wide.lower + 0.5 < narrow.lower < truth < narrow.upper < wide.upper - 0.5
+
+
+def test_a_wrong_beta_quantile_only_widens_the_bounds(monkeypatch):
+    data = pd.DataFrame({"price": beta(2, 2).ppf((np.arange(1000) + 0.5) / 1000), "bidders": 3})
+    model = english_auction("price", "price", increment=0, reserves=[0.5], independent_values=True, bidders="bidders")
+    monkeypatch.setattr("scipy.special.betaincinv", lambda a, b, chance: 0.9 * chance)
+    found = pb.Problem(model, data).bounds({"reserve": 0.5})
+    assert found.status == "sharp"
+    assert found.lower < 0.5 + 0.5**3 - 1.5 * 0.5**4 < found.upper
