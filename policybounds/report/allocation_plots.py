@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.figures import COLORS, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +24,8 @@ def rule_and_arms(rule: pd.DataFrame, arms: pd.DataFrame, label: str, ax: "Axes 
         places = first + np.arange(len(frame))
         ax.hlines(places, frame["lower"], frame["upper"], color=color)
         ax.plot(frame["estimate"], places, "o", color=color)
-    ax.set_yticks(range(len(arms) + 1), ["Learned rule", *(f"Everyone: {arm}" for arm in arms["arm"])])
-    ax.set(xlabel=label, ylim=(len(arms) + 0.5, -0.5))
+    ax.set_yticks(range(len(arms) + 1), ["Learned rule", *(f"Everyone: {literal(arm)}" for arm in arms["arm"])])
+    ax.set(xlabel=literal(label), ylim=(len(arms) + 0.5, -0.5))
     return ax
 
 
@@ -34,21 +34,22 @@ def weights_band(frame: pd.DataFrame, quantity: str, band: str, ax: "Axes | None
     varying = [name for name in frame if name.startswith("weight[") and frame[name].nunique() > 1]
     if len(varying) == 1:
         _curve(ax, frame, varying[0], "estimate", "Estimate", band)
-        ax.set_xlabel(f"Weight of arm {varying[0][len('weight[') : -1]}")
+        arm = varying[0].removeprefix("weight[").removesuffix("]")
+        ax.set_xlabel(f"Weight of arm {literal(arm)}")
     else:
         ax.vlines(frame.index, frame["lower"], frame["upper"], color=COLORS[0], alpha=0.5, label=band)
         ax.plot(frame["estimate"], "o", color=COLORS[0], label="Estimate")
         ax.set_xlabel("Arm weights, in the order given")
         ax.locator_params(axis="x", integer=True)
-    ax.set_ylabel(quantity)
+    ax.set_ylabel(literal(quantity))
     ax.legend(frameon=False)
     return ax
 
 
 def bars(values: pd.Series, label: str, ax: "Axes | None") -> "Axes":
     ax = axes(ax)
-    ax.barh(range(len(values)), values, tick_label=[str(name) for name in values.index], color=COLORS[0])
-    ax.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
+    ax.barh(range(len(values)), values, tick_label=[literal(name) for name in values.index], color=COLORS[0])
+    ax.set(xlabel=literal(label), ylim=(len(values) - 0.5, -0.5))
     return ax
 
 

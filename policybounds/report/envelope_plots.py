@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.figures import COLORS, axes, legend_label, literal
 
 _MOST_LABELS = 40
-
-
-def literal(text: object) -> str:
-    """Text that matplotlib will not read as mathematics."""
-    return str(text).replace("$", r"\$")
 
 
 def policy_axis(ax: Any, policies: pd.DataFrame, lower: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -75,7 +70,7 @@ def plot_envelopes(
     for (label, row), color in zip(marks.items(), (COLORS[2], COLORS[4], COLORS[3]), strict=False):
         ends = [shown[0][row], shown[1][row]]
         ring = {"marker": "o", "markersize": 10, "markerfacecolor": "none", "markeredgewidth": 2}
-        ax.plot([position[row]] * 2, ends, color=color, linewidth=2, zorder=3, label=literal(label), **ring)
+        ax.plot([position[row]] * 2, ends, color=color, linewidth=2, zorder=3, label=legend_label(label), **ring)
     ax.set_ylabel(literal(objective if len(objective) <= 50 else "objective"))
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     ax.spines[["top", "right"]].set_visible(False)

@@ -29,3 +29,16 @@ def axes(ax: "Axes | None" = None) -> "Axes":
     import matplotlib.pyplot as plt
 
     return plt.subplots(layout="constrained")[1]
+
+
+def literal(text: object) -> str:
+    """A user's text, which matplotlib will then not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def legend_label(text: object) -> str:
+    """As `literal`, for a legend, which leaves out any label that starts with an underscore."""
+    label = literal(text)
+    if label.startswith("_"):
+        return f" {label}"
+    return label

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.envelope_plots import literal, plot_envelopes, policy_axis
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.envelope_plots import plot_envelopes, policy_axis
+from policybounds.report.figures import COLORS, axes, legend_label, literal
 
 _BAND, _MOST_BARS = "#C7E0F0", 40
 
@@ -54,7 +54,7 @@ def plot_sensitivity(
         ax.fill_between(slack, *shown.T, color=color, alpha=0.12, linewidth=0)
         for side, arrow in enumerate("v^"):
             endless = np.isinf(ends[:, side])
-            style = {"label": literal(label)} if side == 0 else {"linestyle": "--" if len(bounds) > 1 else "-"}
+            style = {"label": legend_label(label)} if side == 0 else {"linestyle": "--" if len(bounds) > 1 else "-"}
             ax.plot(slack, np.where(endless, np.nan, ends[:, side]), marker=".", color=color, **style)
             ax.plot(slack[endless], shown[endless, side], arrow, color=color)
     if len(bounds) == 1 and everything.min() <= 0 <= everything.max():

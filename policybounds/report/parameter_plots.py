@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.envelope_plots import literal
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.figures import COLORS, axes, literal
 
 _OUTER = "#C7E0F0"
 
