@@ -11,10 +11,12 @@ the target's ends. That loses nothing, also under monotonicity (their Propositio
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf, isfinite
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from policybounds.models import arguments
 
 import policybounds as pb
 
@@ -38,6 +40,7 @@ def marginal_treatment_effects(
     knots: Sequence[Any] = (),
     interact: bool = False,
     bounds: tuple[float, float] | None = None,
+    response_bounds: Mapping[str, tuple[float, float]] | None = None,
     shape: Mapping[str, str | Sequence[str]] | None = None,
     shape_on: str = "points",
     moments: str | IVLike | Sequence[str | IVLike] = "saturated",
@@ -57,6 +60,8 @@ def marginal_treatment_effects(
         Give each level of the covariates its own responses. Otherwise, with a degree, they shift them linearly.
     bounds : (low, high)
         Of the outcome, and so of the responses. Ends may be infinite. Without it, the outcome must be 0 or 1.
+    response_bounds : dict, optional
+        From "m0", "m1" or "mte" to its own (low, high), which says nothing of any one outcome. Ends may be infinite.
     shape : dict, optional
         From "m0", "m1" or "mte" to "increasing", "decreasing", "nonnegative" or "nonpositive", or to several.
     shape_on : {"points", "coefficients"}
@@ -103,11 +108,14 @@ def marginal_treatment_effects(
             curve + m.parameter(f"{name} {column}", bounds=(-inf, inf)) * column
             for name, curve in (("m0", m0), ("m1", m1))
         )
+    curves = {"m0": m0, "m1": m1, "mte": m1 - m0}
     for curve in (m0, m1):
-        sides = (curve - bounds[0] if isfinite(bounds[0]) else None, bounds[1] - curve if isfinite(bounds[1]) else None)
-        m.moment([pb.nonnegative(side, shape_on) for side in sides if side is not None], name="response range")
+        m.moment(_within(curve, bounds, shape_on), name="response range")
+    for key, ends in _response_bounds(response_bounds).items():
+        curve = _choice("a key of response_bounds", key, curves)
+        m.moment(_within(curve, ends, shape_on), name=f"{key} range")
     for key, kinds in (shape or {}).items():
-        curve = _choice("a key of shape", key, {"m0": m0, "m1": m1, "mte": m1 - m0})
+        curve = _choice("a key of shape", key, curves)
         for kind in _several(kinds):
             m.moment(_choice(f"shape[{key!r}]", kind, _SHAPES)(curve, shape_on), name=f"{key} {kind}")
 
@@ -139,6 +147,26 @@ def marginal_treatment_effects(
 def centred(column: Any) -> Any:
     """A column less its sample mean: up to scale, the s of the IV slope that uses it as the instrument."""
     return column - _mean(column)
+
+
+def _response_bounds(given: Any) -> dict[str, tuple[float, float]]:
+    ranges = arguments.mapping(given, "response_bounds", '{"m0": (0, 1)}')
+    for key, ends in ranges.items():
+        is_pair = np.shape(ends) == (2,) and all(isinstance(end, Real) for end in ends)
+        if not (is_pair and ends[0] <= ends[1] and ends[0] < inf and ends[1] > -inf):
+            raise pb.ModelError(f"response_bounds[{key!r}] is a pair (low, high) with low <= high, but got {ends!r}.")
+    return ranges
+
+
+def _within(curve: Any, ends: tuple[float, float], on: str) -> list[Any]:
+    """The restrictions that keep a curve between two ends, of which either may be infinite."""
+    low, high = ends
+    restrictions = []
+    if isfinite(low):
+        restrictions.append(pb.nonnegative(curve - low, on))
+    if isfinite(high):
+        restrictions.append(pb.nonnegative(high - curve, on))
+    return restrictions
 
 
 def _target(m: pb.Model, target: Any, p: Any) -> tuple[str, list[tuple[Any, Any, Any]], Any]:

@@ -1,11 +1,13 @@
 """Against Mogstad, Santos & Torgovitsky's (2018) illustration, and the ivmte package's first example."""
 
+from math import inf
+
 import numpy as np
 import pytest
-from tables import MST, shared_file
+from policybounds.models.mte import centred, marginal_treatment_effects
+from tables import MST, frame, shared_file
 
 import policybounds as pb
-from policybounds.models.mte import centred, marginal_treatment_effects
 
 DECREASING = {"m0": "decreasing", "m1": "decreasing"}
 
@@ -87,6 +89,30 @@ def test_angrist_evans_matches_ivmte():
     assert (found.lower, found.upper) == pytest.approx((-0.102884, -0.078189), abs=2e-6)
 
 
+@pytest.mark.parametrize(
+    ("response_bounds", "expected"),
+    [
+        ({"m0": (1, 4), "m1": (2, 9)}, (0.4 * (6 - 4) + 0.6 * (2 - 3), 0.4 * (6 - 1) + 0.6 * (9 - 3))),
+        ({"m0": (1, inf), "m1": (-inf, 9)}, (-inf, 0.4 * (6 - 1) + 0.6 * (9 - 3))),
+        ({"mte": (-1, 2)}, (-1, 2)),
+    ],
+)
+def test_ivmtes_bounds_on_responses_leave_the_outcome_free(response_bounds, expected):
+    """40% are treated, with a mean of 6. The others have a mean of 3. Outcomes run from -10 to 22."""
+    table = frame("z d y", {(0, 0, -10): 30, (0, 0, 16): 30, (0, 1, -10): 20, (0, 1, 22): 20})
+    model = marginal_treatment_effects(bounds=(-inf, inf), response_bounds=response_bounds)
+    found = pb.Problem(model, table, counts="n").bounds()
+    assert (found.lower, found.upper, found.status) == (*map(pytest.approx, expected), "sharp")
+    with pytest.raises(pb.DataError, match="outcome range"):
+        pb.Problem(marginal_treatment_effects(bounds=(1, 9)), table, counts="n").bounds()
+
+
+@pytest.mark.parametrize("wrong", [(0, 1), {"m2": (0, 1)}, {"m0": 0}, {"m0": (1, 0)}, {"m0": (0, np.nan)}])
+def test_bad_bounds_on_responses(wrong):
+    with pytest.raises(pb.ModelError, match="response_bounds"):
+        marginal_treatment_effects(response_bounds=wrong)
+
+
 def test_a_function_is_not_read_at_a_latent():
     m = pb.Model()
     with pytest.raises(pb.ModelError, match="Integrate a latent out"):
@@ -102,6 +128,5 @@ def test_sampled_propensities_fall_on_their_own_knots(seed):
         pb.Problem(model, table, counts="n").bounds()
         for model in (marginal_treatment_effects(target=(0.35, 0.9)), extrapolated_late(0.35, 0.9))
     )
-    assert by_splines.status == by_latents.status
-    if by_latents.status == "sharp":
-        assert (by_splines.lower, by_splines.upper) == pytest.approx((by_latents.lower, by_latents.upper))
+    assert by_splines.status == by_latents.status == "sharp"
+    assert (by_splines.lower, by_splines.upper) == pytest.approx((by_latents.lower, by_latents.upper))
