@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn import config_context
+from sklearn.base import is_classifier
 
-from policybounds.allocation import default_learner
+from policybounds.allocation import default_learner, estimators
 from policybounds.allocation.features import Features
 from policybounds.allocation.people import People
 from policybounds.errors import DataError, ModelError, PolicyBoundsError
@@ -124,48 +123,50 @@ def fit_score(learner: Any, features: Features, y: np.ndarray, people: People, s
     """A score that rises with P(y = 1 | x): that probability, where the learner has one."""
     if learner is None:
         return _Expectation(fit_probabilities(None, features, y, 2, people, seed), np.array([0.0, 1.0]))
-    if is_classifier(learner) and not hasattr(learner, "predict_proba") and y.min() < y.max():
-        return fit_estimator(learner, features, y, people, seed, "decision_function")
-    return fit_mean(learner, features, y, people, seed)
+    if not is_classifier(learner) or y.min() == y.max():
+        return fit_mean(learner, features, y, people, seed)
+    fitted = fit_estimator(learner, features, y, people, seed, "predict_proba", "decision_function")
+    if fitted.method == "decision_function":
+        return fitted
+    return _Expectation(fitted, np.array([0.0, 1.0]))
 
 
-def fit_estimator(learner: Any, features: Features, y: np.ndarray, people: People, seed: int, method: str) -> Fitted:
-    if not hasattr(learner, method):
-        raise ModelError(
-            f"{type(learner).__name__} has no {method}(). Use a regressor, or wrap it in CalibratedClassifierCV."
-        )
-    estimator = clone(learner)
-    settings = estimator.get_params()
-    if unseeded := [key for key, value in settings.items() if key.endswith("random_state") and value is None]:
-        estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
-
+def fit_estimator(learner: Any, features: Features, y: np.ndarray, people: People, seed: int, *methods: str) -> Fitted:
+    """Fit a copy of `learner`, and predict with the first of `methods` that it has."""
+    estimator = estimators.seeded_copy(learner, seed)
     weighting = {}
     if np.any(people.masses != 1):
-        if keyword := _weight_keyword(estimator):
+        if keyword := estimators.weight_keyword(estimator):
             weighting[keyword] = people.masses
         else:
             rows = _rows_in_proportion(people, np.random.default_rng(seed))
             features, y = features.take(rows), y[rows]
+    takes_frame = _fit(estimator, features, y, weighting)
 
+    # Some estimators, such as a stack, have their methods only once they are fitted.
+    for method in methods:
+        if hasattr(estimator, method):
+            return Fitted(estimator, takes_frame, method)
+    raise ModelError(
+        f"{type(learner).__name__} has no {methods[0]}(). Use a regressor, or wrap it in CalibratedClassifierCV."
+    )
+
+
+def _fit(estimator: Any, features: Features, y: np.ndarray, weighting: dict[str, np.ndarray]) -> bool:
+    """Fit in place, and say whether the estimator took a frame."""
     # A pipeline may pick columns by name and encode text itself. One that cannot gets the encoded matrix.
-    has_pipeline = any(isinstance(part, Pipeline) for part in (estimator, *settings.values()))
     errors = []
-    for takes_frame in (True, False) if has_pipeline else (False,):
+    for takes_frame in (True, False) if estimators.has_pipeline(estimator) else (False,):
         try:
-            estimator.fit(features.frame() if takes_frame else features.matrix, y, **weighting)
+            # Under metadata routing, weights reach only the estimators that ask for them. And workers do not inherit
+            # that setting, so results would depend on n_jobs.
+            with config_context(enable_metadata_routing=False):
+                estimator.fit(features.frame() if takes_frame else features.matrix, y, **weighting)
         except (ValueError, TypeError, LookupError) as error:
             errors.append(error)
         else:
-            return Fitted(estimator, takes_frame, method)
+            return takes_frame
     raise _failure(estimator, features, *errors) from errors[0]
-
-
-def _weight_keyword(estimator: Any) -> str | None:
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = _weight_keyword(last)
-        return inner and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
 def _rows_in_proportion(people: People, rng: np.random.Generator) -> np.ndarray:

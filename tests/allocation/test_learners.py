@@ -1,11 +1,23 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
+from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.ensemble import (
+    BaggingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    StackingClassifier,
+    StackingRegressor,
+    VotingRegressor,
+)
+from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -47,6 +59,79 @@ def accuracy(rule, data):
 def test_any_learner_takes_text_counts_and_boolean_outcomes(learner):
     data = regions().assign(n=lambda t: 1 + t.index % 3)
     assert accuracy(learn(data, learner=learner, counts="n", **ROLES), data) > 0.97
+
+
+STACKED_CLASSIFIER = StackingClassifier([("logit", LogisticRegression())], cv=2)
+STACKED_REGRESSOR = StackingRegressor([("ridge", Ridge())], cv=2)
+
+
+@pytest.mark.parametrize("stack", [STACKED_REGRESSOR, STACKED_CLASSIFIER, make_pipeline(BY_NAME, STACKED_CLASSIFIER)])
+def test_a_stack_learns_outcomes_propensities_and_scores(stack):
+    data = regions()
+    rule = learn(data, learner=stack, **ROLES | {"propensity": stack})
+    assert accuracy(rule, data) == 1
+    assert abs(rule.estimate - 0.95) < 3 * rule.se < 0.1
+    curve = roc(data[data.d], outcome="y", covariates=["region", "x"], learner=stack, scheme="holdout", fpr=0.2)
+    # The score is the probability, and not a margin.
+    assert curve.score(data).groupby(data.region == "south").mean().tolist() == pytest.approx([0.05, 0.95], abs=0.15)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("role", ["counts", "weights"])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        Ridge(),
+        make_pipeline(StandardScaler(), Ridge()),
+        make_pipeline(StandardScaler(), make_pipeline(Ridge())),
+        GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1, 2]}, cv=2),
+        BaggingRegressor(Ridge()),
+        BaggingRegressor(make_pipeline(StandardScaler(), Ridge())),
+        VotingRegressor([("ridge", Ridge())]),
+        TransformedTargetRegressor(Ridge()),
+        LassoCV(cv=2),
+        CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegression()), cv=2),
+        STACKED_REGRESSOR,
+    ],
+    ids=lambda learner: type(learner).__name__,
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_weights_reach_every_learner_with_or_without_metadata_routing(learner, role, routing):
+    """Half of the rows have y = 1. They hold 80% of the people in the south, and 20% elsewhere."""
+    data = regions(6000).assign(y=lambda t: t.index % 2)
+    data["n"] = np.where(data.y == (data.region == "south"), 4, 1)
+    with config_context(enable_metadata_routing=routing):
+        means = learn(data, learner=learner, **{role: "n"}, **ROLES).means(data)
+    assert means.mean(axis=1).groupby(data.region == "south").mean().tolist() == pytest.approx([0.2, 0.8], abs=0.05)
+
+
+def shuffled_learners(seed):
+    def lasso():
+        return LassoCV(cv=KFold(3, shuffle=True, random_state=seed))
+
+    alphas = {"alpha": np.geomspace(0.01, 100, 20)}
+    return {
+        "own": lasso(),
+        "search": GridSearchCV(Ridge(), alphas, cv=ShuffleSplit(1, random_state=seed)),
+        "in a pipeline": make_pipeline(LassoCV(cv=RepeatedKFold(n_splits=2, n_repeats=1, random_state=seed))),
+        "in a stack": StackingRegressor([("lasso", lasso())], cv=KFold(2, shuffle=True, random_state=seed)),
+        "in a grid": GridSearchCV(
+            make_pipeline(Ridge()), {"ridge": [RandomForestRegressor(2, random_state=seed)]}, cv=2
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", shuffled_learners(None))
+def test_a_random_state_left_open_anywhere_in_a_learner_is_the_seed(name):
+    def means(learner):
+        return learn(regions(200), learner=learner, seed=7, **ROLES).means(regions(20))
+
+    unseeded = shuffled_learners(None)[name]
+    before = pickle.dumps(unseeded)
+    found = means(unseeded)
+    assert found.equals(means(shuffled_learners(7)[name]))
+    assert not found.equals(means(shuffled_learners(8)[name]))
+    assert pickle.dumps(unseeded) == before
 
 
 def test_a_pooled_model_sees_the_arm():
