@@ -95,7 +95,7 @@ def over_weights(rng):
     grid = np.linspace(0.5, 1.5, 11)
     band = rule.across_weights([{1: weight} for weight in grid], draws=2000).to_frame()
     # With both means 1, the value is 1 + (λ − 1) × the share treated, which the folds' own models give.
-    fresh = rule._scores.design.study.encoder.read(people(rng, 5000))[0]
+    fresh = rule._encoder.read(people(rng, 5000))[0]
     predicted = np.concatenate([model(fresh) for model in rule._scores.models])
     truth = [1 + (weight - 1) * np.mean(weight * predicted[:, 1] > predicted[:, 0]) for weight in grid]
     covered, length = covers([band.lower, band.upper], np.array(truth))
@@ -112,7 +112,7 @@ def budget(rng, estimated, bands="pointwise"):
         data, outcome="y", treatment="d", covariates=X, budgets=budgets, **options, **LINEAR
     )
     # Each fold's models, with the threshold at which the population, not the sample, spends each budget.
-    features, truth = curve._rule.study.encoder.read(fresh)[0], []
+    features, truth = curve._rule.encoder.read(fresh)[0], []
     gains, costs = (0.3 + fresh.x2).to_numpy(), (1 + estimated * fresh.x3).to_numpy()
     for outcome, cost in curve._rule.models:
         effect, extra = np.diff(outcome(features))[:, 0], np.diff(cost(features))[:, 0] if cost else 1

@@ -26,8 +26,11 @@ class Arms:
             raise DataError(
                 f'"{name}" takes {len(values):,} values, and a treatment has at most {_MOST_ARMS} arms. Group them.'
             )
-        numbers = values.astype(np.int64) if np.all(values == np.round(values)) else values
-        labels = tuple(column.labels.get(number, number) for number in numbers.tolist())
+        numbers = values.tolist()
+        # Python's integers, unlike NumPy's, hold a code of any size.
+        if all(number == int(number) for number in numbers):
+            numbers = [int(number) for number in numbers]
+        labels = tuple(column.labels.get(number, number) for number in numbers)
         if len(labels) < 2:
             raise DataError(f'Everyone has the single arm {labels[0]!r} in "{name}", so there is nothing to compare.')
         return cls(labels), codes
@@ -36,11 +39,12 @@ class Arms:
         return len(self.labels)
 
     def position(self, label: Any, argument: str) -> int:
-        """Labels match as they are, or else as they print: a file does not keep "1000" apart from 1000."""
-        if np.ndim(label) == 0:
-            for key, keys in ((label, self.labels), (str(label), [str(known) for known in self.labels])):
-                if not pd.isna(key) and key in keys:
-                    return keys.index(key)
+        """The one arm that `label` names, under the strictest comparison that finds just one."""
+        if np.ndim(label) == 0 and not pd.isna(label):
+            for is_same in (_equal, _print_alike, _equal_in_single_precision):
+                matches = [position for position, arm in enumerate(self.labels) if is_same(label, arm)]
+                if len(matches) == 1:
+                    return matches[0]
         raise ModelError(f"{argument}= names {label!r}, which is not an arm. {did_you_mean(label, self.labels)}")
 
     def positions(self, labels: Any, argument: str) -> np.ndarray:
@@ -60,6 +64,26 @@ class Arms:
 
     def series(self, positions: np.ndarray, index: pd.Index) -> pd.Series:
         return pd.Series(pd.Index(self.labels, tupleize_cols=False)[positions], index=index, name="arm")
+
+
+def _equal(label: Any, arm: Any) -> bool:
+    # NumPy would compare an integer above 2^53 with a float by rounding it. Python does not.
+    if isinstance(label, np.number):
+        label = label.item()
+    return bool(label == arm)
+
+
+def _print_alike(label: Any, arm: Any) -> bool:
+    """A file does not keep "1000" apart from 1000."""
+    return str(label) == str(arm)
+
+
+def _equal_in_single_precision(label: Any, arm: Any) -> bool:
+    """pandas hands out the 0.1 of a float32 column, or of an index made from it, as 0.10000000149."""
+    if not isinstance(label, float) or not isinstance(arm, float):
+        return False
+    with np.errstate(over="ignore"):
+        return label == float(np.float32(arm)) or arm == float(np.float32(label))
 
 
 def named_columns(given: Any) -> list[str]:

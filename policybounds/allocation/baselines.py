@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from policybounds.allocation.fingerprints import Fingerprint
 from policybounds.allocation.learned_rule import LearnedRule
 from policybounds.allocation.scores import Design
 from policybounds.allocation.study import Study
@@ -19,8 +20,9 @@ def baseline_rule(baseline: Any, data: Any, design: Design) -> tuple[np.ndarray,
         return np.zeros((1, len(study.arms))), None
     if isinstance(baseline, LearnedRule):
         order = indicators[study.arms.positions(list(baseline.arms), "baseline")]
-        if _same_people(baseline._scores.design.study, study):
-            return _fold_by_fold(baseline, design) @ order, "another learned rule"
+        fingerprint = Fingerprint.of(design)
+        if baseline._fingerprint.has_the_people_of(fingerprint):
+            return _fold_by_fold(baseline, fingerprint) @ order, "another learned rule"
         chances = baseline.probabilities(_table(data, study)).to_numpy()
         return chances[study.rows[design.rows]] @ order, "another learned rule"
     if callable(rule := getattr(baseline, "predict", baseline)):
@@ -35,33 +37,9 @@ def baseline_rule(baseline: Any, data: Any, design: Design) -> tuple[np.ndarray,
     return indicators[[arm]], f"arm {study.arms.labels[arm]!r}"
 
 
-def _same_people(first: Study, second: Study) -> bool:
-    """Whether the two hold the same outcomes and arms, in any order."""
-    pairs = (
-        (first.outcome, second.outcome),
-        (first.strata, second.strata),
-        (first.people.counts, second.people.counts),
-    )
-    return first.outcome.shape == second.outcome.shape and (
-        all(np.array_equal(one, other) for one, other in pairs) or np.array_equal(_lines(first), _lines(second))
-    )
-
-
-def _lines(study: Study) -> np.ndarray:
-    table = pd.DataFrame(
-        np.column_stack([study.outcome, study.strata, study.people.counts]), index=study.sample.index[study.rows]
-    )
-    return np.sort(pd.util.hash_pandas_object(table).to_numpy())
-
-
-def _fold_by_fold(baseline: LearnedRule, design: Design) -> np.ndarray:
+def _fold_by_fold(baseline: LearnedRule, fingerprint: Fingerprint) -> np.ndarray:
     """A rule learned from these very people is fair only on those whom each of its folds did not see."""
-    theirs = baseline._scores.design
-    aligned = np.array_equal(theirs.study.outcome, design.study.outcome) and len(theirs.folds) == len(design.folds)
-    if not aligned or not all(
-        np.array_equal(one.train, other.train) and np.array_equal(one.scored, other.scored)
-        for one, other in zip(theirs.folds, design.folds, strict=True)
-    ):
+    if baseline._fingerprint.split != fingerprint.split:
         raise ModelError(
             "baseline= was learned from this sample under another split, so it has seen the people it would be "
             "scored on. Give both calls the same rows, scheme=, folds=, holdout=, cluster= and seed=."

@@ -5,7 +5,7 @@ model's predictions (21), or doubly robust scores (25). The bootstrap finds the 
 variance formula takes the curve's slope to be k, which holds only for a correct model.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from policybounds.allocation.budget_bands import Bands
 from policybounds.allocation.budget_path import Path, Ranks, Spending
 from policybounds.allocation.budget_problem import Costs, control_then_treated
 from policybounds.allocation.budget_result import BudgetCurve
-from policybounds.allocation.budget_rule import BudgetRule
+from policybounds.allocation.budget_rule import BudgetRule, FoldModels
 from policybounds.allocation.learners import check_learner
 from policybounds.allocation.people import People
 from policybounds.allocation.resampling import exponential_factors, multinomial_factors
@@ -122,26 +122,27 @@ def budget_curve(
             raise ModelError('method="model_based" uses no propensity. Leave propensity= out.')
         learners = [LinearRegression() if each is None else each for each in (learner, cost_learner)]
         refit = partial(_model_path, study, costs, order, learners, seed)
-        path, models = parallel.run(refit, [(people.counts,)], 1)[0]
-        rule = BudgetRule(study, order, costs.known, [models], [path], people.masses, seed)
+        path, fitted = parallel.run(refit, [(people.counts,)], 1)[0]
+        paths, models = [path], [fitted]
         redraw = partial(_refitted_draw, refit, people)
         notes = ("Model-based: the curve and its band hold only if the model is correct.", *study.notes())
     else:
         design = Design.of(study, propensity, scheme, folds, holdout, seed, n_jobs)
         scores = Scores.of(design, study.outcome, learner, False, seed, n_jobs)
         people, notes = design.people, design.notes
-        rule = _held_out_rule(scores, costs, order, cost_learner, seed, n_jobs)
-        redraw = partial(_reweighted_draw, rule.paths, people)
+        paths, models = _held_out_paths(design, scores, costs, order, cost_learner, seed, n_jobs)
+        redraw = partial(_reweighted_draw, paths, people)
 
     intervals.require_units(people)
+    rule = BudgetRule.of(study, order, costs.known, models, paths, people.masses, seed)
     if grid is None:
-        arm_costs = rule.arm_costs()
-        grid = np.unique(np.linspace(arm_costs.min(), arm_costs.max(), 21))
-    spending = rule.spend(grid)
+        grid = np.unique(np.linspace(rule.arm_costs.min(), rule.arm_costs.max(), 21))
+    rule.require_possible(grid)
+    spending = Spending.of(paths, people.masses, grid)
     samples = parallel.repeat(partial(redraw, grid), draws, seed, n_jobs)
     height, gap = _value_and_advantage(spending)
-    value = Bands.of(height, samples[:, 0], people, scores, rule.loadings(spending, less_untargeted=False))
-    advantage = Bands.of(gap, samples[:, 1], people, scores, rule.loadings(spending, less_untargeted=True))
+    value = Bands.of(height, samples[:, 0], people, scores, _loadings(paths, spending, order, less_untargeted=False))
+    advantage = Bands.of(gap, samples[:, 1], people, scores, _loadings(paths, spending, order, less_untargeted=True))
     curve = {"budget": grid, "value": height}
     line = {"budget": grid, "value": height - gap, "advantage": gap}
     return BudgetCurve(
@@ -153,14 +154,14 @@ def budget_curve(
         _uniform=pd.DataFrame(curve | value.ends(level, "uniform")),
         _untargeted=pd.DataFrame(line | advantage.ends(level, bands)),
         _rule=rule,
+        _facts=study.people.facts(),
         _notes=(costs.note, *notes),
     )
 
 
-def _held_out_rule(
-    scores: Scores, costs: Costs, order: list[int], learner: Any, seed: int, n_jobs: int | None
-) -> BudgetRule:
-    design = scores.design
+def _held_out_paths(
+    design: Design, scores: Scores, costs: Costs, order: list[int], learner: Any, seed: int, n_jobs: int | None
+) -> tuple[list[Path], list[FoldModels]]:
     cost_models: list[ArmModels | None] = [None] * len(design.folds)
     predicted = spent = costs.target[design.rows]
     if costs.known is None:
@@ -170,17 +171,27 @@ def _held_out_rule(
     masses = design.people.masses
     members = [design.fold == fold for fold in range(len(design.folds))]
     paths = [Path.of(Ranks.of(means[own], predicted[own]), values[own], spent[own], masses[own]) for own in members]
-    models = list(zip(scores.models, cost_models, strict=True))
-    return BudgetRule(design.study, order, costs.known, models, paths, masses, seed)
+    return paths, list(zip(scores.models, cost_models, strict=True))
 
 
 def _model_path(
     study: Study, costs: Costs, order: list[int], learners: list, seed: int, counts: np.ndarray
-) -> tuple[Path, tuple[ArmModels, ArmModels | None]]:
+) -> tuple[Path, FoldModels]:
     outcome = fit_arms(study, study.outcome, counts, learners[0], False, seed)
     cost = fit_arms(study, costs.target, counts, learners[1], False, seed) if costs.known is None else None
     means, spent = outcome(study.features)[:, order], (costs.target if cost is None else cost(study.features))[:, order]
     return Path.of(Ranks.of(means, spent), means, spent, counts * study.people.weights), (outcome, cost)
+
+
+def _loadings(paths: list[Path], spending: Spending, order: list[int], less_untargeted: bool) -> Iterator[np.ndarray]:
+    """For each budget, the sample's chances of each arm; or their excess over the no-targeting line's."""
+    for at in range(len(spending.folds[0].value)):
+        parts = []
+        for path, stops in zip(paths, spending.folds, strict=True):
+            treated = path.ranks.chances(path.blanket, stops.threshold[at], stops.fraction[at])
+            share = stops.untargeted_share[at]
+            parts.append((share - treated, treated - share) if less_untargeted else (1 - treated, treated))
+        yield np.hstack(parts).T[:, order]
 
 
 def _reweighted_draw(paths: list[Path], people: People, budgets: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -93,35 +93,53 @@ class Path:
         moved = np.zeros((2, len(self.movers) + 1))
         np.cumsum(self.changes * masses[self.movers], axis=1, out=moved[:, 1:])
         value = arm_values[self.blanket] + moved[0, self.corners]
-        return Trace(self, value, arm_costs[self.blanket] + moved[1, self.corners], arm_values, arm_costs)
+        schedule = Schedule(self.blanket, self.thresholds, arm_costs[self.blanket] + moved[1, self.corners])
+        return Trace(schedule, value, arm_values, arm_costs)
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
-    """The value and the spending at a path's corners, for one weighting of the people."""
+class Schedule:
+    """The threshold and the spending at a path's corners: all that is needed to apply its rule at any budget."""
 
-    path: Path
-    value: np.ndarray
+    blanket: int
+    thresholds: np.ndarray
     spent: np.ndarray
-    arm_values: np.ndarray
-    arm_costs: np.ndarray
 
-    def stops(self, budgets: np.ndarray) -> Stops:
-        """No budget may be below the least spending."""
-        value, spent, blanket = self.value, self.spent, self.path.blanket
+    def locate(self, budgets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last corner that each budget affords, the fraction of the next step that it buys, and what it spends.
+
+        No budget may be below the least spending.
+        """
+        spent = self.spent
         least_ahead = np.minimum.accumulate(spent[::-1])[::-1]
         corner = np.searchsorted(least_ahead, budgets, side="right") - 1
         following = np.minimum(corner + 1, len(spent) - 1)
         step = spent[following] - spent[corner]
         fraction = np.divide(budgets - spent[corner], step, out=np.zeros(len(budgets)), where=step > 0)
+        return corner, fraction, np.where(step > 0, budgets, spent[corner])
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The spending and the value at a path's corners, for one weighting of the people."""
+
+    schedule: Schedule
+    value: np.ndarray
+    arm_values: np.ndarray
+    arm_costs: np.ndarray
+
+    def stops(self, budgets: np.ndarray) -> Stops:
+        value, blanket = self.value, self.schedule.blanket
+        corner, fraction, spent = self.schedule.locate(budgets)
+        following = np.minimum(corner + 1, len(value) - 1)
 
         extra = self.arm_costs[1 - blanket] - self.arm_costs[blanket]
         dearer = np.clip((budgets - self.arm_costs[blanket]) / extra, 0, 1) if extra > 0 else np.ones(len(budgets))
         share = 1 - dearer if blanket else dearer
         return Stops(
             value=value[corner] + fraction * (value[following] - value[corner]),
-            spent=np.where(step > 0, budgets, spent[corner]),
-            threshold=self.path.thresholds[corner],
+            spent=spent,
+            threshold=self.schedule.thresholds[corner],
             fraction=fraction,
             untargeted_share=share,
             untargeted_value=self.arm_values[0] + share * (self.arm_values[1] - self.arm_values[0]),
@@ -138,18 +156,28 @@ class Spending:
 
     @classmethod
     def of(cls, paths: list[Path], masses: np.ndarray, budgets: np.ndarray) -> "Spending":
-        """`masses` runs through the paths' entries in order."""
-        parts = np.split(masses, np.cumsum([len(path.values) for path in paths[:-1]], dtype=int))
-        shares = np.array([part.sum() for part in parts]) / masses.sum()
-        traces = [path.trace(part) for path, part in zip(paths, parts, strict=True)]
-        # A fold that cannot spend as little as the budget spends its least, and the others make up for it.
-        floors = np.array([trace.spent.min() for trace in traces])
-        levels = np.sort(floors)
-        totals = np.maximum(levels[:, None], floors) @ shares
-        common = np.where(budgets >= levels[-1], budgets, np.interp(budgets, totals, levels))
-        folds = [trace.stops(np.maximum(common, floor)) for trace, floor in zip(traces, floors, strict=True)]
-        return cls(folds, shares, float(totals[0]))
+        traces, shares = trace_folds(paths, masses)
+        allowances, least = divide_budgets([trace.schedule for trace in traces], shares, budgets)
+        folds = [trace.stops(allowance) for trace, allowance in zip(traces, allowances, strict=True)]
+        return cls(folds, shares, least)
 
     def mean(self, field: str) -> np.ndarray:
         """A field of `Stops`, over the folds."""
         return self.shares @ np.array([getattr(stops, field) for stops in self.folds])
+
+
+def trace_folds(paths: list[Path], masses: np.ndarray) -> tuple[list[Trace], np.ndarray]:
+    """Each fold's trace, and its share of the people. `masses` runs through the paths' entries in order."""
+    parts = np.split(masses, np.cumsum([len(path.values) for path in paths[:-1]], dtype=int))
+    shares = np.array([part.sum() for part in parts]) / masses.sum()
+    return [path.trace(part) for path, part in zip(paths, parts, strict=True)], shares
+
+
+def divide_budgets(schedules: list[Schedule], shares: np.ndarray, budgets: np.ndarray) -> tuple[np.ndarray, float]:
+    """What each fold may spend, as folds by budgets, and the least that all can spend together."""
+    # A fold that cannot spend as little as the budget spends its least, and the others make up for it.
+    floors = np.array([schedule.spent.min() for schedule in schedules])
+    levels = np.sort(floors)
+    totals = np.maximum(levels[:, None], floors) @ shares
+    common = np.where(budgets >= levels[-1], budgets, np.interp(budgets, totals, levels))
+    return np.maximum(common, floors[:, None]), float(totals[0])

@@ -32,6 +32,7 @@ class BudgetCurve(Result):
     _uniform: pd.DataFrame
     _untargeted: pd.DataFrame
     _rule: BudgetRule
+    _facts: tuple[str, ...]
     _notes: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
@@ -63,10 +64,10 @@ class BudgetCurve(Result):
         """
         chances, uniform = self._rule.chances(rows, self._only_budget() if budget is None else budget)
         control, treated = self._rule.order
-        return self._rule.study.arms.series(np.where(uniform < chances, treated, control), chances.index)
+        return self._rule.arms.series(np.where(uniform < chances, treated, control), chances.index)
 
     def summary(self) -> Summary:
-        facts = (*self._rule.study.people.facts(), f"{100 * self.level:g}% {self.bands} band")
+        facts = (*self._facts, f"{100 * self.level:g}% {self.bands} band")
         notes = ["The band is for the learned rule. Only its lower end bounds the best possible rule."]
         if (self._frame["spent"] < self._frame["budget"] - 1e-9 * self._frame["budget"].abs()).any():
             notes.append("Where less than the budget is spent, nobody else is predicted to gain.")

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from policybounds.allocation import intervals, lottery, options, parallel
-from policybounds.allocation.arm_models import FEWEST_TO_LEARN, ArmModels, fit_arms
-from policybounds.allocation.features import Features
+from policybounds.allocation import intervals, lottery, options
+from policybounds.allocation.arm_models import FEWEST_TO_LEARN, ArmModels
+from policybounds.allocation.arms import Arms
+from policybounds.allocation.features import Encoder, Features
+from policybounds.allocation.fingerprints import Fingerprint
 from policybounds.allocation.potential import plug_in, read_arm_weights
 from policybounds.allocation.scores import Scores
 from policybounds.errors import ModelError
@@ -61,27 +63,34 @@ class LearnedRule(Result):
     ci: tuple[float, float]
     level: float
     baseline: str | None
+    _arms: Arms
+    _encoder: Encoder
     _scores: Scores
+    _index: pd.Index
+    """The data's name for the row of each scored entry."""
     _arm_weights: np.ndarray
     _other: np.ndarray
-    _learner: Any
-    _pooled: bool
+    """The baseline's chance of each arm."""
+    _refitted: ArmModels
+    _fingerprint: Fingerprint
     _seed: int
+    _facts: tuple[str, ...]
+    _notes: tuple[str, ...]
 
     @property
     def arms(self) -> tuple[Any, ...]:
         """The arms' labels."""
-        return self._scores.design.study.arms.labels
+        return self._arms.labels
 
     @property
     def shares(self) -> pd.Series:
         """The share of people that the rule gives each arm."""
-        return pd.Series(self._scores.design.people.mean(self._assigned), list(self.arms), name="share")
+        return pd.Series(self._scores.people.mean(self._assigned), list(self.arms), name="share")
 
     @property
     def gradient(self) -> pd.Series:
         """E[(φ_j − φ_cj) Y_j] by arm: the slope of the potential, less the baseline's, in the arm weights."""
-        slopes = self._scores.design.people.mean((self._assigned - self._other) * self._scores.values)
+        slopes = self._scores.people.mean((self._assigned - self._other) * self._scores.values)
         return pd.Series(slopes, list(self.arms), name="gradient")
 
     def predict(self, rows: Any, *, refit: bool = False) -> pd.Series:
@@ -95,29 +104,27 @@ class LearnedRule(Result):
             repeatable lottery. With True, it is one rule fitted on the whole sample, which is usually somewhat
             better, and which no held-out person has scored.
         """
-        study = self._scores.design.study
-        features, sample = study.encoder.read(rows)
+        features, sample = self._encoder.read(rows)
         chances = self._choices(self._refitted, features) if refit else self._chances(features)
         chosen = lottery.pick(chances, lottery.uniforms(features, sample.index, self._seed, 0))
-        return study.arms.series(chosen, sample.index)
+        return self._arms.series(chosen, sample.index)
 
     def probabilities(self, rows: Any) -> pd.DataFrame:
         """Each new row's chance of each arm under `predict`. It is 0 or 1 where the folds agree."""
-        features, sample = self._scores.design.study.encoder.read(rows)
+        features, sample = self._encoder.read(rows)
         return pd.DataFrame(self._chances(features), sample.index, list(self.arms))
 
     def means(self, rows: Any) -> pd.DataFrame:
         """ĝ: each new row's predicted outcome under each arm, from models fitted on the whole sample."""
-        features, sample = self._scores.design.study.encoder.read(rows)
+        features, sample = self._encoder.read(rows)
         return pd.DataFrame(self._refitted(features), sample.index, list(self.arms))
 
     def scores(self) -> pd.DataFrame:
         """The scored people, under the data's index: ``fold``, ``count``, the ``rule``'s arm, and ``score[arm]``."""
-        design = self._scores.design
-        index = design.study.sample.index[design.study.rows[design.rows]]
-        rule = design.study.arms.series(self._assigned.argmax(axis=1), index).to_numpy()
-        by_arm = {f"score[{arm}]": self._scores.values[:, j] for j, arm in enumerate(self.arms)}
-        return pd.DataFrame({"fold": design.fold, "count": design.people.counts, "rule": rule, **by_arm}, index)
+        scores = self._scores
+        rule = self._arms.series(self._assigned.argmax(axis=1), self._index).to_numpy()
+        by_arm = {f"score[{arm}]": scores.values[:, j] for j, arm in enumerate(self.arms)}
+        return pd.DataFrame({"fold": scores.fold, "count": scores.people.counts, "rule": rule, **by_arm}, self._index)
 
     def across_weights(self, arm_weights: Any, *, bands: str = "uniform", draws: int = 10_000) -> WeightsBand:
         """The value, or gain, of the plug-in rule at each of several arm weights λ. Nothing is fitted again.
@@ -133,19 +140,19 @@ class LearnedRule(Result):
         """
         options.choice("bands", bands, intervals.BANDS)
         options.whole("draws", draws, 100)
-        scores, design = self._scores, self._scores.design
+        scores = self._scores
         if isinstance(arm_weights, pd.DataFrame):
             arm_weights = arm_weights.to_dict("records")
         listed = list(arm_weights) if isinstance(arm_weights, Iterable) and not hasattr(arm_weights, "items") else []
         if not listed:
             raise ModelError("across_weights() takes a list of arm weights, such as [{'a': 1}, {'a': 2}].")
-        grid = np.array([read_arm_weights(design.study.arms, each) for each in listed])
+        grid = np.array([read_arm_weights(self._arms, each) for each in listed])
         contrasts, unseen, eligible = [], [], scores.eligible
         for lam in grid:
             loadings = lam * (plug_in(scores.means, lam, eligible) - self._other)
             contrasts.append((loadings * scores.values).sum(axis=1))
             unseen.append(scores.unseen_variance(loadings, np.abs(lam).max()))
-        means = intervals.Means.of(np.column_stack(contrasts), design.people)
+        means = intervals.Means.of(np.column_stack(contrasts), scores.people)
         critical = intervals.normal_critical(self.level)
         if bands == "uniform":
             critical = means.uniform_critical(self.level, draws, self._seed)
@@ -162,7 +169,7 @@ class LearnedRule(Result):
         scores = self._scores
         loadings = [self._arm_weights * (everyone - self._other) for everyone in np.eye(len(self.arms))]
         contrasts = np.column_stack([(each * scores.values).sum(axis=1) for each in loadings])
-        means = intervals.Means.of(contrasts, scores.design.people)
+        means = intervals.Means.of(contrasts, scores.people)
         se = np.sqrt(means.variance + [scores.unseen_variance(each, 0) for each in loadings])
         margin = intervals.student(intervals.normal_critical(self.level), means.freedom) * se
         frame = pd.DataFrame({"arm": list(self.arms), "share": self.shares.to_numpy(), "estimate": means.estimate})
@@ -173,7 +180,6 @@ class LearnedRule(Result):
         return pd.DataFrame([{"estimate": self.estimate, "se": self.se, "lower": self.ci[0], "upper": self.ci[1]}])
 
     def summary(self) -> Summary:
-        design = self._scores.design
         assigned = ", ".join(f"{arm} {share:.1%}" for arm, share in self.shares.items() if share > 0)
         notes = [
             f"Assigns: {assigned}",
@@ -183,8 +189,8 @@ class LearnedRule(Result):
             notes.append(
                 f"Not chosen in folds that trained on fewer than {FEWEST_TO_LEARN} of its people: {', '.join(barred)}."
             )
-        facts = (*design.study.people.facts(), f"{100 * self.level:g}% interval")
-        return Summary(self._quantity, facts, self.to_frame().iloc[0], (*notes, *design.notes))
+        facts = (*self._facts, f"{100 * self.level:g}% interval")
+        return Summary(self._quantity, facts, self.to_frame().iloc[0], (*notes, *self._notes))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The rule's interval above those of giving one arm to everyone."""
@@ -203,17 +209,11 @@ class LearnedRule(Result):
     def _assigned(self) -> np.ndarray:
         return plug_in(self._scores.means, self._arm_weights, self._scores.eligible)
 
-    @cached_property
-    def _refitted(self) -> ArmModels:
-        study = self._scores.design.study
-        task = (study, study.outcome, study.people.counts, self._learner, self._pooled, self._seed)
-        return parallel.run(fit_arms, [task], 1)[0]
-
     def _choices(self, models: ArmModels, features: Features) -> np.ndarray:
         return plug_in(models(features), self._arm_weights, models.eligible)
 
     def _chances(self, features: Features) -> np.ndarray:
-        shares, models = self._scores.design.fold_shares, self._scores.models
+        shares, models = self._scores.fold_shares, self._scores.models
         chances = np.zeros((len(features.matrix), len(self.arms)))
         for share, fold_models in zip(shares, models, strict=True):
             chances += share * self._choices(fold_models, features)

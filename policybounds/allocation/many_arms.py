@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from policybounds.allocation import intervals, options, parallel
+from policybounds.allocation.arm_models import fit_arms
 from policybounds.allocation.arms import named_columns
 from policybounds.allocation.baselines import baseline_rule
+from policybounds.allocation.fingerprints import Fingerprint
 from policybounds.allocation.learned_rule import LearnedRule
 from policybounds.allocation.people import People
 from policybounds.allocation.potential import plug_in, read_arm_weights
@@ -125,18 +127,26 @@ def learn(
             lower, upper = intervals.percentiles(samples, critical)
         else:
             lower, upper = intervals.reverse_percentiles(means.estimate, samples, critical)
+
+    # The result keeps no rows, so the models on everyone cannot wait until they are asked for.
+    refitted = parallel.run(fit_arms, [(study, study.outcome, study.people.counts, learner, pooled, seed)], 1)[0]
     return LearnedRule(
         estimate=float(means.estimate[0]),
         se=float(se[0]),
         ci=(float(lower[0]), float(upper[0])),
         level=level,
         baseline=other_name,
+        _arms=study.arms,
+        _encoder=study.encoder,
         _scores=scores,
+        _index=study.sample.index[study.rows[design.rows]],
         _arm_weights=lam,
         _other=other,
-        _learner=learner,
-        _pooled=pooled,
+        _refitted=refitted,
+        _fingerprint=Fingerprint.of(design),
         _seed=seed,
+        _facts=study.people.facts(),
+        _notes=design.notes,
     )
 
 

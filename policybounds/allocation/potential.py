@@ -102,9 +102,12 @@ def read_means(means: Any, weights: Any) -> tuple[Arms, pd.Index, np.ndarray, Pe
     if np.ndim(means) != 2 or np.shape(means)[1] < 2:
         raise DataError("The means must be a table with a row for each person and a column for each of 2 or more arms.")
     frame = pd.DataFrame(means)
+    if frame.columns.dtype.kind == "f":
+        # The shortest digits that give a float32 are those that were typed.
+        frame = frame.set_axis([float(str(label)) for label in frame.columns.to_numpy()], axis="columns")
     sample = load(frame.rename(columns=str), {str(arm): Need(numeric=True) for arm in frame.columns})
     g = np.column_stack([column.values for column in sample.columns.values()]).astype(float)
     masses = np.ones(len(g)) if weights is None else options.numbers("weights", weights)
     if len(masses) != len(g) or masses.min() < 0 or not masses.any():
         raise DataError(f"weights= must be {len(g):,} numbers, one a row, none negative and not all 0.")
-    return Arms(tuple(frame.columns)), frame.index, g, People(np.ones(len(g), dtype=np.int64), masses)
+    return Arms(tuple(frame.columns)), frame.index.copy(deep=True), g, People(np.ones(len(g), dtype=np.int64), masses)

@@ -45,14 +45,14 @@ class Design:
         estimated = study.received is not None and not is_known(propensity)
         return cls(study, made, fold, rows, people, chances, estimated, notes)
 
-    @property
-    def fold_shares(self) -> np.ndarray:
-        return np.bincount(self.fold, self.people.masses) / self.people.masses.sum()
-
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    design: Design
+    """The held-out scores, and the models behind them. A result keeps these, so they hold nothing of the study."""
+
+    fold: np.ndarray
+    people: People
+    propensity: np.ndarray
     models: list[ArmModels]
     """One for each fold."""
     means: np.ndarray
@@ -78,11 +78,23 @@ class Scores:
             residual = target[design.rows] - values[own]
             values[own] += residual / design.propensity[own]
         second, fourth = (np.sum(design.people.mean(residual**power)) for power in (2, 4))
-        return cls(design, list(models), np.concatenate(means), values, float(fourth / second) if second else 0.0)
+        return cls(
+            fold=design.fold,
+            people=design.people,
+            propensity=design.propensity,
+            models=list(models),
+            means=np.concatenate(means),
+            values=values,
+            noise=float(fourth / second) if second else 0.0,
+        )
+
+    @property
+    def fold_shares(self) -> np.ndarray:
+        return np.bincount(self.fold, self.people.masses) / self.people.masses.sum()
 
     @property
     def eligible(self) -> np.ndarray:
-        return np.array([model.eligible for model in self.models])[self.design.fold]
+        return np.array([model.eligible for model in self.models])[self.fold]
 
     def unseen_variance(self, loadings: np.ndarray, largest_weight: float) -> float:
         """What one more person in each arm would add to the variance of the mean of Σ_j loadings_j Γ_j.
@@ -91,7 +103,7 @@ class Scores:
         And a rule that agrees with its baseline on everyone scored may differ on others, so one more person carries
         `largest_weight`. The term is of order 1/n² otherwise.
         """
-        people, chances = self.design.people, self.design.propensity
+        people, chances = self.people, self.propensity
         expected = (people.masses * people.weights) @ (loadings**2 / chances) / people.masses.sum() ** 2
         matched = people.counts @ (chances * (loadings != 0))
         return float(
