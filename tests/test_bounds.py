@@ -80,9 +80,12 @@ def test_independence_of_a_continuous_outcome_is_binned():
     m.support(m.observed("y") == pb.where(m.observed("d"), y1, y0))
     m.moment(pb.independent([y0, y1], of=m.observed("z"), bins=2), name="assignment")
     m.objective(y1 - y0)
-    bounds = pb.Problem(m, pd.DataFrame({"y": 0.7 * random.random(400) + 0.3 * d, "d": d, "z": z})).bounds()
+    y = 0.7 * random.random(400) + 0.3 * d
+    bounds = pb.Problem(m, pd.DataFrame({"y": y, "d": d, "z": z})).bounds()
     assert bounds.status == "outer"
-    assert bounds.lower < 0.3 < bounds.upper
+    # Manski's bounds, which use no instrument, hold the truth too.
+    worst = np.mean(d * y - (1 - d) * y - d)
+    assert worst + 0.05 < bounds.lower < 0.3 < bounds.upper < worst + 1 - 0.05
     assert "bins" in str(bounds)
 
 
@@ -142,8 +145,8 @@ def test_a_nonlinear_parameter_is_bracketed():
     theta = m.parameter("theta", bounds=(-2, 2))
     m.moment(pb.E(m.observed("y")) >= pb.apply(np.exp, theta) / 4)
     m.objective(theta * (theta + 1))
-    bounds, top = pb.Problem(m, LIPID, counts="n").bounds(), np.log(4 * 104 / 337)
-    assert top < 1
+    # The moment keeps theta below log(4 · 104 / 337) = 0.21, so the objective is largest at -2.
+    bounds = pb.Problem(m, LIPID, counts="n").bounds()
     assert -0.252 < bounds.lower <= -0.25 <= bounds.attained[0] < -0.249
     assert bounds.upper == pytest.approx(2)
 

@@ -6,8 +6,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import binary_response, instrument, program_evaluation, simultaneous_choice
-from tables import LIPID, MARKETS, PROGRAM, RESPONSE
+from declarations import instrument, program_evaluation, simultaneous_choice
+from tables import LIPID, MARKETS, PROGRAM
 
 import policybounds as pb
 
@@ -29,14 +29,14 @@ def test_policies_on_processes():
     pd.testing.assert_frame_equal(penalized_envelopes(2), penalized_envelopes(1), check_exact=True)
 
 
-@pytest.mark.parametrize(
-    ("model", "table", "policy"),
-    [(binary_response(1, 0), RESPONSE, None), (simultaneous_choice(2), MARKETS, {"z1_star": 1})],
-)
-def test_threshold_orders_on_processes(model, table, policy):
-    alone, spread = (pb.Problem(model, table, counts="n").bounds(policy, n_jobs=n_jobs) for n_jobs in (1, 2))
-    assert spread == alone
-    assert spread.lower_state.value == pytest.approx(alone.lower)
+def test_threshold_orders_on_processes(capsys):
+    problem = pb.Problem(simultaneous_choice(2), MARKETS, counts="n")
+    # A small search never starts its workers, and would agree with itself.
+    with joblib.parallel_config(verbose=1):
+        found = problem.bounds({"z1_star": 1}, n_jobs=2)
+    assert "2 concurrent workers" in capsys.readouterr().err
+    assert found == pb.Problem(simultaneous_choice(2), MARKETS, counts="n").bounds({"z1_star": 1})
+    assert (found.lower, found.upper, found.lower_state.value) == pytest.approx((0.553, 0.979, 0.553))
 
 
 def test_policies_and_resamples_on_a_cluster(cluster):

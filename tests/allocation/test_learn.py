@@ -59,6 +59,15 @@ def test_estimate_equals_a_plain_implementation(scheme):
     assert rule.gradient @ [1, 1.2] == pytest.approx(rule.estimate)
 
 
+def test_no_rule_has_seen_the_outcomes_of_its_own_block_or_of_later_ones():
+    """This makes the scores a martingale, on which coverage rests where arms tie."""
+    data = trial(500, effect=lambda x: 0)
+    before = fit(data, learner=DecisionTreeRegressor()).scores()
+    changed = data.index.isin(before.index[before.fold >= 2])
+    after = fit(data.assign(y=data.y + 9 * data.d * changed), learner=DecisionTreeRegressor()).scores()
+    assert (before.rule == after.rule).groupby(before.fold).all().tolist() == [True, True, True, False]
+
+
 def test_interval_covers_the_value_of_the_rule_that_predict_applies():
     # An overfitted tree falls far short of the optimum, φ(0).
     rule, fresh = fit(trial(20_000, seed=2), learner=DecisionTreeRegressor(), baseline=0), trial(50_000, seed=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, ndtr, ndtri
-from scipy.stats import ks_2samp
+from scipy.stats import binom, ks_2samp
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
@@ -123,6 +123,19 @@ def test_perfect_separation_does_not_give_certainty():
     # Clopper and Pearson's limit for 50 successes in 50.
     assert 0.9 < frame.lower[1] <= 0.025 ** (1 / 50)
     assert frame.lower[2] == 1
+
+
+def test_exact_coverage_before_at_and_after_a_corner():
+    """A 0/1 score flags 20% of 40 negatives and 70% of 40 positives. Samples too rare to list count as misses."""
+    at = np.array([0.1, 0.2, 0.6])
+    truth, coverage = np.interp(at, [0, 0.2, 1], [0, 0.7, 1]), np.zeros(3)
+    for false, true in np.ndindex(41, 41):
+        chance = binom.pmf([false, true], 40, [0.2, 0.7]).prod()
+        if chance > 1e-5:
+            cells = pd.DataFrame({"y": [0, 0, 1, 1], "s": [0, 1, 0, 1], "n": [40 - false, false, 40 - true, true]})
+            frame = table(cells, counts="n", fpr=at)
+            coverage += chance * ((frame.lower <= truth) & (truth <= frame.upper)).to_numpy()
+    assert 0.95 <= coverage.min() < 0.98
 
 
 def test_a_uniform_band_contains_the_pointwise_one():

@@ -160,13 +160,12 @@ def test_regret_shares_the_state():
     assert (choice.policy, choice.value) == ({"z_star": {0: 2, 1: 2, 2: 2}}, pytest.approx(0.26))
 
 
-@pytest.mark.parametrize("n_jobs", [None, 2])
-def test_regret_searches_over_thresholds(n_jobs):
+def test_regret_searches_over_thresholds():
     """Buying is monotone in x1 in every state, so the higher x1 has no regret, though the envelopes overlap."""
     m = binary_response(0, 0)
     m.objective(m.policy("x1_star", values=[2, 2.25]) + m["beta"] >= m["u"])
     problem = pb.Problem(m, RESPONSE, counts="n")
-    choice, envelopes = problem.choose("minimax_regret", n_jobs=n_jobs), problem.envelopes()
+    choice, envelopes = problem.choose("minimax_regret"), problem.envelopes()
     assert (choice.policy, choice.value) == ({"x1_star": 2.25}, pytest.approx(0, abs=1e-9))
     assert envelopes.upper[0] > envelopes.lower[1]
 

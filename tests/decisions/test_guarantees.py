@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from declarations import instrument, program_evaluation
+from scipy.stats import beta
 from tables import LIPID, VITAMIN_A, frame
 
 import policybounds as pb
@@ -145,14 +146,16 @@ def test_a_near_tie_is_left_open_and_a_clear_case_is_not():
     assert (clear.inner["treat"].tolist(), clear.outer["treat"].tolist()) == ([0], [0])
 
 
-def test_the_band_covers_as_often_as_promised():
-    truth, rng = treatment().envelopes().lower, np.random.default_rng(0)
-    misses = 0
-    for _ in range(20):
-        table = NEAR_TIE.assign(n=rng.multinomial(200, NEAR_TIE.n / NEAR_TIE.n.sum()))
-        found = treatment(table).level_set(level=0.8, tolerance=2).to_frame()
-        misses += not ((found["lower_min"] <= truth) & (truth <= found["lower_max"])).all()
-    assert misses <= 4
+@pytest.mark.parametrize("treat", [0, 1])
+def test_the_band_is_the_range_of_the_envelope_over_clopper_pearson_intervals(treat):
+    """Nine statements share the error: four cells at each level of z, and the share of z."""
+    counts = NEAR_TIE.n.to_numpy().reshape(2, 2, 2)
+    trials, tail = counts.sum(axis=(1, 2), keepdims=True), 0.2 / 9 / 2
+    low, high = beta.ppf(tail, counts, trials - counts + 1), beta.isf(tail, counts + 1, trials - counts)
+    # Here the envelope is the larger over z of P(d = treat, y = 1 | z), and each cell can reach its own ends.
+    found = treatment().level_set(level=0.8).to_frame().loc[treat]
+    assert found["lower_min"] == pytest.approx(low[:, treat, 1].max(), abs=1e-6)
+    assert found["lower_max"] == pytest.approx(high[:, treat, 1].max(), abs=1e-6)
 
 
 def test_a_policy_in_an_interval_is_compared_with_all_of_it():

@@ -87,7 +87,7 @@ def slope_by_cell():
         (instrument([0, 1]), LIPID.assign(n=60 * LIPID.n), None, 0.05),
         (instrument([0, 1], choose_treatment=True), VITAMIN_A, {"treat": 1}, 0.03),
         (marginal_moment(False), EXAMPLE, None, 0.1),
-        (marginal_moment(True), EXAMPLE, None, 1),
+        (marginal_moment(True), EXAMPLE, None, 0.85),
         (slope_by_cell(), EXAMPLE, None, 0.4),
         (program_evaluation([0, 1], "mean"), EXAMPLE, {"z_star": 1}, 0.1),
         (program_evaluation([0, 1], "full"), EXAMPLE, {"z_star": 1}, 0.1),

@@ -1,24 +1,63 @@
-"""A quick version of benchmarks/coverage.py."""
+"""Coverage and size, summed exactly over every sample of small designs. benchmarks/coverage.py simulates large ones."""
+
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
 from inference_designs import DESIGNS, replicate
 from scipy import stats
+from tables import frame
 
 import policybounds as pb
 
+ARM = 20
 
-@pytest.mark.parametrize(
-    ("name", "replications"),
-    [("irrelevant", 30), ("vitamin-a", 20), ("edge", 20), ("perfect", 20), ("clustered", 10), ("weighted", 10)],
-)
-def test_coverage_and_size(name, replications):
-    covers, _, rejects, plain_covers, _ = np.array([replicate(name, 500, seed) for seed in range(replications)]).T
-    most = stats.binom.ppf(0.99, replications, 0.05)
-    assert (covers == 0).sum() <= most
-    assert rejects.sum() <= most
-    if name == "irrelevant":
-        assert (plain_covers == 0).sum() > most
+
+def measured():
+    m = pb.Model()
+    y, u = m.observed("y"), m.latent("u", values=[0, 1])
+    m.support(y == u)
+    return m, u
+
+
+@pytest.mark.parametrize("method", [{}, {"method": "finite"}], ids=["default", "finite"])
+@pytest.mark.parametrize("n", [30, 100])
+def test_a_proportion_is_covered_whatever_its_value(n, method):
+    m, u = measured()
+    m.objective(u)
+    shares = np.linspace(0.005, 0.995, 199)
+    coverage = np.zeros(len(shares))
+    for hits in range(n + 1):
+        interval = pb.Problem(m, frame("y", {(0,): n - hits, (1,): hits}), counts="n").confidence_interval(**method)
+        coverage += stats.binom.pmf(hits, n, shares) * ((interval.lower <= shares) & (shares <= interval.upper))
+    assert 0.95 <= coverage.min() < 0.97
+
+
+def chance_of(event):
+    """With two arms that both have a mean of a half. Samples too rare to list count as the event."""
+    chance = 1.0
+    for first, second in combinations_with_replacement(range(3, ARM - 2), 2):
+        table = frame("z y", {(0, 0): ARM - first, (0, 1): first, (1, 0): ARM - second, (1, 1): second})
+        orders = len({first, second})
+        if not event(table):
+            chance -= orders * stats.binom.pmf([first, second], ARM, 0.5).prod()
+    return chance
+
+
+def test_the_larger_of_two_tied_means_is_covered():
+    m, u = measured()
+    theta = m.parameter("theta", bounds=(0, 1))
+    m.moment(pb.E(u, given=m.observed("z")) <= theta)
+    m.objective(theta)
+    # Each end of a 95% interval may miss 2.5% of the time.
+    assert 0.005 < chance_of(lambda table: pb.Problem(m, table, counts="n").confidence_interval().lower > 0.5) <= 0.025
+
+
+def test_the_size_of_the_test_where_two_inequalities_bind():
+    m = pb.Model()
+    y, z = m.observed("y", "z")
+    m.moment(pb.E(y, given=z) <= 0.5)
+    assert 0.01 < chance_of(lambda table: pb.Problem(m, table, counts="n").test().rejected) <= 0.05
 
 
 def test_the_regular_interval_is_about_as_short_as_the_plain_bootstraps():

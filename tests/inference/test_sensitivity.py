@@ -1,7 +1,9 @@
 """Sensitivity, against closed forms and direct optimisation; and the comparison table."""
 
+from itertools import product
 from math import inf
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,12 +64,27 @@ def test_the_kl_radius_of_independence_is_mutual_information():
     assert (result.lower[0], result.upper[0]) == pytest.approx((-gap, gap), abs=2e-5)
 
 
-def test_a_share_runs_from_the_bounds_to_those_without_the_assumption():
-    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
-    table = problem.sensitivity("random assignment", np.linspace(0, 1, 6)).to_frame()
-    for row, bounds in ((0, problem.bounds()), (5, problem.without("random assignment").bounds())):
-        assert table.loc[row, ["lower", "upper"]].tolist() == pytest.approx([bounds.lower, bounds.upper])
-    assert table["lower"].is_monotonic_decreasing and table["upper"].is_monotonic_increasing
+def least_effect(slack, sign):
+    """The least E[sign·(y1 - y0)] when the law of (z, y0, y1) is within `slack` of one that has independence."""
+    shares = LIPID.set_index(["z", "d", "y"])["n"] / LIPID["n"].sum()
+    types = list(product((0, 1), repeat=2))
+    mass = {(z, d, kind): cp.Variable(nonneg=True) for z, d, kind in product((0, 1), (0, 1), types)}
+    independent = {kind: cp.Variable(nonneg=True) for kind in types}
+    constraints = [sum(independent.values()) == 1]
+    for z, d, y in product((0, 1), repeat=3):
+        constraints.append(sum(mass[z, d, kind] for kind in types if kind[d] == y) == shares.get((z, d, y), 0))
+    gaps = [mass[z, 0, kind] + mass[z, 1, kind] - shares[z].sum() * independent[kind] for z in (0, 1) for kind in types]
+    constraints.append(cp.norm1(cp.hstack(gaps)) / 2 <= slack)
+    effect = sum((y1 - y0) * variable for (_, _, (y0, y1)), variable in mass.items())
+    return cp.Problem(cp.Minimize(sign * effect), constraints).solve(solver="HIGHS")
+
+
+def test_a_share_of_independence_matches_a_separate_lp():
+    slacks = [0, 0.01, 0.05, 0.2, 0.4, 1]
+    result = pb.Problem(instrument([0, 1]), LIPID, counts="n").sensitivity("random assignment", slacks)
+    assert result.lower == pytest.approx([least_effect(slack, 1) for slack in slacks], abs=1e-7)
+    assert result.upper == pytest.approx([-least_effect(slack, -1) for slack in slacks], abs=1e-7)
+    assert least_effect(result.breakdown, 1) == pytest.approx(0, abs=1e-4)
 
 
 def test_a_share_may_break_a_support_condition():

@@ -27,10 +27,11 @@ def test_another_assumption_never_widens_the_bounds(family, seed):
     case = study(family, seed)
     problem, policy = case.spec.problem(case.data), as_policy(case.policy)
     found = problem.bounds(policy)
-    for name in problem.model.assumptions:
-        if name.startswith(("moment", "support")):
-            weaker = problem.without(name).bounds(policy)
-            assert_within((found.lower, found.upper), (weaker.lower, weaker.upper))
+    names = [name for name in problem.model.assumptions if name.startswith(("moment", "support"))]
+    assert names
+    for name in names:
+        weaker = problem.without(name).bounds(policy)
+        assert_within((found.lower, found.upper), (weaker.lower, weaker.upper))
 
 
 @pytest.mark.parametrize("seed", [7])
