@@ -26,10 +26,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from policybounds.models import arguments
-from policybounds.models.arguments import Column, Columns
 
 import policybounds as pb
+from policybounds.models import arguments
+from policybounds.models.arguments import Column, Columns
 
 # Far above a probability's rounding error, and below what a linear program resolves.
 _QUANTILE_TOLERANCE = 1e-10

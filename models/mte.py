@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from policybounds.models import arguments
 
 import policybounds as pb
+from policybounds.models import arguments
 
 IVLike = Callable[[Any, pb.Model], Any]
 _SHAPES = {

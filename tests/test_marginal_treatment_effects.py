@@ -4,10 +4,10 @@ from math import inf
 
 import numpy as np
 import pytest
-from policybounds.models.mte import centred, marginal_treatment_effects
 from tables import MST, frame, shared_file
 
 import policybounds as pb
+from policybounds.models.mte import centred, marginal_treatment_effects
 
 DECREASING = {"m0": "decreasing", "m1": "decreasing"}
 
