@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     summary = "print a model's bounds, or its envelopes if it has policies"
     run = parser.add_subparsers(dest="command", required=True).add_parser("run", help=summary, description=summary)
     run.add_argument("model", type=Path, metavar="MODEL.py", help="a Python file that defines `model`; it is executed")
-    run.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, Stata, Excel or Parquet file")
+    run.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file")
 
     add = run.add_argument_group("the data").add_argument
     add("--counts", metavar="COLUMN", help="frequencies: each row stands for that many observations")

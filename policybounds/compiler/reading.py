@@ -15,7 +15,8 @@ from policybounds.language.model import Model
 def read(model: Model, data: Any, counts: str | None, weights: str | None, cluster: str | None, missing: str) -> Sample:
     """A column declared with `only_where=` may be missing where that condition fails, and reads as 0 there."""
     sample = load(data, needs(model), counts=counts, weights=weights, cluster=cluster, missing=missing)
-    columns, lacking = dict(sample.columns), np.zeros(sample.rows, dtype=bool)
+    columns = dict(sample.columns)
+    lacking = np.zeros(sample.rows, dtype=bool)
     for name, column in sample.columns.items():
         condition = model.variables[name].only_where
         if condition is not None and (gaps := np.isnan(column.values)).any():
@@ -26,7 +27,9 @@ def read(model: Model, data: Any, counts: str | None, weights: str | None, clust
             columns[name] = replace(column, values=np.where(gaps, 0, column.values))
     if not lacking.any():
         return replace(sample, columns=columns)
-    kept = (1 if sample.counts is None else sample.counts) * ~lacking
+    kept = (~lacking).astype(np.int64)
+    if sample.counts is not None:
+        kept *= sample.counts
     sample = replace(sample, columns=columns, counts=kept, dropped=sample.dropped + int(lacking.sum()))
     if not np.any(sample.masses()):
         raise DataError("No rows are left once those with missing values are dropped.")

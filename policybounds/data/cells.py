@@ -1,106 +1,87 @@
-"""Decide whether each column of a CSV file or a sheet holds numbers or labels, and which cells are missing."""
+"""One column of a CSV file or a sheet, and the numbers that its cells may be."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from policybounds.data.labels import read_labels
-from policybounds.data.numerals import is_numeral, read_numerals
-from policybounds.data.sample import Need
-from policybounds.errors import DataError
+from policybounds.data.numerals import FIRST_CELLS, is_missing, read_numerals
+from policybounds.data.precision import EXACT_BELOW
 
-# "None" is not among them: it is as likely to mean zero.
-_MISSING = r"(?i:|na|n/a|nan|null|<na>|\.[a-z]?|#n/a|#null!|#div/0!|#value!|#num!|#ref!)"
+
+def cell_text(cell: object) -> str:
+    """A cell as its sheet shows it, with all its digits."""
+    if cell is None:
+        return ""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(cell).strip()
 
 
 @dataclass(frozen=True)
-class _Distinct:
-    """A column as its distinct cells, so that each spelling is parsed once."""
+class Cells:
+    """A column's cells, from the top down."""
 
-    codes: np.ndarray
-    cells: np.ndarray
-    texts: pd.Series
-    """The cells that are text, stripped, indexed by their position in `cells`."""
-    present: pd.Series
-    """Those that would not mean "missing" among numbers."""
-    readings: dict[str, np.ndarray]
-    """Their values under each decimal mark that reads them all."""
+    texts: pa.ChunkedArray
+    """Each cell as text, without its outer spaces."""
+    stored: np.ndarray | None = None
+    """In a sheet, the cells that it stores as numbers, and NaN for the others. These need no decimal mark."""
 
+    @classmethod
+    def of(cls, cells: Sequence[object]) -> "Cells":
+        """From a sheet's values: text, numbers, booleans, dates, or None."""
+        texts = pa.chunked_array([[cell_text(cell) for cell in cells]], type=pa.string())
+        stored = np.array([cell if isinstance(cell, int | float) else np.nan for cell in cells], dtype=float)
+        return cls(texts, stored)
 
-def parse_columns(
-    cells: Mapping[str, list], index: pd.Index, needs: Mapping[str, Need], commas_likely: bool
-) -> pd.DataFrame:
-    """Columns of numbers where every cell is a number or missing; otherwise columns of labels."""
-    columns = {name: _distinct(column, needs[name]) for name, column in cells.items()}
-    marks = {mark for column in columns.values() if len(column.readings) == 1 for mark in column.readings}
-    parsed = {}
-    for name, column in columns.items():
-        if column.readings:
-            values = _numbers(column, _choose_reading(name, column, marks, commas_likely, index))
-        elif needs[name].numeric:
-            raise _not_numbers(name, column, index)
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def text(self, position: int) -> str:
+        return self.texts[position].as_py()
+
+    def take(self, positions: np.ndarray) -> "Cells":
+        """The cells at some positions, which must ascend."""
+        if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+            texts = self.texts[positions[0] : positions[-1] + 1]  # a slice copies nothing
         else:
-            values = read_labels(name, column.cells)
-        parsed[name] = pd.Series(values[column.codes], index=index, dtype=values.dtype)
-    return pd.DataFrame(parsed, index=index)
+            texts = self.texts.take(positions)
+        if self.stored is None:
+            return Cells(texts)
+        return Cells(texts, self.stored[positions])
 
+    @cached_property
+    def is_written(self) -> np.ndarray:
+        """Which cells have text to be read: those that are neither stored numbers nor marks for "missing"."""
+        if self.stored is None:
+            return ~is_missing(self.texts)
+        return ~is_missing(self.texts) & np.isnan(self.stored)
 
-def _distinct(column: list, need: Need) -> _Distinct:
-    codes, cells = pd.factorize(np.array(column, dtype=object))
-    is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
-    texts = pd.Series(cells[is_text], index=np.flatnonzero(is_text), dtype="string[pyarrow]").str.strip()
-    present = texts[~texts.str.fullmatch(_MISSING)]
-    has_dates = not all(isinstance(cell, int | float) for cell in cells[~is_text])
-    return _Distinct(codes, cells, texts, present, {} if has_dates else read_numerals(present, need.numeric))
+    @cached_property
+    def written(self) -> pa.ChunkedArray:
+        if self.is_written.all():
+            return self.texts
+        return self.texts.filter(self.is_written)
 
+    @cached_property
+    def readings(self) -> dict[str, np.ndarray]:
+        """The column's values under each decimal mark that makes every cell a number or missing."""
+        if len(self) > FIRST_CELLS and not self.take(np.arange(FIRST_CELLS)).readings:
+            return {}
+        return {mark: self._fill_in(numbers) for mark, numbers in read_numerals(self.written).items()}
 
-def _choose_reading(name: str, column: _Distinct, marks: set[str], commas_likely: bool, index: pd.Index) -> np.ndarray:
-    if len(column.readings) == 1:
-        return next(iter(column.readings.values()))
-    point, comma = column.readings["."], column.readings[","]
-    differing = np.flatnonzero(point != comma)
-    if not len(differing):
-        return point
-    # Other columns settle it. But a comma elsewhere may be a list, "1,2": too little to make 1.234 a thousand.
-    commas_plausible = commas_likely or column.present.str.contains(",").any()
-    if marks == {"."} or not (marks or commas_plausible):
-        return point
-    if marks == {","} and commas_plausible:
-        return comma
-    at = differing[0]
-    low, high = sorted([point[at], comma[at]], key=abs)
-    raise DataError(
-        f'Column "{name}" is ambiguous: {_cell_and_row(column, column.present.index[at], index)} is {high:.10g} with a '
-        f"thousands separator, or {low:.10g} with a decimal mark. Save the file without thousands separators and "
-        "with commas between cells, or pass pd.read_csv(path, sep=..., decimal=..., thousands=...)."
-    )
-
-
-def _numbers(column: _Distinct, reading: np.ndarray) -> np.ndarray:
-    if len(reading) == len(column.cells):
-        return reading
-    cells = column.cells.copy()
-    cells[column.texts.index] = np.nan
-    values = cells.astype(float)
-    values[column.present.index] = reading
-    # A sheet stores every number as a float.
-    is_whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
-    return values.astype(np.int64) if is_whole else values
-
-
-def _not_numbers(name: str, column: _Distinct, index: pd.Index) -> DataError:
-    by_point, by_comma = (is_numeral(column.present, mark) for mark in ".,")
-    dates = [i for i, cell in enumerate(column.cells) if not isinstance(cell, str | int | float)]
-    if words := [*column.present.index[~by_point & ~by_comma], *dates]:
-        return DataError(
-            f'Column "{name}" must hold numbers, but has text in {np.isin(column.codes, words).sum():,} of its rows, '
-            f"such as {_cell_and_row(column, words[0], index)}. Write plain numbers, and leave missing ones empty."
-        )
-    one, other = (_cell_and_row(column, column.present.index[~fits][0], index) for fits in (by_comma, by_point))
-    return DataError(f'Column "{name}" mixes decimal points and commas: {one}, but {other}. Use one of them.')
-
-
-def _cell_and_row(column: _Distinct, code: int, index: pd.Index) -> str:
-    return f'"{column.cells[code]}" in row {index[np.argmax(column.codes == code)]}'
+    def _fill_in(self, numbers: np.ndarray) -> np.ndarray:
+        if len(numbers) == len(self):
+            return numbers
+        values = np.full(len(self), np.nan)
+        if numbers.dtype != float and (np.abs(numbers) >= EXACT_BELOW).any():
+            values = values.astype(object)  # floats would merge these integers
+        if self.stored is not None:
+            values[:] = self.stored
+        values[self.is_written] = numbers
+        # A sheet stores every number as a float.
+        if values.dtype == float and (np.abs(values) < EXACT_BELOW).all() and (values == np.rint(values)).all():
+            return values.astype(np.int64)
+        return values

@@ -1,70 +1,99 @@
-"""One pandas column, of any dtype, to numbers. A missing value becomes NaN."""
+"""One pandas column, of any dtype, to a new array of float64 or integers. A missing value becomes NaN."""
 
+import warnings
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 
 from policybounds.data.messages import name_rows
+from policybounds.data.precision import EXACT_BELOW, as_float, as_typed, require_exact
 from policybounds.data.sample import Column
 from policybounds.errors import DataError
 
 _NUMBERS = (Real, Decimal, np.bool_)
+_NUMERIC_KINDS = "biuf"
 
 
 def to_column(name: str, series: pd.Series, numeric: bool) -> Column:
-    """Convert `series`, without a copy where it already holds plain numbers."""
-    if series.dtype.kind in "biuf":
-        return Column(_numbers(series))
+    """The numbers or labels of `series`, in memory of their own."""
+    if series.dtype.kind in _NUMERIC_KINDS:
+        return Column(_numbers(name, series))
     codes, levels = _factorize(name, series)
-    is_number = [isinstance(level, _NUMBERS) for level in levels]
-    if all(is_number):
-        return Column(_decode(codes, _level_numbers(levels)))
+    if levels.dtype.kind in _NUMERIC_KINDS:
+        return Column(_decode(codes, _numbers(name, levels)))
+    if _are_numbers(levels):
+        return Column(_decode(codes, _object_numbers(name, levels)))
     if numeric:
-        raise _not_numbers(name, series, codes, levels, is_number)
+        raise _not_numbers(name, series, codes, levels.tolist())
     # Levels that print alike, such as 1 and "1", must share a code: a model can name them only by label.
-    texts = [str(level) for level in levels]
-    labels = list(dict.fromkeys(texts)) if isinstance(series.dtype, pd.CategoricalDtype) else sorted(set(texts))
+    texts = [str(level) for level in levels.tolist()]
+    labels = list(dict.fromkeys(texts))
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        labels.sort()
     code_of = {label: code for code, label in enumerate(labels)}
     values = _decode(codes, np.array([code_of[text] for text in texts]))
-    return Column(values, dict(enumerate(labels)), is_text=True)
+    return Column(values, labels=dict(enumerate(labels)), is_text=True)
 
 
-def _numbers(series: pd.Series) -> np.ndarray:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        values = series.to_numpy()
-    elif series.hasnans:
-        values = series.to_numpy(dtype=float, na_value=np.nan)
-    else:
-        values = series.to_numpy(dtype=getattr(dtype, "numpy_dtype", None))
-    if values.dtype.kind == "b":
-        return values.astype(np.int64)
-    # The array may be the user's own memory.
-    view = values.view()
-    view.flags.writeable = False
-    return view
+def to_cluster_column(name: str, series: pd.Series) -> Column:
+    """A column that only tells rows apart. Its numbers give way to their ranks, so they may have any length."""
+    codes, levels = _factorize(name, series)
+    if not _are_numbers(levels):
+        return to_column(name, series, numeric=False)
+    numbers = levels.to_numpy()
+    large = numbers[(numbers >= EXACT_BELOW) | (numbers <= -EXACT_BELOW)]
+    if any(isinstance(number, float) for number in large.tolist()):
+        warnings.warn(
+            f'Column "{name}" holds codes such as {large[0]:.0f} as floats, which keep about 16 digits, so clusters '
+            "may have merged before they were passed. Read the codes from their source as text.",
+            stacklevel=2,
+        )
+    ranks = np.argsort(np.argsort(numbers))
+    return Column(_decode(codes, ranks))
 
 
-def _factorize(name: str, series: pd.Series) -> tuple[np.ndarray, list]:
+def _numbers(name: str, series: pd.Series) -> np.ndarray:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    stored_type = getattr(series.dtype, "numpy_dtype", series.dtype)
+    if stored_type.kind == "f":
+        return as_typed(series.to_numpy(dtype=stored_type, na_value=np.nan))
+    whole = series.dropna().to_numpy(dtype=stored_type)
+    require_exact(name, whole)
+    if len(whole) < len(series):
+        return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if stored_type.kind == "b":
+        return whole.astype(np.int64)
+    return whole.astype(stored_type.newbyteorder("="), copy=True)
+
+
+def _factorize(name: str, series: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each row's position among the distinct values, or -1 where it is missing; and those values."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.array.codes, series.array.categories.tolist()
+        return series.array.codes, pd.Series(series.array.categories)
     try:
-        codes, levels = pd.factorize(series)
+        codes, levels = series.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise DataError(
             f'Column "{name}" holds lists or other containers. Give each of their elements a column of its own.'
         ) from error
-    return codes, levels.tolist()
+    return codes, pd.Series(levels, dtype=levels.dtype)
 
 
-def _level_numbers(levels: list) -> np.ndarray:
-    numbers = np.array(levels)
-    if numbers.dtype.kind in "iuf":
-        return numbers
-    return numbers.astype(np.int64 if numbers.dtype.kind == "b" else float)
+def _are_numbers(levels: pd.Series) -> bool:
+    return levels.dtype.kind in _NUMERIC_KINDS or all(isinstance(level, _NUMBERS) for level in levels)
+
+
+def _object_numbers(name: str, levels: pd.Series) -> np.ndarray:
+    objects = levels.to_numpy(dtype=object)
+    require_exact(name, objects)
+    numbers = np.array([as_float(level) for level in objects])
+    are_whole = all(isinstance(level, Integral | np.bool_) for level in objects)
+    if are_whole and (np.abs(numbers) <= EXACT_BELOW).all():
+        return numbers.astype(np.int64)
+    return numbers
 
 
 def _decode(codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -73,10 +102,11 @@ def _decode(codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return numbers[codes]
 
 
-def _not_numbers(name: str, series: pd.Series, codes: np.ndarray, levels: list, is_number: list[bool]) -> DataError:
+def _not_numbers(name: str, series: pd.Series, codes: np.ndarray, levels: list) -> DataError:
     # Among numbers stored as text, the stray word is the one to show.
+    is_number = np.array([isinstance(level, _NUMBERS) for level in levels])
     words = pd.to_numeric(pd.Series([str(level) for level in levels]), errors="coerce").isna().to_numpy()
-    wrong = np.append(words & ~np.array(is_number), False)[codes]
+    wrong = np.append(words & ~is_number, False)[codes]
     if not wrong.any():
         return DataError(
             f'Column "{name}" must hold numbers, but they are stored as text. '

@@ -7,15 +7,17 @@ import pandas as pd
 
 from policybounds.data.delimited import read_delimited
 from policybounds.data.excel import read_excel
+from policybounds.data.labelled import ValueLabels, read_labelled
 from policybounds.data.parquet import read_parquet
 from policybounds.data.sample import Need
-from policybounds.data.stata import ValueLabels, read_stata
 from policybounds.errors import DataError, did_you_mean
 
 _KINDS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".csv.gz", ".tsv.gz", ".tab.gz", ".txt.gz"], "CSV"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "Excel"),
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
+    **dict.fromkeys([".sav", ".zsav"], "SPSS"),
+    **dict.fromkeys([".sas7bdat", ".xpt"], "SAS"),
     ".dta": "Stata",
 }
 _READERS = {"CSV": read_delimited, "Excel": read_excel, "Parquet": read_parquet}
@@ -26,7 +28,9 @@ def read_file(path: Path, needs: Mapping[str, Need]) -> tuple[pd.DataFrame, Valu
     path = path.expanduser()
     kind = _kind(path)
     try:
-        return read_stata(path, needs) if kind == "Stata" else (_READERS[kind](path, needs), {})
+        if kind in _READERS:
+            return _READERS[kind](path, needs), {}
+        return read_labelled(path, needs)
     except DataError as error:
         raise DataError(f"{path.name}: {error}") from None
     except (ImportError, MemoryError, Warning):
@@ -53,8 +57,8 @@ def _kind(path: Path) -> str:
         raise DataError(f'"{path}" is a folder. Name the file in it that holds the data.')
     if kind is None:
         raise DataError(
-            f'"{path}" is of an unknown kind. Use .csv or .tsv (also with .gz), .dta, .xlsx, .xls or .parquet; '
-            "or read it with pandas, and pass the frame."
+            f'"{path}" is of an unknown kind. Use .csv or .tsv (also with .gz), .xlsx, .xls, .parquet, .dta, '
+            ".sav, .sas7bdat or .xpt; or read it with pandas, and pass the frame."
         )
     return kind
 

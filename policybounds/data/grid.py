@@ -1,89 +1,83 @@
 """The table within rows of cells, as a CSV file or a sheet has them: below titles, above notes, around empty rows."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from policybounds.data.cells import parse_columns
-from policybounds.data.headers import Header, locate
+from policybounds.data.cells import Cells
+from policybounds.data.headers import locate
+from policybounds.data.notes import without_notes
+from policybounds.data.parsing import parse_columns
 from policybounds.data.sample import Need
+from policybounds.data.totals import refuse_totals
 from policybounds.errors import DataError
 
-Row = Sequence[Any]
 
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
-_WORD = re.compile(r"[^\W\d]{3}")
+@dataclass(frozen=True)
+class Grid:
+    """Every row of a CSV file or a sheet, titles and empty rows too, cut or padded to one width."""
+
+    columns: Sequence[Cells]
+    lengths: np.ndarray
+    """How many cells each row had before that."""
 
 
-def read_grid(
-    rows: Iterable[Row], header: Header, needs: Mapping[str, Need], commas_likely: bool = False
-) -> pd.DataFrame:
+def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_likely: bool = False) -> pd.DataFrame:
     """The needed columns, indexed by row number from 1. `commas_likely` says that decimal commas would be usual."""
-    if not header.width:
-        raise DataError("The file is empty. Check that it is the right one.")
-    numbered = islice(enumerate(rows, start=1), header.position, None)
-    _, names = next(numbered)
-    positions = locate(names, needs)
-    cells: dict[str, list] = {name: [] for name in needs}
-    appends = [(cells[name].append, position) for name, position in positions.items()]
-    numbers = []
-    row: Row = ()
-    for number, row in _rectangular(_records(numbered, names), len(names)):
-        numbers.append(number)
-        for append, position in appends:
-            append(row[position])
-    first_cell = next((str(cell) for cell in row if cell != ""), "")
-    if _TOTAL.fullmatch(first_cell):
+    positions = locate([cells.text(header_row) for cells in grid.columns], needs)
+    is_filled = [pc.binary_length(cells.texts).to_numpy() > 0 for cells in grid.columns]
+    occupied = [position for position, filled in enumerate(is_filled) if filled[header_row:].any()]
+
+    # In a table of one column an empty row is a missing value, and no row can be told for a note.
+    rows = np.arange(header_row + 1, len(grid.lengths))
+    if len(occupied) > 1:
+        has_more = np.logical_or.reduce([is_filled[position] for position in occupied[1:]])
+        has_more |= grid.lengths > len(grid.columns)
+        is_blank = ~has_more & ~is_filled[occupied[0]]
+        is_skipped = is_blank | _repeats_header(grid, header_row)
+        rows = rows[~is_skipped[header_row + 1 :]]
+        rows = without_notes(rows, grid.columns[occupied[0]], has_more=has_more, lengths=grid.lengths)
+
+    width = grid.lengths[header_row]
+    _refuse_long_rows(grid, rows, width, is_filled_beyond=is_filled[width:])
+    _refuse_cut_row(grid, rows, width)
+    index = pd.Index(rows + 1)
+    table = {position: grid.columns[position].take(rows) for position in occupied}
+    refuse_totals(list(table.values()), index)
+    return parse_columns({name: table[position] for name, position in positions.items()}, index, needs, commas_likely)
+
+
+def _repeats_header(grid: Grid, header_row: int) -> np.ndarray:
+    repeats = np.ones(len(grid.lengths), dtype=bool)
+    repeats[header_row] = False
+    for cells in grid.columns:
+        if repeats.any():
+            repeats &= pc.equal(cells.texts, cells.text(header_row)).to_numpy()
+    return repeats
+
+
+def _refuse_long_rows(grid: Grid, rows: np.ndarray, width: int, is_filled_beyond: list[np.ndarray]) -> None:
+    """The values of a row that is longer than the header may have slid into the wrong columns."""
+    is_long = np.logical_or.reduce([grid.lengths > len(grid.columns), *is_filled_beyond])
+    long_rows = rows[is_long[rows]]
+    if len(long_rows):
+        row = long_rows[0]
         raise DataError(
-            f'The last row, {numbers[-1]}, starts with "{first_cell.strip()}" and seems to add up the others. '
-            "Delete it; if it is an observation, move it up."
+            f"Row {row + 1} has {grid.lengths[row]} cells, but the header has {width}. "
+            "If a value contains the separator, as 1,234 does, remove it or put the value in quotes."
         )
-    return parse_columns(cells, pd.Index(numbers, dtype="int64"), needs, commas_likely)
 
 
-def _records(rows: Iterable[tuple[int, Row]], names: Row) -> Iterator[tuple[int, Row]]:
-    """Leave out empty rows, repeats of the header, and notes below the table."""
-    if len(names) == 1:
-        # In a table of one column an empty cell is a missing value, and no row can be told for a note.
-        yield from ((number, row) for number, row in rows if row)
-        return
-    notes: list[tuple[int, Row]] = []
-    after_gap = False
-    for number, row in rows:
-        if len(row) < 2 or row[1] == "" or row[1] == " ":
-            rest_is_blank = _is_blank(row[1:])
-            if rest_is_blank and _is_blank(row[:1]):
-                after_gap = True
-                continue
-            if rest_is_blank and (after_gap or len(row) == 1) and _WORD.search(str(row[0])):
-                notes.append((number, row))
-                continue
-        if notes:  # The table goes on, so they were rows with missing values.
-            yield from notes
-            notes = []
-        after_gap = False
-        if row != names:
-            yield number, row
-
-
-def _rectangular(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:
-    """Fill short rows with blanks, and refuse long ones, whose values may have slid into the wrong columns."""
-    allowed = None
-    for number, row in rows:
-        if allowed is None:  # Some programs end every row but the header with a separator.
-            allowed = max(width, len(row))
-        if len(row) < width:
-            row = [*row, *[""] * (width - len(row))]
-        elif len(row) > width and (len(row) > allowed or not _is_blank(row[width:])):
-            raise DataError(
-                f"Row {number} has {len(row)} cells, but the header has {width}. "
-                "If a value contains the separator, as 1,234 does, remove it or put the value in quotes."
-            )
-        yield number, row
-
-
-def _is_blank(cells: Row) -> bool:
-    return not any(str(cell).strip() for cell in cells)
+def _refuse_cut_row(grid: Grid, rows: np.ndarray, width: int) -> None:
+    """Some programs leave out a row's last cells when they are empty. A short last row alone is a sign of a cut."""
+    is_short = grid.lengths[rows] < width
+    if len(rows) > 1 and is_short[-1] and not is_short[:-1].any():
+        row = rows[-1]
+        raise DataError(
+            f'The last row, {row + 1}, starts with "{grid.columns[0].text(row)}" and has only {grid.lengths[row]} of '
+            f"{width} cells, so the file may be cut short. If so, copy or save it again. If the row is an observation, "
+            "add the separators that it lacks; if it is a note, put an empty row above it."
+        )

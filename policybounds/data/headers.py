@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from policybounds.data.cells import cell_text
 from policybounds.errors import DataError, did_you_mean
 
 SEARCHED_ROWS = 200
@@ -25,7 +26,7 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Collection[str]) -> He
     keys = {_loose(name) for name in wanted}
     best, widest = Header(0, 0, 0), 0
     for position, row in enumerate(rows):
-        cells = [_loose(cell) for cell in row if str(cell).strip()]
+        cells = [_loose(cell) for cell in row if cell_text(cell)]
         matches = len(keys.intersection(cells))
         # Below a row as wide as itself, a lone match is a label in the data: "treated" under "arm".
         if matches == 1 and 1 < len(cells) <= widest:
@@ -38,9 +39,15 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Collection[str]) -> He
     return best
 
 
+def require_header(header: Header) -> Header:
+    if not header.width:
+        raise DataError("The file is empty. Check that it is the right one.")
+    return header
+
+
 def locate(names: Sequence[object], wanted: Collection[str]) -> dict[str, int]:
     """The position of each wanted column among a file's names: spelt exactly, or else up to case and spaces."""
-    texts = [_plain(name) for name in names]
+    texts = [cell_text(name) for name in names]
     keys = [_loose(text) for text in texts]
     positions: dict[str, int] = {}
     for name in wanted:
@@ -71,12 +78,8 @@ def select(frame: pd.DataFrame, name: str) -> pd.Series:
     return column
 
 
-def _plain(name: object) -> str:
-    # A spreadsheet stores the header 2019 as the float 2019.0.
-    return f"{name:.15g}" if isinstance(name, float) else str(name).strip()
-
-
 def _loose(name: object) -> str:
-    words = re.sub(r"[\s_]+|(?<=[^\W\d])[-.](?=[^\W\d])", " ", unicodedata.normalize("NFKC", _plain(name)).casefold())
+    folded = unicodedata.normalize("NFKC", cell_text(name)).casefold()
+    words = re.sub(r"[\s_]+|(?<=[^\W\d])[-.](?=[^\W\d])", " ", folded)
     # A space between digits stays, since x1_1 is not x11.
     return re.sub(r"(?<!\d) | (?!\d)", "", words)

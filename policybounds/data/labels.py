@@ -1,41 +1,63 @@
-"""Labels as a file has them, with a warning where they may not mean what they say."""
+"""Labels as a file has them, and checks that they mean what they say."""
 
+import re
 import unicodedata
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-_MISSING_OR_LABEL = {"NA", "N/A", "NaN", "nan", "NULL", "<NA>", "#N/A", "."}
+from policybounds.data.numerals import SHEET_ERRORS
+from policybounds.errors import DataError
+
+_MISSING_OR_LABEL = {"NA", "N/A", "NaN", "nan", "NULL", "<NA>", "."}
+
+# Signs such as + < % * # are not here, and neither is a dash at a label's end, as in the grade A-.
+_MARK = "[.,;:!?'\"‘’“”()]"
+_DASH = "[-‐–—/]"
+_LETTER = r"[^\W\d]"
+_IDLE_PUNCTUATION = re.compile(
+    rf"""(?=[\W_]) (?:
+        (?<!\d)[\s_]+ | [\s_]+(?![\d\s_])           # a space, unless it parts two numbers
+      | (?<!\d){_MARK}(?!\d) | {_MARK}(?!\s*\d)     # a mark, unless it starts a number or parts two: .5 or 1, 2
+      | (?<={_LETTER}){_DASH}(?=\s*{_LETTER})       # a dash between words: north-east
+      | (?<=\s){_DASH}(?=\s+{_LETTER})              # or north - east
+    )""",
+    re.VERBOSE,
+)
 
 
-def read_labels(name: str, cells: np.ndarray) -> np.ndarray:
-    """Each cell as text, or None where it is empty."""
-    labels = [_label(cell) for cell in cells]
+def read_labels(name: str, texts: pa.ChunkedArray) -> pd.Categorical:
+    """Each cell as a label, or as missing where it is empty or a sheet's error."""
+    encoded = texts.combine_chunks().dictionary_encode()
+    labels = [_normalized(text) for text in encoded.dictionary.to_pylist()]
     if doubtful := sorted(_MISSING_OR_LABEL.intersection(labels)):
         warnings.warn(
             f'Column "{name}" holds text, so "{doubtful[0]}" is read as a label. If it means missing, empty those '
             "cells, or pass pd.read_csv(path).",
             stacklevel=2,
         )
-    if pair := _lookalikes(labels):
-        warnings.warn(
-            f'Column "{name}" has both "{pair[0]}" and "{pair[1]}", which are read as different labels. '
-            "If they mean the same, spell them alike.",
-            stacklevel=2,
-        )
-    return np.array([label or None for label in labels], dtype=object)
+    categories = pd.Index(sorted(set(labels) - {"", *SHEET_ERRORS}), dtype=object)
+    codes = categories.get_indexer(pd.Index(labels, dtype=object))
+    return pd.Categorical.from_codes(codes[np.asarray(encoded.indices)], categories=categories)
 
 
-def _label(cell: object) -> str:
-    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-    # A no-break space, or an é stored as two characters, looks like the label in a model and would not equal it.
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
-
-
-def _lookalikes(labels: list[str]) -> tuple[str, str] | None:
+def refuse_lookalikes(name: str, labels: Iterable[str]) -> None:
+    """Refuse labels that differ only in case or punctuation: a model that names one would miss the other's rows."""
     seen: dict[str, str] = {}
-    for label in filter(None, labels):
-        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+    for label in labels:
+        folded = unicodedata.normalize("NFKC", label).casefold()
+        key = _IDLE_PUNCTUATION.sub("", folded) or label
         if seen.setdefault(key, label) != label:
-            return seen[key], label
-    return None
+            raise DataError(
+                f'Column "{name}" has both "{seen[key]}" and "{label}", which differ only in case or punctuation. '
+                "If they mean the same, spell them alike. If not, rename one, or read the file with pandas and pass "
+                "the frame."
+            )
+
+
+def _normalized(text: str) -> str:
+    # A no-break space, or an é stored as two characters, looks like the label in a model and would not equal it.
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")

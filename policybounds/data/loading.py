@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from policybounds.data import checks
-from policybounds.data.columns import to_column
+from policybounds.data.columns import to_cluster_column, to_column
 from policybounds.data.files import read_file
+from policybounds.data.frames import as_frame, copy_index
 from policybounds.data.headers import select
+from policybounds.data.labels import refuse_lookalikes
 from policybounds.data.sample import Column, Need, Sample
 from policybounds.errors import DataError
 
@@ -31,7 +33,8 @@ def load(
     Parameters
     ----------
     data : DataFrame, object with ``to_pandas()``, or path
-        The table. It is never changed. A file is CSV, TSV, Stata, Excel or Parquet.
+        The table. It is never changed, and the sample shares no memory with it.
+        A file is CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.
     needs : mapping of str to Need
         The columns to take, and what each must hold.
     counts, weights, cluster : str, optional
@@ -61,14 +64,26 @@ def load(
     if not isinstance(missing, str) or missing not in ("raise", "drop"):
         raise DataError(f'missing={missing!r} is not a choice. Use "raise" or "drop".')
     wanted = _with_roles(needs, counts=counts, weights=weights, cluster=cluster)
-    frame, value_labels = _table(data, wanted)
+    is_file = isinstance(data, str | os.PathLike)
+    if is_file:
+        frame, value_labels = read_file(Path(data), wanted)
+    else:
+        frame = as_frame(data)
+        value_labels = {}
     if not len(frame):
         raise DataError("The table has no rows. Check the file, or the filter that made the table.")
-    columns = {name: to_column(name, select(frame, name), need.numeric) for name, need in wanted.items()}
-    for name, labels in value_labels.items():
-        columns[name] = replace(columns[name], labels=labels)
 
-    index = frame.index
+    columns = {}
+    for name, need in wanted.items():
+        if name in needs or name in (counts, weights):
+            column = to_column(name, select(frame, name), numeric=need.numeric)
+        else:
+            column = to_cluster_column(name, select(frame, name))
+        if is_file and column.is_text:
+            refuse_lookalikes(name, column.labels.values())
+        columns[name] = replace(column, labels=value_labels.get(name, column.labels))
+
+    index = copy_index(frame.index)
     keep = checks.complete_rows(columns, wanted, index, drop=missing == "drop")
     if keep is not None:
         index = index[keep]
@@ -100,18 +115,6 @@ def _with_roles(needs: Mapping[str, Need], **roles: str | None) -> dict[str, Nee
             )
         wanted[name] = Need(numeric=role != "cluster" or wanted.get(name, Need()).numeric)
     return wanted
-
-
-def _table(data: Any, needs: Mapping[str, Need]) -> tuple[pd.DataFrame, Mapping[str, Mapping[float, str]]]:
-    if isinstance(data, str | os.PathLike):
-        return read_file(Path(data), needs)
-    frame = data if isinstance(data, pd.DataFrame) or not hasattr(data, "to_pandas") else data.to_pandas()
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(
-            "The data must be a DataFrame, an object with to_pandas(), or the path of a file, "
-            f"not a {type(data).__name__}. Wrap it in pd.DataFrame(...)."
-        )
-    return frame, {}
 
 
 def _cluster_codes(column: Column) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from policybounds.data.frames import from_arrow
 from policybounds.data.headers import locate
 from policybounds.data.sample import Need
 
@@ -15,5 +16,7 @@ def read_parquet(path: Path, needs: Mapping[str, Need]) -> pd.DataFrame:
     dataset = ParquetDataset(path)
     names = dataset.schema.names
     table = dataset.read(columns=[names[position] for position in locate(names, needs).values()])
-    columns = {name: column.to_pandas() for name, column in zip(needs, table.columns, strict=True)}
-    return pd.DataFrame(columns, index=pd.RangeIndex(table.num_rows), copy=False)
+    if not needs:
+        return pd.DataFrame(index=pd.RangeIndex(table.num_rows))
+    # Without pandas' metadata, what was a frame's index is a column like the others.
+    return from_arrow(table.rename_columns(list(needs)).replace_schema_metadata())

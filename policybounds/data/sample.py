@@ -23,8 +23,9 @@ class Column:
     """One column, as numbers. Text is coded 0, 1, ... in its categories' order, or else alphabetically."""
 
     values: np.ndarray
+    """Float64, or integers that a float64 holds exactly. They share no memory with the user's table."""
     labels: Mapping[float, str] = field(default_factory=dict)
-    """The label of each code, for text and for a labelled Stata column."""
+    """The label of each code, for text and for a labelled Stata or SPSS column."""
     is_text: bool = False
     """The codes are ours and mean nothing, so arithmetic on them is an error."""
 

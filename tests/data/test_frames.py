@@ -1,12 +1,15 @@
 """Frames of every dtype become the right numbers, and bad ones an error that names the remedy."""
 
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from tables import LIPID
 
+import policybounds as pb
 from policybounds.data import Need, load
 from policybounds.errors import DataError
 
@@ -17,14 +20,50 @@ def column(values, need=NUMBER, **options):
     return load(pd.DataFrame({"y": values}), {"y": need}, **options).columns["y"]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float32", "float64"])
-def test_numbers_keep_their_dtype_and_memory(dtype):
-    frame = pd.DataFrame({"y": np.arange(5, dtype=dtype)})
-    values = load(frame, {"y": NUMBER}).columns["y"].values
-    assert values.dtype == dtype
-    assert np.shares_memory(values, frame["y"].to_numpy())
-    assert not values.flags.writeable
-    frame.loc[0, "y"] = 3
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float64"])
+def test_plain_numbers_keep_their_dtype(dtype):
+    assert column(np.arange(5, dtype=dtype)).values.dtype == dtype
+
+
+def as_nullable(array):
+    mask = np.zeros(len(array), dtype=bool)
+    if array.dtype.kind == "f":
+        return pd.arrays.FloatingArray(array, mask)
+    return pd.arrays.IntegerArray(array, mask)
+
+
+def frame_over(arrays, wrap):
+    """A frame whose columns and index are the memory of `arrays`."""
+    columns = {name: wrap(array) for name, array in arrays.items()}
+    return pd.DataFrame(columns, index=pd.Index(columns["row"], copy=False), copy=False)
+
+
+TABLES_OVER = {
+    "NumPy": lambda arrays: frame_over(arrays, np.asarray),
+    "nullable": lambda arrays: frame_over(arrays, as_nullable),
+    "Arrow columns": lambda arrays: frame_over(arrays, lambda array: pd.arrays.ArrowExtensionArray(pa.array(array))),
+    "Arrow table": pa.table,
+    "to_pandas": lambda arrays: SimpleNamespace(to_pandas=lambda: frame_over(arrays, np.asarray)),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES_OVER)
+@pytest.mark.parametrize("dtype", ["int64", "float64"])
+def test_a_sample_outlives_changes_to_the_table(kind, dtype):
+    arrays = {name: np.array([0, 1, 2], dtype=dtype) for name in ["y", "n", "w", "v", "row"]}
+    sample = load(TABLES_OVER[kind](arrays), {"y": NUMBER}, counts="n", weights="w", cluster="v")
+    for array in arrays.values():
+        array[:] = 9
+    for kept in [sample.columns["y"].values, sample.counts, sample.weights, sample.clusters, sample.index]:
+        assert kept.tolist() == [0, 1, 2]
+
+
+def test_a_problem_outlives_changes_to_the_frame():
+    frame = LIPID.astype(float)
+    problem = pb.Problem(pb.models.treatment_effects("y", "d", values=[0, 1], instrument="z"), frame, counts="n")
+    frame.loc[:, "y"] = 1 - frame["y"]
+    bounds = problem.bounds()
+    assert (bounds.lower, bounds.upper) == pytest.approx((0.391332, 0.779211), abs=1e-6)
 
 
 DTYPES = ["bool", "boolean", "bool[pyarrow]", "object", "category", "Int8", "int32[pyarrow]", "Sparse[int]"]

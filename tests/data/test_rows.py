@@ -1,0 +1,110 @@
+"""No row of a text file is lost or invented."""
+
+import numpy as np
+import pytest
+
+from policybounds.data import Need, load
+from policybounds.errors import DataError
+
+REGIONS = "region,y,n\nnorth,3,10\nsouth,4,12\neast,5,8\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def load_y(text, **options):
+        path = tmp_path / "data.csv"
+        path.write_text(text, encoding="utf-8")
+        return load(path, {"y": Need(numeric=True)}, **options)
+
+    return load_y
+
+
+@pytest.mark.parametrize("gap", ["", '""', " "])
+@pytest.mark.parametrize("place", [1, 2, 3])
+def test_a_blank_line_in_a_file_of_one_column_is_missing(read, gap, place):
+    lines = ["y", "1", "0"]
+    lines.insert(place, gap)
+    text = "\n".join(lines) + "\n"
+    with pytest.raises(DataError, match=rf"missing in 1 row \({place + 1}\)"):
+        read(text)
+    sample = read(text, missing="drop")
+    assert (sample.columns["y"].values.tolist(), sample.dropped) == ([1, 0], 1)
+
+
+@pytest.mark.parametrize("last", ["south\n", "sou", "west", "New York", "west,1", "\nsouth"])
+def test_a_last_row_cut_short_is_refused(read, last):
+    with pytest.raises(DataError, match="may be cut short"):
+        read(REGIONS + last, missing="drop")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [REGIONS + "west,,\n", REGIONS + "\nsouth,,\n", REGIONS + "\nwest\ncentre,1,1\n", "x,y\n1,1\n2,0\n\nNaN,\n"],
+)
+def test_an_observation_without_values_is_missing(read, text):
+    assert read(text, missing="drop").dropped == 1
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Source: census",
+        "Source: census, 2020",
+        "* provisional",
+        "\nFigures are provisional\nand rounded",
+        "Note: a,b,c,d",
+    ],
+)
+def test_notes_are_skipped(read, notes):
+    assert read(REGIONS + notes).columns["y"].values.tolist() == [3, 4, 5]
+
+
+def test_text_below_a_column_of_numbers_is_a_note(read):
+    assert read("y,x\n1,0\n5,1\nExported on Monday\n").n == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        REGIONS + "All,12,30\n",
+        REGIONS + ",12,30\n",
+        REGIONS + "All,,30\n",
+        REGIONS + "\nAll,12,30\n\nSource: census\n",
+        "region,y\nnorth,10\nsouth,20\nBoth,30\n",
+        "y,n\n3,10\n4,12\n7,22\n",
+        "y\n3\n4\n5\n12\n",
+        "id,y,d\n1,1,0\n2,1,0\n3,0,0\nAll,2,0\n",
+        "region,y\na,3\nb,NA\nc,-7\nAll,-4\n",
+        "region,y,share\na,1,0.33\nb,1,0.33\nc,1,0.33\nAll,3,1.00\n",
+        "region,y,percent\na,1,33\nb,1,33\nc,1,33\nAll,3,100\n",
+        "region;y\na;1.000,5\nb;2.000,25\nInsgesamt;3.000,8\n",
+        "region,y,unused\na,1,5\nb,2,refused\nc,4,6\nAll,7,11\n",
+    ],
+)
+def test_a_row_of_sums_is_refused_whatever_its_label(read, text):
+    with pytest.raises(DataError, match=r"add up the others.*If it is an observation, move it up"):
+        read(text, missing="drop")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (REGIONS + "west,12,9\n", [3, 4, 5, 12]),
+        ("region,y\na,0\nb,0\nc,0\n", [0, 0, 0]),
+        ("region,y\na,0\nb,1\nc,0\nd,1\n", [0, 1, 0, 1]),
+        ("region,y\na,5\nb,5\n", [5, 5]),
+        ("region,y\na,-1\nb,1\nc,0\n", [-1, 1, 0]),
+        ("region,y\na,-1\nb,1\nc,1\nd,1\n", [-1, 1, 1, 1]),
+        ("region,y\na,1\nb,2\nc,4\n", [1, 2, 4]),
+        ("region,y\na,10.01\nb,20.02\nc,30.12\n", [10.01, 20.02, 30.12]),
+        ("y\n1\n2\n3\n", [1, 2, 3]),
+    ],
+)
+def test_ordinary_last_rows_are_observations(read, text, values):
+    assert read(text).columns["y"].values.tolist() == values
+
+
+def test_a_long_column_of_rounded_values_of_both_signs_does_not_pass_for_summed(read):
+    """The sum is 10 and the last value 11, well within what rounding 1,000 values could explain."""
+    values = [*np.tile([-20, 20], 500), 10, 11]
+    assert read("y\n" + "\n".join(map(str, values))).n == 1002
