@@ -110,4 +110,4 @@ def read_means(means: Any, weights: Any) -> tuple[Arms, pd.Index, np.ndarray, Pe
     masses = np.ones(len(g)) if weights is None else options.numbers("weights", weights)
     if len(masses) != len(g) or masses.min() < 0 or not masses.any():
         raise DataError(f"weights= must be {len(g):,} numbers, one a row, none negative and not all 0.")
-    return Arms(tuple(frame.columns)), frame.index.copy(deep=True), g, People(np.ones(len(g), dtype=np.int64), masses)
+    return Arms(tuple(frame.columns)), sample.index, g, People(np.ones(len(g), dtype=np.int64), masses)
