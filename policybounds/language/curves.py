@@ -8,9 +8,10 @@ from typing import Any
 from policybounds.errors import ModelError
 from policybounds.language.expressions import Expression, Variable, as_expression
 from policybounds.language.moments import Restriction
+from policybounds.language.symbolic import Symbolic
 
 
-class Curve:
+class Curve(Symbolic):
     """t ↦ offset + Σ weight·f(t), where each f comes from `Model.function`.
 
     Curves add and subtract, also with data and parameters, and are multiplied by numbers and data. Comparing one by <=
@@ -24,8 +25,6 @@ class Curve:
     >>> m.moment(response >= 0, pb.decreasing(response), name="shape")
     >>> m.objective(response.integral(0, 0.5))
     """
-
-    __array_ufunc__ = None
 
     def __init__(self, terms: tuple[tuple[Expression, Variable], ...] = (), offset: Any = 0) -> None:
         self.terms, self.offset = terms, as_expression(offset)
@@ -105,7 +104,7 @@ def increasing(curve: Curve, on: str = "points") -> Shape:
 
 def decreasing(curve: Curve, on: str = "points") -> Shape:
     """The curve nowhere rises. With on="coefficients", nor do its Bernstein coefficients, which says more."""
-    return _shape(-curve, True, on)
+    return _shape(-curve if isinstance(curve, Curve) else curve, True, on)
 
 
 def _shape(curve: Curve, rising: bool, on: str) -> Shape:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from policybounds.errors import ModelError
+from policybounds.language.symbolic import Symbolic, plain_number
 
 Role = Literal["observed", "latent", "parameter", "policy", "counterfactual"]
 Kind = Literal["number", "text", "unknown"]
 
 COMPARISONS = {"le": "<=", "lt": "<", "eq": "=="}
 CONDITIONS = {*COMPARISONS, "and", "or", "not"}
+# No column of integers holds a code beyond this.
+_CODES_END = 2**64
 _INFIX = {"add": "+", "mul": "*", "div": "/", "pow": "**", "and": "&", "or": "|", **COMPARISONS}
 _PRECEDENCE = {"le": 0, "lt": 0, "eq": 0, "or": 1, "and": 2, "add": 3, "mul": 4, "div": 4, "pow": 5}
 _ASSOCIATIVE = {"add", "and", "or"}
@@ -45,7 +49,7 @@ class Variable:
         return "text" if self.values and isinstance(self.values[0], str) else "number"
 
 
-class Expression:
+class Expression(Symbolic):
     """A function of the model's variables. A condition counts as 0 or 1.
 
     Examples
@@ -57,8 +61,6 @@ class Expression:
     """
 
     __slots__ = ("args", "key", "kind", "op", "payload", "roles", "variables")
-    # Makes NumPy's scalars hand `np.float64(2) * u` over to us.
-    __array_ufunc__ = None
 
     def __init__(self, op: str, args: Iterable[Expression] = (), payload: Any = None, kind: Kind = "number") -> None:
         self.op, self.args, self.payload, self.kind = op, tuple(args), payload, kind
@@ -130,6 +132,35 @@ class Expression:
     def __rpow__(self, other: Any) -> Expression:
         return self._with("pow", other, swap=True)
 
+    def __mod__(self, other: Any) -> Expression:
+        return applied(np.mod, self, other)
+
+    def __rmod__(self, other: Any) -> Expression:
+        return applied(np.mod, other, self)
+
+    def __floordiv__(self, other: Any) -> Expression:
+        return applied(np.floor_divide, self, other)
+
+    def __rfloordiv__(self, other: Any) -> Expression:
+        return applied(np.floor_divide, other, self)
+
+    def __round__(self, digits: Any = None) -> Expression:
+        if digits is not None and not isinstance(digits, Integral):
+            raise ModelError(f"round({self}, digits) takes a whole number of digits, but got {digits!r}.")
+        unit = 10.0 ** (digits or 0)
+        return applied(np.rint, self * unit) / unit if digits else applied(np.rint, self)
+
+    def __floor__(self) -> Expression:
+        return applied(np.floor, self)
+
+    def __ceil__(self) -> Expression:
+        return applied(np.ceil, self)
+
+    def _through(self, function: Callable[..., Any], operands: list[Any]) -> Expression:
+        if function in (np.maximum, np.minimum):
+            return operation(function.__name__, *operands)
+        return applied(function, *operands)
+
     def __neg__(self) -> Expression:
         if self.op == "constant" and self.kind == "number":
             return as_expression(-self.payload)
@@ -174,6 +205,20 @@ class Expression:
     def __invert__(self) -> Expression:
         return operation("not", self)
 
+    def __xor__(self, other: Any) -> NoReturn:
+        raise ModelError(f"`^` cannot be used on {self}. Write ** for a power, and != for an exclusive or.")
+
+    __rxor__ = __xor__
+
+    def __index__(self) -> NoReturn:
+        raise ModelError(f"{self} cannot index a list or an array. Write pb.select({self}, options).")
+
+    def __getitem__(self, level: Any) -> NoReturn:
+        raise ModelError(
+            f"{self} is one expression, so it cannot be indexed or unpacked. A variable with by= is read at another "
+            'level by .at(level), and several variables come from several names, as in m.latent("a", "b", ...).'
+        )
+
     def __hash__(self) -> int:
         return id(self)
 
@@ -195,9 +240,7 @@ def as_expression(value: Any) -> Expression:
     if isinstance(value, str):
         return Expression("constant", payload=str(value), kind="text")
     if isinstance(value, (Real, np.bool_)):
-        if math.isnan(value):
-            raise ModelError("An expression holds NaN. Give a number.")
-        return Expression("constant", payload=float(value) + 0.0)
+        return Expression("constant", payload=as_number(value))
     if hasattr(value, "terms"):
         raise ModelError(
             f"{value} cannot stand inside an expression. "
@@ -207,6 +250,16 @@ def as_expression(value: Any) -> Expression:
         f"A {type(value).__name__} cannot stand in an expression. Use a number, a label or the model's variables; "
         "a column of the data is m.observed(name)."
     )
+
+
+def as_number(value: Any) -> float:
+    """A float; or a whole number as it is, if it may be a code that a float would confuse with its neighbours."""
+    number = plain_number(value)
+    if isinstance(number, int) and abs(number) < _CODES_END and float(number) != number:
+        return number
+    if math.isnan(number):
+        raise ModelError("An expression holds NaN. Give a number.")
+    return float(number) + 0.0
 
 
 def as_expressions(values: Any) -> tuple[Expression, ...]:
@@ -232,6 +285,25 @@ def operation(op: str, *operands: Any) -> Expression:
         mixed = any(arg.roles - {"observed"} for arg in args)
         args = [part for a in args for part in (a.args if a.op == op and not (mixed and a.is_data) else [a])]
     return Expression(op, args)
+
+
+def applied(function: Callable[..., Any], *operands: Any) -> Expression:
+    """The node for a Python function. One of the data alone may return labels."""
+    args = as_expressions(operands)
+    is_of_data = all(arg.roles <= {"observed"} for arg in args)
+    return Expression("apply", args, function, kind="unknown" if is_of_data else "number")
+
+
+@contextmanager
+def refuses_deep_nesting() -> Iterator[None]:
+    """Around code that follows expressions by recursion."""
+    try:
+        yield
+    except RecursionError:
+        raise ModelError(
+            "An expression is nested too deeply, as by hundreds of pb.where inside each other. "
+            "Write pb.select(index, {key: value, ...}) for a table of cases, or a sum of condition * value."
+        ) from None
 
 
 def conjuncts(condition: Expression) -> tuple[Expression, ...]:

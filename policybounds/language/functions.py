@@ -1,14 +1,13 @@
 """Functions of expressions."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from policybounds.errors import ModelError
-from policybounds.language.expressions import Expression, Kind, as_expression, as_expressions, operation
+from policybounds.language.expressions import Expression, Kind, applied, as_expression, as_expressions, operation
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Expression:
@@ -35,6 +34,10 @@ def select(index: Any, options: Iterable[Any] | Mapping[Any, Any]) -> Expression
     >>> pb.select(pb.Model().observed("region"), {"north": 1, "south": 2})
     select(region, [1, 2])
     """
+    if not isinstance(options, Iterable) or isinstance(options, str):
+        raise ModelError(
+            f"pb.select takes a list or a dict of options, as in pb.select({index}, [a, b, c]), but got {options!r}."
+        )
     pairs = dict(options) if isinstance(options, Mapping) else dict(enumerate(options))
     if not pairs:
         raise ModelError("pb.select needs at least one option.")
@@ -59,7 +62,10 @@ def minimum(*values: Any) -> Expression:
 
 
 def apply(function: Callable[..., Any], *args: Any) -> Expression:
-    """Any vectorised Python function of data, finite variables and parameters.
+    """Any elementwise Python function of data, finite variables and parameters. NumPy's own need no `apply`.
+
+    It gets arrays, and each entry of its result must depend on the same entry of its arguments alone. For one that
+    uses the whole sample, such as a mean or a rank, there is `estimated`.
 
     To prove bounds over a range of parameters, `function` is also called on intervals. That works for arithmetic and
     for NumPy's and SciPy's common ufuncs; any other function may take any value, as far as the proof knows.
@@ -72,9 +78,9 @@ def apply(function: Callable[..., Any], *args: Any) -> Expression:
     """
     if not callable(function):
         raise ModelError("pb.apply takes the function first, then its arguments.")
-    operands = as_expressions(args)
-    from_data = all(operand.roles <= {"observed"} for operand in operands)
-    return Expression("apply", operands, function, kind="unknown" if from_data else "number")
+    if not args:
+        raise ModelError("pb.apply needs at least one argument for its function, as in pb.apply(np.log, x).")
+    return applied(function, *args)
 
 
 def estimated(estimator: Callable[..., Any], *columns: Any) -> Expression:
@@ -90,7 +96,7 @@ def estimated(estimator: Callable[..., Any], *columns: Any) -> Expression:
     >>> centred = z - pb.estimated(lambda weights, z: np.average(z, weights=weights), z)
     """
     operands = as_expressions(columns)
-    if not operands or not all(operand.is_data for operand in operands):
+    if not callable(estimator) or not operands or not all(operand.is_data for operand in operands):
         raise ModelError("pb.estimated takes a function, then one or more expressions of observed variables only.")
     return Expression("estimated", operands, estimator)
 
@@ -122,7 +128,11 @@ def _extreme(op: str, values: tuple[Any, ...]) -> Expression:
     operands = as_expressions(values[0] if len(values) == 1 else values)
     if not operands:
         raise ModelError(f"pb.{op} needs at least one value.")
-    return reduce(lambda left, right: operation(op, left, right), operands)
+    if len(operands) == 1:
+        return operands[0]
+    # Pairing halves keeps the nesting shallow.
+    half = (len(operands) + 1) // 2
+    return operation(op, _extreme(op, operands[:half]), _extreme(op, operands[half:]))
 
 
 def _shared_kind(options: Iterable[Expression]) -> Kind:

@@ -8,12 +8,18 @@ from math import inf, isfinite
 from numbers import Integral, Real
 from typing import Any, Literal
 
-import numpy as np
-
 from policybounds.errors import ModelError, did_you_mean
 from policybounds.language.curves import Curve
-from policybounds.language.expressions import COMPARISONS, Expression, Role, Variable, as_expression, as_expressions
+from policybounds.language.expressions import (
+    COMPARISONS,
+    Expression,
+    Role,
+    Variable,
+    as_expression,
+    as_expressions,
+)
 from policybounds.language.moments import E, Mean, Moment, Restriction, Term, levels
+from policybounds.language.symbolic import plain_number
 
 MAX_DEGREE = 20
 Section = Literal["support", "moment", "counterfactual support", "objective", "policy constraint"]
@@ -65,7 +71,7 @@ class Model:
         """
         if only_where is None:
             return self._declare("observed", names)
-        condition = levels(only_where, "only_where")[0]
+        condition = levels(as_expression(only_where), "only_where")[0]
         self._check_own([condition])
         if taken := [name for name in names if name in self.variables]:
             raise ModelError(f'"{taken[0]}" is already declared. Give only_where= where it is first declared.')
@@ -132,7 +138,7 @@ class Model:
 
     def __getitem__(self, name: str) -> Any:
         """A declared variable, to add statements to a ready-made model."""
-        if name not in self.variables:
+        if not isinstance(name, str) or name not in self.variables:
             raise ModelError(f'The model has no variable "{name}". {did_you_mean(name, self.variables)}')
         variable = self.variables[name]
         if variable.degree is not None:
@@ -251,7 +257,7 @@ def _restriction(value: Any, caller: str) -> Restriction:
 
 def _values(name: str, values: Any) -> tuple[Any, ...]:
     listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
-    listed = [value.item() if isinstance(value, np.generic) else value for value in listed]
+    listed = [plain_number(value) for value in listed]
     numbers = all(isinstance(value, Real) and isfinite(value) for value in listed)
     if not listed or not (numbers or all(isinstance(value, str) for value in listed)):
         raise ModelError(f'values= of "{name}" must be a list of finite numbers, or of labels, but is {values!r}.')
@@ -264,4 +270,4 @@ def _bounds(name: str, bounds: Any) -> tuple[float, float]:
         raise ModelError(f'bounds= of "{name}" must be (low, high) with low <= high, but is {bounds!r}.')
     if pair[0] == inf or pair[1] == -inf:
         raise ModelError(f'bounds= of "{name}" holds no number: {bounds!r}.')
-    return as_expression(pair[0]).payload, as_expression(pair[1]).payload
+    return float(plain_number(pair[0])) + 0.0, float(plain_number(pair[1])) + 0.0

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from policybounds.errors import ModelError
 from policybounds.language.expressions import Expression, Variable, as_expression, as_expressions, operation
 from policybounds.language.laws import Law
+from policybounds.language.symbolic import Symbolic
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,8 @@ class Term:
         return f"E[{self.integrand}{' | ' if conditions else ''}{conditions}]"
 
 
-class Mean:
+class Mean(Symbolic):
     """A sum of means, plus an expression of parameters. Compare it by <=, >= or == to get a moment."""
-
-    __array_ufunc__ = None
 
     def __init__(self, terms: tuple[Term, ...] = (), offset: Any = 0) -> None:
         self.terms, self.offset = terms, _outside_a_mean(offset)
@@ -84,7 +83,7 @@ class Mean:
             "For anything else, declare a parameter equal to the mean."
         )
 
-    __pow__ = __rpow__ = __rtruediv__ = __abs__
+    __round__ = __mod__ = __floordiv__ = __pow__ = __rpow__ = __rtruediv__ = __abs__
     __gt__ = __lt__
     __ne__ = __lt__
 
