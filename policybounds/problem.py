@@ -101,7 +101,8 @@ class Problem(DecisionCalls, InferenceCalls):
         multipliers : {"continuous", "binary"}
             With a penalty: λ in [0, 1], or in {0, 1} as the theorem is printed.
         solver : str, optional
-            Hand the whole program to this solver, through Pyomo. The bounds then rest on its word.
+            Also hand the whole program to this solver, through Pyomo. The bounds are sharp only if its solution passes
+            a check and meets them.
         time_limit : float, optional
             Seconds after which the bounds so far are returned, as they are on Ctrl-C. Without it, a search over
             parameters gets a minute, and an LP all the time that it needs.
@@ -152,7 +153,7 @@ class Problem(DecisionCalls, InferenceCalls):
             raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
         return self._engine.program(
             self._engine.space.parse(policy), 1 if side == "lower" else -1, Options.of(**options)
-        )[0]
+        )
 
     def __repr__(self) -> str:
         return f"Problem with n = {self._engine.compiler.sample.n:,}\n{self.model}"

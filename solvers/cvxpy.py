@@ -6,26 +6,34 @@ import cvxpy as cp
 import numpy as np
 
 from policybounds.solvers.linear import NamedProgram
+from policybounds.solvers.scaled import Scaled
 
 
 def to_problem(named: NamedProgram) -> Any:
-    """A Problem with one Variable for each name."""
-    program, parts, order = named.program, [], []
-    for name, (columns, _) in named.variables.items():
-        if len(columns):
-            is_binary = program.integer is not None and bool(program.integer[columns].all())
-            parts.append(cp.Variable(len(columns), name=name, boolean=is_binary))
-            order.append(columns)
+    """A Problem with one Variable for each name. Labelled ones that had to be scaled have a twin in their own units."""
+    scaled = Scaled.of(named)
+    program, parts, order, twins = scaled.program, [], [], []
+    for name, (columns, labels) in named.variables.items():
+        if not len(columns):
+            continue
+        units = scaled.units[columns]
+        has_twin = labels is not None and bool((units != 1).any())
+        is_binary = program.integer is not None and bool(program.integer[columns].all())
+        variable = cp.Variable(len(columns), name=f"{name}_in_units" if has_twin else name, boolean=is_binary)
+        if has_twin:
+            twins.append(
+                cp.Variable(len(columns), name=name) / np.maximum(units, 1)
+                == cp.multiply(np.minimum(units, 1), variable)
+            )
+        parts.append(variable)
+        order.append(columns)
     x, columns = cp.hstack(parts), np.concatenate(order)
-    matrix = program.matrix[:, columns].tocsr()
-    size = abs(matrix).max(axis=1).toarray().ravel()
-    size[size == 0] = 1
-    rows = matrix.multiply(1 / size[:, None]).tocsr() @ x
     constraints = [
-        *within(rows, program.row_lower / size, program.row_upper / size),
+        *within(program.matrix[:, columns].tocsr() @ x, program.row_lower, program.row_upper),
         *within(x, program.lower[columns], program.upper[columns]),
+        *twins,
     ]
-    return cp.Problem((cp.Maximize if named.maximise else cp.Minimize)(named.cost[columns] @ x), constraints)
+    return cp.Problem((cp.Maximize if named.maximise else cp.Minimize)(scaled.cost[columns] @ x), constraints)
 
 
 def within(vector: Any, low: np.ndarray, high: np.ndarray) -> list[Any]:

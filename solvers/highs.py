@@ -1,12 +1,14 @@
 """HiGHS, through highspy: scaled on the way in, checked on the way out."""
 
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 import highspy
 import numpy as np
 
 from policybounds.errors import SolverError
+from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, Outcome
 
 _Status = highspy.HighsModelStatus
@@ -23,26 +25,29 @@ _OPTIONS: dict[str, Any] = {
 _PRESOLVE_ROWS = 2000
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
 _WARM_ITERATIONS = 3000
-_VIOLATION = 1e-7
+# HiGHS's tolerances are absolute. A program that needs finer ones is magnified, at most so far that they meet rounding.
+_MOST_MAGNIFICATION = 1e5
 
 
 class Highs:
-    """One program, to be minimised under any number of costs. Each solve starts from the last basis."""
+    """One program, to be minimised under any number of costs. Each solve starts from the last basis.
 
-    def __init__(self, program: LinearProgram) -> None:
+    Attributes
+    ----------
+    checks : those of the program as it stands.
+    """
+
+    def __init__(self, program: LinearProgram, magnifies: bool = True) -> None:
         matrix = program.matrix
         rows, columns = matrix.shape
-        self._program, self._indices = program, np.arange(columns, dtype=np.int32)
-        self._units = np.ones(columns) if program.units is None else program.units
+        self.checks, self._indices = Checks(program), np.arange(columns, dtype=np.int32)
+        wanted = _OPTIONS["primal_feasibility_tolerance"] / program.tolerance
+        self._magnification = min(max(wanted, 1.0), _MOST_MAGNIFICATION) if magnifies else 1.0
+        self._units = self.checks.units / self._magnification
+        self._row_units = self.checks.row_units / self._magnification
         values = matrix.data * np.repeat(self._units, np.diff(matrix.indptr))
         if not np.isfinite(values).all():
             raise SolverError("A constraint has a coefficient that is not finite.")
-        self._row_units = np.zeros(rows)
-        np.maximum.at(self._row_units, matrix.indices, np.abs(values))
-        for side in (program.row_lower, program.row_upper):
-            empty = (self._row_units == 0) & np.isfinite(side)
-            self._row_units[empty] = np.abs(side[empty])
-        self._row_units[self._row_units == 0] = 1
         self._is_mixed = program.integer is not None and bool(program.integer.any())
 
         self._iterations = 0
@@ -67,18 +72,28 @@ class Highs:
     def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
         if not np.isfinite(cost).all():
             raise SolverError("A cost is not finite.")
+        deadline = monotonic() + time_limit
+        outcome = self._minimise(cost, time_limit)
+        if self._magnification == 1 or outcome.status in ("optimal", "unbounded") or monotonic() > deadline:
+            return outcome
+        if outcome.status == "infeasible" and self.checks.proves_empty(outcome.duals):
+            return outcome
+        # Magnified, rounding in the program's own numbers can defeat the solver. Plain multipliers still give a bound.
+        return Highs(self.checks.program, magnifies=False).minimise(cost, deadline - monotonic())
+
+    def _minimise(self, cost: np.ndarray, time_limit: float) -> Outcome:
         scaled = cost * self._units
-        unit = float(np.abs(scaled).max(initial=0)) or 1.0
+        unit = (float(np.abs(scaled).max(initial=0)) or 1.0) / self._magnification
         highs = self._highs
         highs.changeColsCost(len(scaled), self._indices, scaled / unit)
         # HiGHS counts its limit over all the solves of one object.
         highs.setOptionValue("time_limit", highs.getRunTime() + max(time_limit, 1e-3))
-        outcome = self._run(unit)
+        outcome = self._run(cost, unit)
         if outcome.status == "stopped" and highs.getModelStatus() != _Status.kTimeLimit:
             highs.clearSolver()
             highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
             highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
-            outcome = self._run(unit)
+            outcome = self._run(cost, unit)
         if outcome.status == "optimal" and not self._is_mixed:
             # The basis stays feasible under a new cost. Where that start stalls, a fresh one is faster.
             self._iterations = max(self._iterations, highs.getInfo().simplex_iteration_count)
@@ -88,12 +103,12 @@ class Highs:
 
     def move_rows(self, lower: np.ndarray, upper: np.ndarray) -> None:
         """Give the rows new ends. The basis stays dual feasible, so the next solve is a short dual simplex."""
-        self._program = replace(self._program, row_lower=lower, row_upper=upper)
+        self.checks.program = replace(self.checks.program, row_lower=lower, row_upper=upper)
         rows = np.arange(len(lower), dtype=np.int32)
         self._highs.changeRowsBounds(len(rows), rows, lower / self._row_units, upper / self._row_units)
         self._highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
 
-    def _run(self, unit: float) -> Outcome:
+    def _run(self, cost: np.ndarray, unit: float) -> Outcome:
         highs = self._highs
         highs.run()
         status = highs.getModelStatus()
@@ -105,9 +120,14 @@ class Highs:
             _, found, ray = (None, False, None) if self._is_mixed else highs.getDualRay()
             return Outcome("infeasible", duals=np.asarray(ray) / self._row_units if found else None, bound=np.inf)
         solution = highs.getSolution()
-        x = self._checked(np.array(solution.col_value)) if solution.value_valid else None
+        x = self.checks.point(np.array(solution.col_value) * self._units) if solution.value_valid else None
         if status == _Status.kUnbounded:
-            return Outcome("unbounded", x)
+            # The warm primal simplex says this of a variable whose end is merely far.
+            _, found, direction = (None, False, None) if self._is_mixed else highs.getPrimalRay()
+            ray = self.checks.ray(np.asarray(direction) * self._units, cost) if found else None
+            if ray is None:
+                return Outcome("stopped", x)
+            return Outcome("unbounded", None if x is None else x + ray)
         solved = status == _Status.kOptimal and x is not None
         if self._is_mixed:
             bound = highs.getInfo().mip_dual_bound * unit if solved or status == _Status.kTimeLimit else -np.inf
@@ -116,10 +136,3 @@ class Highs:
         if not solved:
             return Outcome("stopped", x, duals)
         return Outcome("optimal", x, duals, highs.getObjectiveValue() * unit)
-
-    def _checked(self, scaled: np.ndarray) -> np.ndarray | None:
-        program = self._program
-        x = np.clip(scaled * self._units, program.lower, program.upper)
-        activity = program.matrix @ x
-        violation = np.maximum(program.row_lower - activity, activity - program.row_upper) / self._row_units
-        return x if violation.max(initial=0) <= _VIOLATION * max(1.0, np.abs(scaled).max(initial=0)) else None

@@ -6,6 +6,9 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+# How far a point may miss a row, relative to the row's size, unless the program asks for less.
+USUAL_TOLERANCE = 1e-7
+
 
 @dataclass(frozen=True)
 class LinearProgram:
@@ -19,6 +22,8 @@ class LinearProgram:
     units: np.ndarray | None = None
     """Each column's natural size, where that is not 1. Back ends scale by it, so that units change nothing."""
     integer: np.ndarray | None = None
+    tolerance: float = USUAL_TOLERANCE
+    """How far a point may miss a row, relative to the row's size."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Outcome:
 
     status: Literal["optimal", "infeasible", "unbounded", "stopped"]
     x: np.ndarray | None = None
+    """For an unbounded program, a point some way along a ray that was checked too."""
     duals: np.ndarray | None = None
     """Row multipliers y, with reduced costs c - Aᵀy. For an infeasible program, a Farkas ray if there is one."""
     bound: float = -np.inf

@@ -1,19 +1,86 @@
 """Pyomo: programs as models, and any solver that it drives."""
 
-from math import inf, isfinite
+from dataclasses import replace
+from math import ceil, inf, isfinite
+from subprocess import TimeoutExpired
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.errors import ApplicationError, PyomoException
+from pyomo.common.log import LoggingIntercept
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
-from pyomo.opt import TerminationCondition
+from pyomo.opt import SolverStatus, TerminationCondition
 
 from policybounds.errors import SolverError
+from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import NamedProgram
+from policybounds.solvers.scaled import Scaled
+
+# What most solvers promise of a solution, and about what they print of it.
+_THEIR_TOLERANCE = 1e-6
+_UNBOUNDED = (TerminationCondition.unbounded, TerminationCondition.infeasibleOrUnbounded)
 
 
 def to_model(named: NamedProgram) -> Any:
-    """A ConcreteModel with one Var for each name, `constraints` and `objective`."""
+    """A ConcreteModel with one Var for each name, `constraints` and `objective`.
+
+    Labelled variables that had to be scaled have a twin in their own units, under the name that was asked for.
+    """
+    scaled = Scaled.of(named)
+    has_twin = {
+        name: labels and (scaled.units[columns] != 1).any() for name, (columns, labels) in named.variables.items()
+    }
+    renamed = {f"{name}_in_units" if has_twin[name] else name: entry for name, entry in named.variables.items()}
+    model, variables = _model(replace(named, program=scaled.program, cost=scaled.cost, variables=renamed))
+    for name, (columns, labels) in named.variables.items():
+        if labels and has_twin[name]:
+            model.add_component(name, twin := pyo.Var(labels))
+            for label, column in zip(labels, columns, strict=True):
+                unit = float(scaled.units[column])
+                model.constraints.add(twin[label] / max(unit, 1) == min(unit, 1) * variables[column])
+    return model
+
+
+def solver_named(name: str) -> Any:
+    # SCIP's and Gurobi's Python packages go by other names than their executables.
+    for known in (name, f"{name}_direct"):
+        if known in pyo.SolverFactory and (solver := pyo.SolverFactory(known)).available(exception_flag=False):
+            return solver
+    raise SolverError(f'Pyomo has no solver "{name}" here. Install it; for SCIP, install policybounds[scip].')
+
+
+def least_found(named: NamedProgram, solver: Any, time_limit: float) -> float:
+    """The objective at the solver's point, negated if the program maximises.
+
+    It is inf unless there is a point that meets the constraints, and -inf if the solver reports no lower limit.
+    """
+    scaled = Scaled.of(named)
+    cost = -scaled.cost if named.maximise else scaled.cost
+    unit = float(np.abs(cost).max(initial=0)) or 1.0
+    model, variables = _model(replace(named, program=scaled.program, cost=cost / unit, maximise=False))
+    # Some solvers take whole seconds only.
+    limit = {"timelimit": max(ceil(time_limit), 1)} if isfinite(time_limit) else {}
+    # Pyomo logs a stop at a limit as a warning or an error. Here it is an ordinary outcome, which the status reports.
+    with LoggingIntercept(module="pyomo"):
+        try:
+            results = solver.solve(model, load_solutions=False, **limit)
+        except (ApplicationError, PyomoException, TimeoutExpired):
+            return inf
+        if results.solver.termination_condition in _UNBOUNDED:
+            return -inf
+        if not len(results.solution):
+            return inf
+        # Pyomo refuses to load the point of a solver that gave up. The check below decides whether it is of use.
+        results.solver.status = SolverStatus.ok
+        model.solutions.load_from(results)
+    found = np.array([variable.value or 0.0 for variable in variables])
+    point = Checks(replace(scaled.program, tolerance=_THEIR_TOLERANCE)).point(found)
+    return inf if point is None else float(cost @ point)
+
+
+def _model(named: NamedProgram) -> tuple[Any, list[Any]]:
+    """The model, and its variable for each column."""
     program, model = named.program, pyo.ConcreteModel()
     variables: list[Any] = [None] * len(program.lower)
     for name, (columns, labels) in named.variables.items():
@@ -32,40 +99,14 @@ def to_model(named: NamedProgram) -> Any:
 
     model.constraints, matrix = pyo.ConstraintList(), program.matrix.tocsr()
     for row, (start, stop) in enumerate(zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)):
-        size = np.abs(matrix.data[start:stop]).max(initial=0)
-        if size and (ends := _ends(program.row_lower[row] / size, program.row_upper[row] / size)) != (None, None):
-            body = linear(matrix.indices[start:stop], matrix.data[start:stop] / size)
-            model.constraints.add(body == ends[0] if ends[0] == ends[1] else (ends[0], body, ends[1]))
+        low, high = _ends(program.row_lower[row], program.row_upper[row])
+        if matrix.data[start:stop].any() and (low, high) != (None, None):
+            body = linear(matrix.indices[start:stop], matrix.data[start:stop])
+            model.constraints.add(body == low if low == high else (low, body, high))
     model.objective = pyo.Objective(
         expr=linear(np.arange(len(variables)), named.cost), sense=pyo.maximize if named.maximise else pyo.minimize
     )
-    return model
-
-
-def solve(named: NamedProgram, solver: str, time_limit: float) -> tuple[float, float]:
-    """The solver's bound on the optimum and its best value, both as for a minimum: negated if the program maximises."""
-    # SCIP's and Gurobi's Python packages go by other names than their executables.
-    candidates = (pyo.SolverFactory(name) for name in (solver, f"{solver}_direct") if name in pyo.SolverFactory)
-    engine = next((candidate for candidate in candidates if candidate.available(exception_flag=False)), None)
-    if engine is None:
-        raise SolverError(f'Pyomo has no solver "{solver}" here. Install it; for SCIP, install policybounds[scip].')
-    # Solvers' tolerances are absolute, so they get costs of size 1.
-    unit = float(np.abs(named.cost).max(initial=0)) or 1.0
-    minimum = NamedProgram(named.program, named.cost * (-1 if named.maximise else 1) / unit, False, named.variables)
-    limit = {"timelimit": max(time_limit, 1)} if isfinite(time_limit) else {}
-    results = engine.solve(to_model(minimum), load_solutions=False, **limit)
-    condition, problem = results.solver.termination_condition, results.problem
-    if condition in (TerminationCondition.unbounded, TerminationCondition.infeasibleOrUnbounded):
-        return -inf, -inf if condition == TerminationCondition.unbounded else inf
-    if condition not in (TerminationCondition.optimal, TerminationCondition.maxTimeLimit):
-        raise SolverError(f'"{solver}" ended with "{condition}".')
-    bound, value = (
-        default if end is None else float(end)
-        for end, default in ((problem.lower_bound, -inf), (problem.upper_bound, inf))
-    )
-    if condition == TerminationCondition.optimal and named.program.integer is None:
-        bound = value
-    return min(bound, value) * unit, value * unit
+    return model, variables
 
 
 def _ends(low: float, high: float) -> tuple[float | None, float | None]:

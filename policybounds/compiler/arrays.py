@@ -12,8 +12,12 @@ MAX_COLUMNS = 1_200_000
 MAX_NONZEROS = 20_000_000
 # Atoms that share one mass across the levels of an instrument cost less than a column each.
 MAX_SHARED_ATOMS = 6_000_000
-# Numbers closer than this, relative to their size, differ by rounding only: identical thresholds are one threshold.
-ROUNDING = 1e-13
+# Numbers closer than this, relative to their size, differ by the rounding of a few operations: identical thresholds are
+# one threshold. Any more would merge real differences between numbers with a large offset.
+ROUNDING = 4e-15
+# The same, for long sums and for the solutions of small linear systems.
+ACCUMULATED_ROUNDING = 1e-13
+_LARGEST_EXACT_INTEGER = 2**53
 
 
 def check_size(count: float, limit: int, what: str, statement: str) -> None:
@@ -24,9 +28,15 @@ def check_size(count: float, limit: int, what: str, statement: str) -> None:
         )
 
 
-def snapped(total: Any, size: Any) -> Any:
+def snapped(total: Any, size: Any, rounding: float = ROUNDING) -> Any:
     """A sum, set to zero where terms of the given size cancelled up to rounding."""
-    return np.where(np.abs(total) < ROUNDING * size, 0.0, total)
+    return np.where(np.abs(total) < rounding * size, 0.0, total)
+
+
+def tied(a: Any, b: Any) -> Any:
+    """Whether two numbers differ by rounding at most. Distinct whole numbers, such as long codes, never do."""
+    are_codes = (a == np.round(a)) & (b == np.round(b)) & (np.abs(a) <= _LARGEST_EXACT_INTEGER)
+    return (a == b) | ((np.abs(a - b) < ROUNDING * np.abs(a)) & ~are_codes)
 
 
 def product(a: Any, b: Any) -> Any:
@@ -63,7 +73,7 @@ def summed(row: np.ndarray, column: np.ndarray, values: np.ndarray) -> tuple[np.
     if len(first) == len(row):
         return row, column, values
     parts = values.reshape(len(row), -1).T
-    sums = [snapped(np.bincount(place, part), 100 * np.bincount(place, np.abs(part))) for part in parts]
+    sums = [snapped(np.bincount(place, part), np.bincount(place, np.abs(part)), ACCUMULATED_ROUNDING) for part in parts]
     return row[first], column[first], np.column_stack(sums).reshape(len(first), *values.shape[1:])
 
 

@@ -17,6 +17,7 @@ from policybounds.compiler.arrays import (
 from policybounds.compiler.evaluator import Evaluator
 from policybounds.compiler.partitions import Partition, Thresholds, distinct_regions
 from policybounds.compiler.regions import Regions
+from policybounds.compiler.scales import are_far_apart
 from policybounds.language.model import Statement
 
 _TYPES_OF_BINS = 100
@@ -105,6 +106,7 @@ class Typing:
             and not by_value
             and symbols.width == 1
             and not space.pinned[list(component)].any()
+            and not are_far_apart(table.regions.limit[:, space.directions(component), 0])
         ):
             return [(self._by_families(component, touching), True)]
 
@@ -146,7 +148,7 @@ class Typing:
                 needs_grid
                 and not with_law
                 and not is_binned
-                and np.isfinite(bounds := np.array(space.latents[latent].bounds)).all()
+                and np.isfinite(bounds := np.array(space.range(space.latents[latent]))).all()
             ):
                 extra.append((latent, np.linspace(bounds[0], bounds[-1], pieces + 1)[1:-1]))
         for line, points in extra:

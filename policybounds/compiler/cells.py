@@ -12,8 +12,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from policybounds.compiler.arrays import distinct_rows, number_groups, product, rank_within, snapped
+from policybounds.compiler.arrays import (
+    ACCUMULATED_ROUNDING,
+    distinct_rows,
+    number_groups,
+    product,
+    rank_within,
+    snapped,
+)
 from policybounds.compiler.features import Features
+from policybounds.compiler.scales import offset_of
 from policybounds.language.expressions import Expression
 
 _FEW_LEVELS = 32
@@ -101,9 +109,20 @@ class Cells:
         return values, weights
 
     @cached_property
+    def offsets(self) -> np.ndarray:
+        """For each continuous feature, a large common part of its values, which long sums must leave out; or zero."""
+        return offset_of(self.extent[0].min(axis=0), self.extent[1].max(axis=0))
+
+    @cached_property
+    def centred_rows(self) -> np.ndarray:
+        """The features in `sorted_rows`, less their offsets."""
+        values = self.sorted_rows[0]
+        return values - self.offsets if self.offsets.any() else values
+
+    @cached_property
     def running_sums(self) -> tuple[np.ndarray | None, np.ndarray]:
-        """Of the weights, and of the weighted first continuous feature, over `sorted_rows`. Both start at zero."""
-        values, weights = self.sorted_rows
+        """Of the weights, and of the first continuous feature in `centred_rows`, weighted. Both start at zero."""
+        values, weights = self.centred_rows, self.sorted_rows[1]
         sums = np.zeros(len(values) + 1)
         np.cumsum(values[:, 0] if weights is None else values[:, 0] * weights, out=sums[1:])
         return None if weights is None else np.concatenate([[0], np.cumsum(weights)]), sums
@@ -117,13 +136,19 @@ class Cells:
         return np.minimum.reduceat(values, self.starts[:-1]), np.maximum.reduceat(values, self.starts[:-1])
 
     @cached_property
-    def means(self) -> np.ndarray:
+    def centred_means(self) -> np.ndarray:
+        """By cell and continuous feature, less the offsets."""
         if not self.continuous:
             return self.extent[0]
-        values, weights = self.sorted_rows
+        values, weights = self.centred_rows, self.sorted_rows[1]
         sums = np.add.reduceat(values if weights is None else values * weights[:, None], self.starts[:-1])
-        means = np.clip(sums / (self.shares * self.total)[:, None], *self.extent)
-        return snapped(means, np.abs(self.extent).max(axis=0))
+        extent = np.array(self.extent) - self.offsets
+        means = np.clip(sums / (self.shares * self.total)[:, None], extent[0], extent[1])
+        return snapped(means, np.abs(extent).max(axis=0), ACCUMULATED_ROUNDING)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.centred_means + self.offsets
 
     def range(self, forms: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on affine forms of the continuous features, each within its cell."""

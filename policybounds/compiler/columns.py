@@ -11,6 +11,7 @@ from scipy import sparse
 
 from policybounds.compiler.affine import HUGE, Affine
 from policybounds.compiler.arrays import (
+    ACCUMULATED_ROUNDING,
     MAX_COLUMNS,
     MAX_NONZEROS,
     check_size,
@@ -22,7 +23,7 @@ from policybounds.compiler.arrays import (
 )
 from policybounds.compiler.atoms import Atoms
 from policybounds.compiler.partitions import distinct_regions
-from policybounds.compiler.polyhedra import cone_generators
+from policybounds.compiler.polyhedra import vertices_and_rays
 from policybounds.compiler.program import ParameterTerms
 from policybounds.compiler.regions import Regions
 from policybounds.compiler.symbols import NotAffine
@@ -102,6 +103,14 @@ class Columns:
     def of_rows(self, array: np.ndarray | bool | float) -> np.ndarray:
         return self.table.full(array)[self.row]
 
+    def extremes(self, values: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the points among some entries of realised values: the lowest and highest value on their cell's rows."""
+        entries = np.nonzero(chosen & self.is_point)
+        forms = values[entries]
+        if forms.shape[1] == 1:
+            return forms[:, 0], forms[:, 0]
+        return self.table.symbols.cells.range(forms, self.cell[entries[-1]])
+
     def realise(self, affines: Sequence[Affine], valid: np.ndarray, highest: bool) -> tuple[np.ndarray, ParameterTerms]:
         """Affine functions on the columns: values by function, column and feature, and their common part in θ.
 
@@ -168,7 +177,12 @@ def _generators(regions: Regions, latents: tuple[int, ...], needed: np.ndarray) 
     if len(latents) == 1:
         high, low = regions.limit[:, directions[0]], -regions.limit[:, directions[1]]
         has_low, has_high = needed & np.isfinite(low[:, 0]), needed & np.isfinite(high[:, 0])
-        low, high = np.where(has_low[:, None], low, 0.0), np.where(has_high[:, None], high, 0.0)
+        # A whole line may start anywhere. Beside the other regions' ends, it adds no offset of its own.
+        start = np.concatenate([low[has_low], high[has_high]])
+        start = start[~symbols.on_parameters(start)]
+        start = np.eye(1, symbols.width) * symbols.range(start[:1], regions.cell[:1])[0].sum()
+        low = np.where(has_low[:, None], low, np.where(needed[:, None], start, 0.0))
+        high = np.where(has_high[:, None], high, 0.0)
         step = np.broadcast_to(np.eye(1, symbols.width), low.shape)
         present = [
             has_low | ~has_high,
@@ -189,10 +203,13 @@ def _generators(regions: Regions, latents: tuple[int, ...], needed: np.ndarray) 
         owner = np.repeat(np.arange(len(first)), [len(part[1]) for part in found])
         vectors, is_ray = (np.concatenate([empty[:0], *(part[k] for part in found)]) for k, empty in enumerate(zero))
         kind = 2 * is_ray
-    # Rays get the length of the points, so that the units of the latents cancel.
-    sizes = [np.abs(vectors[~is_ray, :, 0]).max(initial=0)]
-    sizes += [np.abs(end).max() for k, end in enumerate(symbols.cells.extent[1].T) if vectors[:, :, 1 + k].any()]
-    vectors[is_ray] *= max(sizes) or 1.0
+    # Rays are as long as the points are spread, so that the units of the latents cancel.
+    ends = [vectors[~is_ray, :, 0].ravel()]
+    for k, extent in enumerate(np.concatenate(symbols.cells.extent).T):
+        if vectors[:, :, 1 + k].any():
+            ends.append(extent)
+    spreads = [np.ptp(part[part != 0]) for part in ends if part.any()]
+    vectors[is_ray] *= max(spreads, default=0) or np.abs(np.concatenate(ends)).max(initial=0) or 1.0
     return number, owner, kind, vectors
 
 
@@ -203,34 +220,18 @@ def _enumerate(regions: Regions, row: int, latents: tuple[int, ...]) -> tuple[np
     if moved := symbols.parameters_in(limits):
         raise NotAffine(parameters=moved)
     here = np.concatenate([[1], symbols.cells.means[cell], np.zeros(len(symbols.moving))])
-    points, rays = vertices_and_rays(normals, limits @ here)
+    points, rays, active = vertices_and_rays(normals, limits @ here)
     forms = points[:, :, None] * np.eye(1, symbols.width)
     if symbols.on_data(limits).any():
-        size = np.abs(limits) @ np.abs(here)
-        for k, point in enumerate(points):
-            active = np.abs(normals @ point - limits @ here) <= 1e-10 * (size + np.abs(normals) @ np.abs(point))
-            inverse = np.linalg.pinv(normals[active])
-            inverse = snapped(inverse, 100 * np.abs(inverse).max(initial=0))
-            forms[k] = snapped(inverse @ limits[active], 100 * np.abs(inverse) @ np.abs(limits[active]))
-        room = snapped(limits - normals @ forms, 100 * (np.abs(limits) + np.abs(normals) @ np.abs(forms))).reshape(
-            -1, symbols.width
-        )
+        for k, own in enumerate(active):
+            inverse = np.linalg.pinv(normals[own])
+            inverse = snapped(inverse, np.abs(inverse).max(initial=0), ACCUMULATED_ROUNDING)
+            forms[k] = snapped(inverse @ limits[own], np.abs(inverse) @ np.abs(limits[own]), ACCUMULATED_ROUNDING)
+        size = np.abs(limits) + np.abs(normals) @ np.abs(forms)
+        room = snapped(limits - normals @ forms, size, ACCUMULATED_ROUNDING).reshape(-1, symbols.width)
         asked = room, np.full(len(room), cell), np.zeros(len(room), dtype=bool)
         low, high = symbols.signs(*asked)
         symbols.note(*(part[(low < 0) & (low != high)] for part in asked))
     return np.concatenate([forms, rays[:, :, None] * np.eye(1, symbols.width)]), np.arange(
         len(points) + len(rays)
     ) >= len(points)
-
-
-def vertices_and_rays(normals: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Generators of {u: normals @ u <= limits}. A line counts as two rays."""
-    size = np.abs(limits).max(initial=0) or 1.0
-    # Starting from the box would make all its corners, only for the comparisons to cut them off.
-    order = np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")
-    normals, limits = normals[order], limits[order]
-    rays, lines = cone_generators(
-        np.vstack([-np.eye(1, 1 + normals.shape[1]), np.column_stack([-limits / size, normals])])
-    )
-    points = rays[rays[:, 0] > 0]
-    return size * points[:, 1:] / points[:, :1], np.vstack([rays[rays[:, 0] == 0], lines, -lines])[:, 1:]

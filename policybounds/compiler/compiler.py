@@ -16,11 +16,13 @@ from policybounds.compiler.columns import Columns
 from policybounds.compiler.counterfactuals import Option, Outcomes
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.evaluator import Evaluator
+from policybounds.compiler.far_ends import Ranges
 from policybounds.compiler.features import Features
 from policybounds.compiler.moments import Comparison, MomentRows, event_cells
 from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.compiler.regions import Space
 from policybounds.compiler.rewriting import prepared
+from policybounds.compiler.scales import fineness
 from policybounds.compiler.slots import Slots
 from policybounds.compiler.splines import shape_polynomials
 from policybounds.compiler.symbols import NotAffine, Symbols
@@ -28,7 +30,7 @@ from policybounds.compiler.table import Table
 from policybounds.data import Sample
 from policybounds.errors import DataError
 from policybounds.language.curves import Shape
-from policybounds.language.expressions import Variable, conjuncts
+from policybounds.language.expressions import Variable, conjuncts, refuses_deep_nesting
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment
 
@@ -38,6 +40,10 @@ _ROWS_A_CELL, _MANY_CELLS = 20, 2000
 class Compiler:
     """Compiles one model on one sample. It learns, as it goes, which symbols the model does not use affinely.
 
+    Parameters
+    ----------
+    opened : wider ranges for some continuous variables, in place of the declared ones.
+
     Attributes
     ----------
     parameters, policies : the layouts of θ and γ.
@@ -46,8 +52,9 @@ class Compiler:
     opaque : the uses of `pb.apply` whose function could not take intervals.
     """
 
-    def __init__(self, model: Model, sample: Sample) -> None:
-        self.model, self.sample = prepared(model), sample
+    @refuses_deep_nesting()
+    def __init__(self, model: Model, sample: Sample, opened: Ranges | None = None) -> None:
+        self.model, self.sample, self.opened = prepared(model), sample, opened or {}
         self.moments = self.model.section("moment")
         self.features = features = Features(self.model, sample)
         self._discrete: set[bytes] = set()
@@ -71,6 +78,8 @@ class Compiler:
         self.parameters = Slots(self.model.of_role("parameter"), every_node, self.cells)
         self.policies = Slots(self.model.of_role("policy"), every_node, self.cells)
         self.domain = Domain(*self.parameters.box())
+        ranges = [variable.bounds for variable in self.parameters.variables if variable.bounds]
+        self._fineness = min((fineness(np.array(ends)) for ends in ranges), default=1.0)
         self.boxed = {variable for variable in self.parameters.variables if variable.values}
         self.compared = inspection.threshold_parameters(stated)
         self.pinned_latents = inspection.pinned_latents(self.model)
@@ -83,6 +92,7 @@ class Compiler:
         """The objective under one policy."""
         return Query(self.model.target, (policy, policy), self.model.section("objective")[0].name)
 
+    @refuses_deep_nesting()
     def compile(
         self,
         domain: Domain,
@@ -152,7 +162,7 @@ class Compiler:
     ) -> Program | None:
         """The program, or None if cells must be split first."""
         latents = [latent for latent in self.model.of_role("latent") if latent.bounds]
-        table = Table(Space(latents, self.pinned_latents, symbols), release)
+        table = Table(Space(latents, self.pinned_latents, symbols, self.opened), release)
         evaluator = Evaluator(table, self.boxed, self.policies)
         unexplained = self._apply_support(evaluator) if with_support else {}
         statements = {k: self.moments[k] for k in (range(len(self.moments)) if only is None else only)}
@@ -222,6 +232,7 @@ class Compiler:
             np.flatnonzero(evaluator.boxed_reads),
             tuple(sorted(atoms.binned)),
             tuple(sorted(weakened)),
+            min([rows.fineness, self._fineness, *(_fineness_of(p, columns) for p in payoffs)]),
         )
 
     def _apply_support(self, evaluator: Evaluator) -> dict[int, str]:
@@ -291,3 +302,8 @@ class Compiler:
             else ". Recode or drop these rows."
         )
         features.fail(bad, f'ha{"ve" if bad.sum() > 1 else "s"} no latent value under "{name}":\n{detail}{remedy}')
+
+
+def _fineness_of(payoff: Payoff, columns: Columns) -> float:
+    is_paid = payoff.possible if payoff.counted is None else payoff.possible & payoff.counted
+    return fineness(np.concatenate(columns.extremes(payoff.low, is_paid)))

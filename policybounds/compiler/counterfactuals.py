@@ -111,7 +111,7 @@ class Outcomes:
         evaluator, table = self.evaluator, self.table
         fits = Truth(np.True_, np.True_)
         if variable.bounds:
-            for end, order in zip(variable.bounds, (1, -1), strict=True):
+            for end, order in zip(table.space.range(variable), (1, -1), strict=True):
                 if not isinf(end):
                     left, right = (Value.of(end), value)[::order]
                     holds = evaluator.at_most(left, right, mask)
@@ -129,8 +129,9 @@ class Outcomes:
         evaluator, table = self.evaluator, self.table
         if variable.bounds is None:
             return [Value.of(code) for code in evaluator.features.codes(variable)]
-        found = [Value.of(0.0, {HUGE: np.sign(end)}) if isinf(end) else Value.of(end) for end in variable.bounds]
-        if all(map(isinf, variable.bounds)):
+        ends = table.space.range(variable)
+        found = [Value.of(0.0, {HUGE: np.sign(end)}) if isinf(end) else Value.of(end) for end in ends]
+        if all(map(isinf, ends)):
             found.append(Value.of(0.0))
         for node in self.comparisons:
             if variable not in node.variables:

@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import product
-from policybounds.errors import SolverError
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product, snapped
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
 Relation = Literal[">=", ">", "=="]
-_TOLERANCE = 1e-11
+# A solver's point meets the cuts only this nearly, relative to its size.
+_WITNESS_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -75,23 +75,25 @@ class Domain:
         return self.known_signs[query]
 
     def exists(self) -> bool:
-        """Whether some θ meets the cuts, the strict ones strictly."""
-        if self._solver.minimise(np.zeros(len(self.lower))).status == "infeasible":
+        """Whether some θ may meet the cuts, the strict ones strictly. That none does is proven."""
+        outcome = self._solver.minimise(np.zeros(len(self.lower)))
+        if outcome.status == "infeasible" and self._solver.checks.proves_empty(outcome.duals):
             return False
         return all(self._lowest_sign(-cut.form) < 0 for cut in self.cuts if cut.relation == ">")
 
     def interior(self, slots: np.ndarray) -> np.ndarray:
         """A point at which every cut, and every end of the given slots, is slack if it can be."""
         reach = 1 + 10 * max((np.abs(cut.form[0]) / np.abs(cut.form[1:]).max() for cut in self.cuts), default=0)
-        corner = np.clip(0, self.lower, self.upper) if not self.cuts else self._extreme(np.zeros(len(self.lower)))
-        assert corner is not None
+        corner = self._extreme(np.zeros(len(self.lower))) if self.cuts else None
+        if corner is None:
+            corner = np.clip(0, self.lower, self.upper)
         lower = np.where(np.isfinite(self.lower), self.lower, np.minimum(corner, 0) - reach)
         upper = np.where(np.isfinite(self.upper), self.upper, np.maximum(corner, 0) + reach)
         point = (lower + upper) / 2
         if self.cuts:
             bounded, axes = Domain(lower, upper, self.cuts), np.eye(len(lower))[slots]
             goals = [*axes, *-axes, *(-cut.form[1:] for cut in self.cuts)]
-            corners = [corner for goal in goals if (corner := bounded._extreme(goal)) is not None]
+            corners = [found for goal in goals if (found := bounded._extreme(goal)) is not None] or [corner]
             point[self._cut_slots] = np.mean(corners, axis=0)[self._cut_slots]
         return point
 
@@ -99,18 +101,19 @@ class Domain:
         slopes = form[1:]
         if not self._cut_slots[slopes != 0].any():
             return _sign(form, np.where(slopes > 0, self.lower, self.upper))
-        if any(_sign(form, witness) < 0 for witness in self._witnesses):
+        if any(_sign(form, witness, _WITNESS_ROUNDING) < 0 for witness in self._witnesses):
             return -1
-        point = self._extreme(slopes)
-        if point is None:
+        outcome = self._solver.minimise(slopes)
+        if outcome.status == "infeasible" or outcome.duals is None:
             return -1
-        self._witnesses.append(point)
-        return _sign(form, point)
+        if outcome.x is not None:
+            self._witnesses.append(outcome.x)
+        # The solver's point may lie at a far corner of Θ, where the form's constant would pass for rounding.
+        least = self._solver.checks.bound(slopes, outcome.duals)
+        return int(np.sign(snapped(form[0] + least.value, abs(form[0]) + least.size, ACCUMULATED_ROUNDING)))
 
     def _extreme(self, cost: np.ndarray) -> np.ndarray | None:
         outcome = self._solver.minimise(cost)
-        if outcome.status == "stopped":
-            raise SolverError("HiGHS could not order the thresholds.")
         return outcome.x if outcome.status == "optimal" else None
 
     @cached_property
@@ -146,7 +149,7 @@ class Domain:
         return Highs(LinearProgram(matrix, *self.row_ends, self.lower, self.upper, 1e-3 * self.units))
 
 
-def _sign(form: np.ndarray, point: np.ndarray) -> int:
+def _sign(form: np.ndarray, point: np.ndarray, rounding: float = ACCUMULATED_ROUNDING) -> int:
     terms = product(form[1:], point)
     value = form[0] + terms.sum()
-    return 0 if abs(value) < _TOLERANCE * (abs(form[0]) + np.abs(terms).sum()) else int(np.sign(value))
+    return 0 if abs(value) < rounding * (abs(form[0]) + np.abs(terms).sum()) else int(np.sign(value))

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from policybounds.compiler.affine import Affine, Symbol, Truth, Value, pick
-from policybounds.compiler.arrays import snapped
-from policybounds.compiler.features import ARITHMETIC, call
+from policybounds.compiler.features import ARITHMETIC, compared
 from policybounds.compiler.inspection import alike_operands
 from policybounds.compiler.intervals import Interval
 from policybounds.compiler.slots import Slots
@@ -115,8 +114,7 @@ class Evaluator:
         left, right = self._comparable(node.args, mask)
         if not (left.symbols or right.symbols) and left.is_exact and right.is_exact:
             a, b = table.align(left.low.constant), right.low.constant
-            gap = snapped(a - b, np.abs(a))
-            holds = gap == 0 if node.op == "eq" else gap < 0 if node.op == "lt" else gap <= 0
+            holds = compared(node.op, a, b)
             return Truth(holds, holds)
         return self.equal(left, right, mask) if node.op == "eq" else self.at_most(left, right, mask, node.op == "lt")
 
@@ -281,9 +279,10 @@ class Evaluator:
             ]
 
         if exact.any():
-            points = (
-                call(node, int(exact.sum()), arguments(exact)) if node.op == "apply" else function(*arguments(exact))
-            )
+            if node.op == "apply":
+                points = self.features.call(node, int(exact.sum()), arguments(exact))
+            else:
+                points = function(*arguments(exact))
             if points.dtype.kind not in "biuf":
                 raise ModelError(f"{node} must return numbers, since it depends on more than the data.")
             low[rows[exact]] = high[rows[exact]] = points

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from policybounds.compiler.arrays import ROUNDING
+from policybounds.compiler.arrays import tied
 from policybounds.compiler.inspection import alike_operands, expressions_of, nodes, numeric_operands
+from policybounds.compiler.user_functions import called, check_elementwise
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, did_you_mean
 from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
@@ -42,6 +43,7 @@ class Features:
         self._codes: dict[str, float] = {}
         self._values: dict[bytes, np.ndarray] = {}
         self._text_results: set[bytes] = set()
+        self._elementwise: set[bytes] = set()
         for column in sample.columns.values():
             for label in column.labels.values():
                 self.code(label)
@@ -58,6 +60,11 @@ class Features:
         """The number that stands for a label; a number stands for itself."""
         if isinstance(value, str):
             return self._codes.setdefault(value, _FIRST_LABEL + len(self._codes))
+        if isinstance(value, int) and float(value) != value:
+            raise ModelError(
+                f"{value} has more digits than floating point keeps, so it would equal its neighbours. "
+                "If it is a code, make it and its column text."
+            )
         return float(value)
 
     def codes(self, variable: Variable) -> np.ndarray:
@@ -139,8 +146,7 @@ class Features:
                 return left <= right if op == "le" else left < right if op == "lt" else left == right
             if (undefined := np.isnan(left) | np.isnan(right)).any():
                 self.fail(undefined, f"give no value to compare in {node}. Guard it with pb.where.")
-            tied = np.isclose(left, right, rtol=ROUNDING, atol=0)
-            return tied if op == "eq" else (left < right) | tied if op == "le" else (left < right) & ~tied
+            return compared(op, left.astype(float, copy=False), right.astype(float, copy=False))
         if op == "not":
             return ~self.truth(args[0])
         if op in ("and", "or"):
@@ -160,12 +166,19 @@ class Features:
             values = self[args[0]]
             return np.searchsorted(self.quantiles(values, int(args[1].payload)), values)
         weights = [np.ones(self.rows) if self.masses is None else self.masses] if op == "estimated" else []
-        result = call(node, self.rows, [*weights, *(self.decode(arg, self[arg]) for arg in args)])
+        result = self.call(node, self.rows, [*weights, *(self.decode(arg, self[arg]) for arg in args)])
         if result.dtype.kind in "biuf":
             return result
         self._text_results.add(node.key)
         codes, labels = pd.factorize(result.astype(str), sort=True)
         return np.array([self.code(str(label)) for label in labels])[codes]
+
+    def call(self, node: Expression, length: int, arguments: Sequence[np.ndarray]) -> np.ndarray:
+        """A user's function. One in `pb.apply` is checked to be elementwise, once its arguments vary."""
+        result = called(node, length, arguments)
+        if node.op == "apply" and node.key not in self._elementwise and check_elementwise(node, arguments, result):
+            self._elementwise.add(node.key)
+        return result
 
     def quantiles(self, values: np.ndarray, bins: int) -> np.ndarray:
         """The distinct upper edges of all but the last of some bins of equal share."""
@@ -179,10 +192,6 @@ class Features:
         values = column.values[self.kept]
         if column.is_text:
             return np.array([self.code(column.labels[k]) for k in range(len(column.labels))])[values.astype(int)]
-        if values.dtype == np.float32:
-            # Stata stores 0.1 in single precision. The user means 0.1, also when comparing.
-            codes, distinct = pd.factorize(values)
-            return distinct.astype(str).astype(float)[codes]
         return values
 
     def _check_kinds(self, model: Model, every_node: list[Expression]) -> None:
@@ -207,11 +216,9 @@ class Features:
             raise error(f'{variable.name} is never "{label}". {did_you_mean(label, known)}')
 
 
-def call(node: Expression, length: int, arguments: Sequence[Any]) -> np.ndarray:
-    """A user's vectorised function, with its failures explained."""
-    try:
-        return np.broadcast_to(np.asarray(node.payload(*arguments)), length)
-    except (TypeError, ValueError, IndexError, KeyError, AttributeError) as error:
-        raise ModelError(
-            f"{node} failed: {error}\nIts function must take arrays and return one value a row."
-        ) from error
+def compared(op: str, left: Any, right: Any) -> Any:
+    """A comparison of computed numbers, in which rounding does not break a tie."""
+    is_tied = tied(left, right)
+    if op == "eq":
+        return is_tied
+    return (left < right) | is_tied if op == "le" else (left < right) & ~is_tied

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from policybounds.compiler.arrays import (
     count_matches,
     matches,
     number_groups,
+    snapped,
 )
 from policybounds.compiler.cells import Cells
 from policybounds.compiler.columns import Columns
 from policybounds.compiler.evaluator import Evaluator
-from policybounds.compiler.program import Entries, Moments, ParameterEntries
+from policybounds.compiler.program import Entries, Moments, ParameterEntries, ParameterTerms
+from policybounds.compiler.scales import fineness, offset_of
 from policybounds.compiler.symbols import NotAffine
 from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
@@ -51,6 +53,16 @@ class Comparison:
         return cls(given, terms, mean.offset.payload if is_number else 0.0)
 
 
+class Centred(NamedTuple):
+    """One term's integrand on the columns, less an offset."""
+
+    values: np.ndarray
+    parameters: ParameterTerms
+    offset: float
+    extremes: np.ndarray
+    """The lowest and highest of the values that each point takes."""
+
+
 class MomentRows:
     """Collects the rows, one statement at a time."""
 
@@ -59,6 +71,8 @@ class MomentRows:
         self.weakened: set[str] = set()
         self.laws_by_value: set[str] = set()
         """Laws of latents that matter by value. Their means say all only if the payoff is affine on each piece."""
+        self.fineness = 1.0
+        """See `Program.fineness`."""
         nothing = np.arange(0)
         self._rows: list[tuple[np.ndarray, ...]] = [(np.zeros(0), np.zeros(0), nothing, nothing, nothing)]
         self._entries = [Entries(nothing, nothing, nothing, np.zeros((0, evaluator.symbols.first_parameter)))]
@@ -88,16 +102,21 @@ class MomentRows:
         sides = [False] if not equality or (exact and self.evaluator.symbols.is_settled) else [False, True]
         for highest in sides:
             has_low, has_high = highest or (equality and len(sides) == 1), not highest
-            low = np.full(len(member), -comparison.constant if has_low else -np.inf)
-            high = np.full(len(member), -comparison.constant if has_high else np.inf)
+            terms = [self._centred(value[highest], highest, term.where) for term, value in comparison.terms]
+            offsets = np.array([comparison.constant, *(centred.offset for centred in terms)])
+            end = -float(snapped(offsets.sum(), np.abs(offsets).max()))
+            for centred in terms:
+                self.fineness = min(self.fineness, fineness(np.append(centred.extremes, end)))
+            low = np.full(len(member), end if has_low else -np.inf)
+            high = np.full(len(member), end if has_high else np.inf)
             rows, seen = self._new_rows(low, high), set()
-            for term, value in comparison.terms:
+            for (term, _), centred in zip(comparison.terms, terms, strict=True):
                 level = self.cells.levels(term.given)[0]
                 event = self._event(term.given, term.where)
                 if id(event) not in seen:
                     seen.add(id(event))
                     self._row_events.append((rows, event[member]))
-                unbounded = self._add_affine(value[highest], highest, rows, level[member], level, event)
+                unbounded = self._add_term(centred, rows, level[member], level, event)
                 low[unbounded], high[unbounded] = -np.inf, np.inf
 
     def add_independence(self, index: int, statement: Statement) -> None:
@@ -256,22 +275,31 @@ class MomentRows:
         if coordinates and (moved := self.evaluator.symbols.parameters_in(coordinates[0])):
             raise NotAffine(parameters=moved)
         values = columns.realise([affine], np.ones((1, len(columns)), dtype=bool), False)[0][0]
+        if coordinates:
+            self.fineness = min(self.fineness, fineness(np.concatenate(columns.extremes(values, columns.is_point))))
         live = np.flatnonzero(values.any(axis=1))
         self._count_entries(len(live))
         self._entries.append(Entries(row[live], live, event[columns.cell[live]], values[live]))
 
-    def _add_affine(
-        self,
-        affine: Affine,
-        highest: bool,
-        rows: np.ndarray,
-        row_level: np.ndarray,
-        level: np.ndarray,
-        event: np.ndarray,
+    def _centred(self, affine: Affine, highest: bool, where: Expression | None) -> Centred:
+        """A mean of values with a large offset is that offset plus the mean of the rest, which has no cancellation."""
+        columns = self.columns
+        (values,), parameters = columns.realise([affine], np.ones((1, len(columns)), dtype=bool), highest)
+        counted = event_cells(self.cells, where, self._name)[columns.cell] & columns.is_point
+        extremes = np.concatenate(columns.extremes(values, counted))
+        offset = 0.0
+        # A value that is the same for all has no spread to lose.
+        if len(extremes) and extremes.min() < extremes.max():
+            offset = float(offset_of(extremes.min(), extremes.max()))
+        values[counted, 0] -= offset
+        return Centred(values=values, parameters=parameters, offset=offset, extremes=extremes - offset)
+
+    def _add_term(
+        self, term: Centred, rows: np.ndarray, row_level: np.ndarray, level: np.ndarray, event: np.ndarray
     ) -> np.ndarray:
         """Each column's value goes to all rows of its level. Returns the rows that an infinite value makes void."""
         columns, column_level = self.columns, level[self.columns.cell]
-        (values,), parameters = columns.realise([affine], np.ones((1, len(columns)), dtype=bool), highest)
+        values, parameters = term.values, term.parameters
         finite = np.isfinite(values).all(axis=1)
         live = np.flatnonzero(values.any(axis=1) & finite)
         self._count_entries(count_matches(column_level[live], row_level))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import snapped, summed
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped, summed
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.inspection import threshold_parameters
@@ -43,6 +43,7 @@ def pinned_domain(compiler: Compiler) -> Domain:
     target = snapped(
         moments.high - np.bincount(entries.row, means, len(moments)),
         np.bincount(entries.row, np.abs(means), len(moments)),
+        ACCUMULATED_ROUNDING,
     )
     slopes = terms.value * shares[terms.cell] / chance[terms.event]
     row, slot, slopes = summed(terms.row, terms.slot, slopes)
@@ -52,7 +53,9 @@ def pinned_domain(compiler: Compiler) -> Domain:
 
     size = np.maximum(np.abs(np.where(np.isfinite(domain.lower), domain.lower, 0)), np.abs(solution))
     within = np.clip(solution, domain.lower, domain.upper)
-    slots = np.flatnonzero((np.abs(within - solution) <= 1e-12 * size) & compiler.parameters.mask(mattering))
+    slots = np.flatnonzero(
+        (np.abs(within - solution) <= ACCUMULATED_ROUNDING * size) & compiler.parameters.mask(mattering)
+    )
     return domain.with_ends(slots, within[slots], within[slots])
 
 

@@ -1,19 +1,62 @@
 """Generators of polyhedral cones, by Motzkin's double description method."""
 
+from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from policybounds.compiler.arrays import ROUNDING
+from policybounds.compiler.scales import are_far_apart
 from policybounds.errors import TooLarge
 
 _MAX_RAYS = 20_000
+# In floating point, each generator carries the rounding of all the combinations that made it.
 _TOLERANCE = 1e-11
 
 
-def cone_generators(constraints: np.ndarray, equalities: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The extreme rays and a basis of the lines of {x: constraints @ x <= 0}. The last `equalities` rows are equal."""
+class Generators(NamedTuple):
+    """A polyhedron is the convex hull of its vertices plus the cone of its rays. A line counts as two rays."""
+
+    vertices: np.ndarray
+    rays: np.ndarray
+    active: np.ndarray
+    """By vertex and constraint: whether it holds with equality there."""
+
+
+class Cone(NamedTuple):
+    """A cone's extreme rays, and a basis of the lines that it holds."""
+
+    rays: np.ndarray
+    lines: np.ndarray
+    tight: np.ndarray
+    """By ray and constraint: whether it holds with equality there."""
+
+
+def vertices_and_rays(normals: np.ndarray, limits: np.ndarray) -> Generators:
+    """The generators of {u: normals @ u <= limits}."""
+    # A power of two divides without rounding.
+    size = 2 ** np.ceil(np.log2(np.abs(limits).max(initial=0) or 1.0))
+    # Starting from the box would make all its corners, only for the comparisons to cut them off.
+    order = np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")
+    constraints = np.vstack([-np.eye(1, 1 + normals.shape[1]), np.column_stack([-limits / size, normals])[order]])
+    if are_far_apart(limits):
+        # A near vertex is found as a mixture of far ones, which floating point would lose.
+        constraints = np.vectorize(Fraction, otypes=[object])(constraints)
+    rays, lines, tight = cone_generators(constraints)
+    is_vertex = rays[:, 0] > 0
+    return Generators(
+        vertices=size * (rays[is_vertex, 1:] / rays[is_vertex, :1]).astype(float),
+        rays=np.vstack([rays[~is_vertex], lines, -lines])[:, 1:].astype(float),
+        active=tight[is_vertex, 1:][:, np.argsort(order)],
+    )
+
+
+def cone_generators(constraints: np.ndarray, equalities: int = 0) -> Cone:
+    """Of {x: constraints @ x <= 0}, in floats or in fractions. The last `equalities` rows are equal."""
     size = constraints.shape[1]
-    rays, lines, tight = np.zeros((0, size)), np.eye(size), np.zeros((0, 0), dtype=bool)
+    lines = np.eye(size, dtype=constraints.dtype)
+    rays, tight = lines[:0], np.zeros((0, 0), dtype=bool)
     for done, row in enumerate(constraints):
         on_rays, on_lines = _dot(rays, row), _dot(lines, row)
         if on_lines.any():
@@ -31,14 +74,14 @@ def cone_generators(constraints: np.ndarray, equalities: int = 0) -> tuple[np.nd
             on_rays = np.append(on_rays, np.zeros(len(joined)))
         kept = on_rays == 0 if done >= len(constraints) - equalities else on_rays <= 0
         rays, tight = rays[kept], np.column_stack([tight, on_rays == 0])[kept]
-    return rays, lines
+    return Cone(rays, lines, tight)
 
 
 @lru_cache(maxsize=256)
 def circuits(directions: tuple[tuple[float, ...], ...]) -> np.ndarray:
     """The minimal w >= 0 with w @ directions = 0. {u: directions @ u < b} is non-empty iff all have w @ b > 0."""
     matrix = np.array(directions)
-    return cone_generators(np.vstack([-np.eye(len(matrix)), matrix.T]), equalities=matrix.shape[1])[0]
+    return cone_generators(np.vstack([-np.eye(len(matrix)), matrix.T]), equalities=matrix.shape[1]).rays
 
 
 def _adjacent_pairs(tight: np.ndarray, side: np.ndarray, dimension: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,8 +108,10 @@ def _check(work: float) -> None:
 
 def _dot(generators: np.ndarray, row: np.ndarray) -> np.ndarray:
     values = generators @ row
-    return np.where(np.abs(values) <= _TOLERANCE * (np.abs(generators) @ np.abs(row)), 0.0, values)
+    # Fractions add no rounding to that of the constraints themselves.
+    tolerance = ROUNDING if row.dtype == object else _TOLERANCE
+    return np.where(np.abs(values) <= tolerance * (np.abs(generators) @ np.abs(row)), 0 * values, values)
 
 
 def _combine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(a + b) <= _TOLERANCE * np.abs(a), 0.0, a + b)
+    return a + b if a.dtype == object else np.where(np.abs(a + b) <= _TOLERANCE * np.abs(a), 0.0, a + b)

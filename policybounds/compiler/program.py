@@ -19,6 +19,7 @@ import numpy as np
 
 from policybounds.compiler.cells import Cells
 from policybounds.compiler.domain import Domain
+from policybounds.compiler.scales import FINE
 from policybounds.language.expressions import Variable
 from policybounds.language.moments import Term
 
@@ -150,6 +151,13 @@ class Program:
     """The statements that hold on bins of a continuous outcome."""
     weakened: tuple[str, ...]
     """The statements of which only some consequences are imposed."""
+    fineness: float
+    """The differences that matter in a moment or a payoff, as a share of its size."""
+
+    @property
+    def is_fine(self) -> bool:
+        """Whether a solver's usual tolerance could hide those differences."""
+        return self.fineness < FINE
 
     @property
     def is_relaxation(self) -> bool:

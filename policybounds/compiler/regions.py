@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from policybounds.compiler.arrays import snapped
+from policybounds.compiler.far_ends import Ranges
 from policybounds.compiler.polyhedra import circuits
 from policybounds.compiler.symbols import Symbols
 from policybounds.errors import TooLarge
@@ -30,15 +31,26 @@ class Space:
     """The lines along which the latents are compared. Line k has directions 2k and 2k + 1, its opposite.
 
     Line k, for k below the number of latents, is latent k's own axis.
+
+    Parameters
+    ----------
+    opened : ranges to use in place of the declared ones.
     """
 
-    def __init__(self, latents: Sequence[Variable], pinned: Collection[Variable], symbols: Symbols) -> None:
-        self.latents, self.symbols = list(latents), symbols
+    def __init__(
+        self, latents: Sequence[Variable], pinned: Collection[Variable], symbols: Symbols, opened: Ranges
+    ) -> None:
+        self.latents, self.symbols, self.opened = list(latents), symbols, opened
         self.pinned = np.array([latent in pinned for latent in latents], dtype=bool)
         self.lines = list(np.eye(len(latents)))
         self._index = {_rounded(line): k for k, line in enumerate(self.lines)}
         self._component = np.arange(len(latents))
         self._circuits: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def range(self, variable: Variable) -> tuple[float, float]:
+        """Of a continuous latent or counterfactual."""
+        assert variable.bounds is not None
+        return self.opened.get(variable, variable.bounds)
 
     def line(self, vector: np.ndarray) -> int:
         """The number of a line, given with its first nonzero entry 1."""
@@ -80,12 +92,10 @@ class Space:
         return self._circuits[line]
 
     def whole(self, cell: np.ndarray) -> Regions:
-        """The latents' declared bounds, once for each entry of `cell`."""
+        """The latents' ranges, once for each entry of `cell`."""
         count = len(self.latents)
         limit = np.zeros((len(cell), 2 * count, self.symbols.width))
-        limit[:, :, 0] = [
-            end for latent in self.latents if latent.bounds for end in (latent.bounds[1], -latent.bounds[0])
-        ]
+        limit[:, :, 0] = [end for low, high in map(self.range, self.latents) for end in (high, -low)]
         return Regions(self, cell, limit, np.tile(np.repeat(self.pinned, 2), (len(cell), 1)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from policybounds.compiler.arrays import MAX_COLUMNS, check_size, number_groups
 from policybounds.compiler.cells import Cells
-from policybounds.compiler.features import ARITHMETIC, Features, call
+from policybounds.compiler.features import ARITHMETIC, Features
 from policybounds.compiler.inspection import alike_operands
 from policybounds.errors import ModelError
 from policybounds.language.expressions import CONDITIONS, Expression, Variable
@@ -130,7 +130,7 @@ def _breaks(function: Variable, cells: Cells) -> np.ndarray:
 
 
 def _rounded(level: Level) -> Level:
-    return tuple(value if value == round(value) else float(f"{value:.13g}") for value in map(float, level))
+    return tuple(value if value == round(value) else float(f"{value:.15g}") for value in map(float, level))
 
 
 def _possible(node: Expression, features: Features) -> np.ndarray:
@@ -152,7 +152,7 @@ def _possible(node: Expression, features: Features) -> np.ndarray:
             grid = [
                 features.decode(arg, axis.ravel()) for arg, axis in zip(node.args, np.meshgrid(*options), strict=True)
             ]
-            values = np.unique(call(node, len(grid[0]), grid)).astype(float)
+            values = np.unique(features.call(node, len(grid[0]), grid)).astype(float)
         else:
             values = reduce(lambda left, right: np.unique(ARITHMETIC[node.op](left[:, None], right)), options)
     return values[np.isfinite(values)]

@@ -14,6 +14,10 @@ from policybounds.language.curves import Shape
 if TYPE_CHECKING:
     from policybounds.compiler.evaluator import Evaluator
 
+# The change to the Bernstein basis loses digits as the degree grows, and steps between its coefficients lose more.
+_CONVERSION_ROUNDING = 1e-11
+_STEP_ROUNDING = 1e-9
+
 
 def basis(breaks: np.ndarray, degree: int, points: np.ndarray, integrated: bool) -> np.ndarray:
     """By point and basis function: the function there, or its integral from 0. `breaks` run from 0 to 1."""
@@ -37,13 +41,12 @@ def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[np.ndarray]:
     to_bernstein = np.linalg.inv(bernstein(degree, nodes))
     # By row of data, piece between two breaks, coefficient and slot.
     values = _forms(shape, evaluator, breaks[:-1, None] + np.diff(breaks)[:, None] * nodes)
-    pieces = snapped(to_bernstein @ values, 100 * np.abs(to_bernstein) @ np.abs(values))
+    pieces = snapped(to_bernstein @ values, np.abs(to_bernstein) @ np.abs(values), _CONVERSION_ROUNDING)
     jumps = np.zeros((0, 1, values.shape[-1]))
     if shape.rising:
-        jumps = snapped(pieces[:, 1:, 0] - pieces[:, :-1, -1], 1e4 * np.abs(pieces[:, 1:, 0])).reshape(
-            -1, *jumps.shape[1:]
-        )
-        pieces = snapped(np.diff(pieces, axis=2), 1e4 * np.abs(pieces[:, :, 1:]))
+        jumps = snapped(pieces[:, 1:, 0] - pieces[:, :-1, -1], np.abs(pieces[:, 1:, 0]), _STEP_ROUNDING)
+        jumps = jumps.reshape(-1, 1, values.shape[-1])
+        pieces = snapped(np.diff(pieces, axis=2), np.abs(pieces[:, :, 1:]), _STEP_ROUNDING)
     count = pieces.shape[2] if shape.pointwise and pieces.shape[2] > 2 else 1
     found = []
     for stack in (pieces.reshape(-1, count, values.shape[-1]), jumps):

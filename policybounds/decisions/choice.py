@@ -5,7 +5,7 @@ Regret compares two policies in one state: that of γ is the largest I(γ′, s)
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -19,6 +19,7 @@ from policybounds.decisions import assignment, listed, ranges
 from policybounds.decisions.constraints import feasible, none_feasible
 from policybounds.decisions.listed import Found
 from policybounds.decisions.scenarios import Menu
+from policybounds.envelopes.deferred import Deferred
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.options import Options
 from policybounds.envelopes.results import Bounds, Envelopes, policy_text
@@ -60,7 +61,7 @@ class Choice(Result):
     """The policy as one number a slot."""
     _row: pd.DataFrame
     _notes: tuple[str, ...] = ()
-    _envelopes: Callable[[], tuple[Envelopes, int]] | None = field(default=None, compare=False)
+    _envelopes: Deferred[tuple[Envelopes, int]] | None = field(default=None, compare=False)
 
     def to_frame(self) -> pd.DataFrame:
         """One row: the policy, its bounds, `value` and `epsilon`."""
@@ -131,6 +132,7 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         upper = min(bounds.upper, found.ends[1], -float(found.merit) if rule == "minimax" else inf)
         bounds = replace(bounds, lower=lower, upper=upper)
     size = np.abs([end for end in (bounds.lower, bounds.upper) if np.isfinite(end)]).max(initial=0)
+    size = min(size, found.scale)
     merit, own = found.merit, bounds.lower if sign > 0 else -bounds.upper
     # Both are proven. They differ beyond rounding only where a search was cut short.
     if rule != "minimax_regret" and own >= merit - 1e-9 * size:
@@ -139,6 +141,8 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
 
     names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
     show = compiler.policies.show
+    envelopes = partial(_envelopes_around, engine, given, found.policy, replace(options, budget=Options().budget))
+    is_quick = found.ties is not None and not (compiler.compared or compiler.boxed)
     return Choice(
         rule,
         show(found.policy),
@@ -151,7 +155,7 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         found.policy,
         engine.space.frame(found.policy[None]),
         (f"Subject to: {', '.join(names)}",) if names else (),
-        partial(_envelopes_around, engine, given, found.policy, replace(options, budget=Options().budget)),
+        Deferred(".plot()", envelopes, is_carried=is_quick),
     )
 
 

@@ -7,6 +7,7 @@ from math import inf
 
 import numpy as np
 
+from policybounds.compiler.arrays import ROUNDING
 from policybounds.decisions.quantities import Quantity, bounded, worst_cases
 from policybounds.decisions.scenarios import Menu, Scenarios
 from policybounds.envelopes.brackets import Brackets
@@ -29,6 +30,8 @@ class Found:
     """A policy against which the regret is largest."""
     ends: tuple[float, float] = (-inf, inf)
     """Proven bounds on the objective under the policy, where the search has some."""
+    scale: float = inf
+    """The size against which rounding in the merit is judged, where the search knows one."""
 
 
 def envelope_merits(
@@ -49,9 +52,11 @@ def envelope_merits(
 def best_envelope(engine: Engine, policies: np.ndarray, sign: int, epsilon: float, options: Options) -> Found:
     found = engine.brackets(policies, options)
     floor, ceiling = envelope_merits(engine, found, policies, sign, options)
-    best, ties = _ranked(floor, epsilon, np.abs(floor[np.isfinite(floor)]).max(initial=0))
+    # After an offset, or beside a far end, the merits' own size would make real differences pass for rounding.
+    scale = float(found.scale[floor.argmax(), int(sign < 0)])
+    best, ties = _ranked(floor, epsilon, scale)
     highest, (lower, upper) = np.delete(ceiling, best).max(initial=floor[best]), found.ends[best].tolist()
-    return Found(policies[best], floor[best], highest, tuple(policies[ties]), ends=(lower, upper))
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), ends=(lower, upper), scale=scale)
 
 
 def least_regret(engine: Engine, policies: np.ndarray, epsilon: float, options: Options) -> Found:
@@ -93,12 +98,12 @@ def least_regret(engine: Engine, policies: np.ndarray, epsilon: float, options: 
             )
     best, ties = _ranked(floor, epsilon, scale)
     highest = np.delete(ceiling, best).max(initial=floor[best])
-    return Found(policies[best], floor[best], highest, tuple(policies[ties]), policies[worst_rival[best]])
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), policies[worst_rival[best]], scale=scale)
 
 
 def _ranked(merit: np.ndarray, epsilon: float, scale: float) -> tuple[int, np.ndarray]:
     """The first of the best, and the others within epsilon of it, best first."""
-    rounding = _ROUNDING * scale
+    rounding = max(_ROUNDING * scale, ROUNDING * np.nan_to_num(abs(merit.max()), posinf=0))
     best = int(np.argmax(merit >= merit.max() - rounding))
     order = np.argsort(-merit, kind="stable")
     return best, order[(order != best) & (merit[order] >= merit.max() - epsilon - rounding)]

@@ -85,6 +85,9 @@ class Scenarios:
         program = minimiser.program
         if program.is_relaxation or program.shapes or minimiser.has_no_state or not program.columns.is_point.all():
             return None
+        # One tolerance for all scenarios would pass over the differences that matter.
+        if program.is_fine:
+            return None
         for payoff in program.payoffs:
             is_linear = payoff.counted is None and not len(payoff.low_parameters.slot) and payoff.low is payoff.high
             if not is_linear or payoff.incoherent.any() or not np.isfinite(payoff.low).all():

@@ -62,7 +62,8 @@ class Groups:
 def is_additive(program: Program) -> bool:
     """Whether each payoff is one fixed cost a column, in one LP."""
     is_plain = (
-        not (program.is_relaxation or program.cells.continuous or program.shapes) and program.columns.is_point.all()
+        not (program.is_relaxation or program.cells.continuous or program.shapes or program.is_fine)
+        and program.columns.is_point.all()
     )
     return bool(is_plain) and all(
         payoff.counted is None

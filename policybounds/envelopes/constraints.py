@@ -34,10 +34,14 @@ class Constraints:
     ----------
     shares : the cells' shares, which set the probabilities that moments divide by.
     extra : further restrictions form[0] + form[1:] @ θ >= 0.
+
+    Attributes
+    ----------
+    masses, centred_masses : entries that are affine in the continuous features; and in those less their offsets.
     """
 
     def __init__(self, program: Program, allowance: Allowance, shares: np.ndarray, extra: np.ndarray) -> None:
-        moments, domain, columns = program.moments, program.domain, program.columns
+        moments, domain = program.moments, program.domain
         entries, terms = moments.entries, moments.parameter_entries
         chance = moments.probabilities(shares)
         self.slots, pools = len(domain.lower), len(moments.pool_is_mass)
@@ -88,16 +92,23 @@ class Constraints:
         self.prices = np.zeros(len(self.lower))
         self.prices[failure] = (allowance.penalty or 0) * self.failure_weight
 
+        self.masses = self.centred_masses = self._on_masses(program, entries.values, chance)
+        if (offsets := program.cells.offsets).any():
+            # Dividing first would leave the rounding of the offsets in every entry.
+            centred = entries.values.copy()
+            centred[:, 0] += centred[:, 1:] @ offsets
+            self.centred_masses = self._on_masses(program, centred, chance)
+
+    def _on_masses(self, program: Program, values: np.ndarray, chance: np.ndarray) -> Triplets:
+        moments, columns, entries = program.moments, program.columns, program.moments.entries
+        scaled = entries.row, entries.column, values / chance[entries.event, None]
+        is_pooled = moments.pool[entries.row] >= 0
+        pooled = [part[is_pooled] for part in scaled]
+        compared = summed(*(part[~is_pooled] for part in scaled))
         released = np.flatnonzero(columns.released & columns.is_point)
-        unit = np.broadcast_to(np.eye(1, entries.values.shape[1]), (len(released), entries.values.shape[1]))
-        scaled, is_pooled = (
-            (entries.row, entries.column, entries.values / chance[entries.event, None]),
-            moments.pool[entries.row] >= 0,
-        )
-        kinds = [part[is_pooled] for part in scaled], summed(*(part[~is_pooled] for part in scaled))
-        self.masses = Triplets(
-            *map(np.concatenate, zip(*kinds, (np.full(len(released), self.release_row), released, unit), strict=True))
-        )
+        unit = np.broadcast_to(np.eye(1, values.shape[1]), (len(released), values.shape[1]))
+        release = np.full(len(released), self.release_row), released, unit
+        return Triplets(*map(np.concatenate, zip(pooled, compared, release, strict=True)))
 
     def __len__(self) -> int:
         return len(self.low)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.far_ends import without_far_ends
 from policybounds.compiler.program import Query
 from policybounds.envelopes import additive, coherence
 from policybounds.envelopes.brackets import Brackets
@@ -17,12 +19,15 @@ from policybounds.envelopes.costs import Allowance
 from policybounds.envelopes.export import exported
 from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit, Fitter, Misfit
 from policybounds.envelopes.goals import Mean, Slot
+from policybounds.envelopes.minimiser import SHARP_GAP
 from policybounds.envelopes.options import SIGNS, Options
+from policybounds.envelopes.other_solvers import confirmed
 from policybounds.envelopes.per_policy import search_policies
 from policybounds.envelopes.policies import PolicySpace
+from policybounds.envelopes.real_states import Reached, has_stuck_atoms
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
-from policybounds.errors import DataError, ModelRejected, TooLarge
+from policybounds.errors import DataError, ModelRejected
 from policybounds.solvers.linear import NamedProgram
 
 
@@ -55,12 +60,26 @@ class Engine:
             self.on_misfit(fit, options.budget.share(1 / 3))
         return fit
 
+    @cached_property
+    def unranged(self) -> Engine | None:
+        """The engine of the same model with its far declared ends at infinity, if it has any."""
+        compiler = self.compiler
+        if compiler.opened or not (opened := without_far_ends(compiler.model, compiler.features)):
+            return None
+        engine = Engine(Compiler(compiler.model, compiler.sample, opened))
+        engine.on_misfit = self.on_misfit
+        return engine
+
     def brackets(self, policies: np.ndarray, options: Options) -> Brackets:
         """Both ends for each policy, a row."""
         if options.solver is not None:
-            found = self._by_other_solver(policies, options)
-        else:
-            found = self._together(policies, options) or self._one_by_one(policies, options)
+            own = self.brackets(policies, replace(options, solver=None, budget=options.budget.share(1 / 3)))
+            return confirmed(
+                own, lambda row, sign: self.program(policies[row], sign, options), options.solver, options.budget
+            )
+        found = self._near_and_far(
+            lambda engine, own: engine._together(policies, own) or engine._one_by_one(policies, own), options
+        )
         if (found.bound == inf).any():
             where = self.compiler.model.target.where
             cause = "No state fits" if where is None else f"No state that fits gives `{where}` any probability"
@@ -75,16 +94,31 @@ class Engine:
 
     def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
         """Both ends of Θ*'s projection on each slot."""
-        fit = self.fit(options)
-        searches = [
-            Search(fit.tree, Slot(sign, slot), hints=fit.hints, descends=True) for slot in slots for sign in SIGNS
-        ]
-        return Brackets.of(fit, searches, run(searches, options.budget))
+        return self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
 
-    def program(self, policy: np.ndarray, sign: int, options: Options) -> tuple[NamedProgram, set[str]]:
+    def program(self, policy: np.ndarray, sign: int, options: Options) -> NamedProgram:
         query = self.compiler.query(policy)
         goal = coherence.Checked(Mean(sign), self.compiler, [policy])
         return exported(self.fit(options, [query]).tree, query, goal, sign, options.budget)
+
+    def _near_and_far(self, route: Callable[[Engine, Options], Brackets], options: Options) -> Brackets:
+        """Without far ends the data are resolved, and with them the bounds that they set. Each holds for the model."""
+        if self.unranged is None:
+            return route(self, options)
+        near = route(self.unranged, replace(options, budget=options.budget.share(1 / 2)))
+        if near.is_sharp.all() and not near.fit.relaxation:
+            return near
+        far = route(self, options)
+        if near.fit.relaxation or far.fit.relaxation:
+            # The two are then about different states. The one that saw the greater misfit has the wider allowance.
+            return far if far.fit.relaxation >= (1 - SHARP_GAP) * near.fit.relaxation else near
+        return near.tightened(far)
+
+    def _projections(self, slots: Sequence[int], options: Options) -> Brackets:
+        fit = self.fit(options)
+        goals = [Reached(Slot(sign, slot)) for slot in slots for sign in SIGNS]
+        searches = [Search(fit.tree, goal, hints=fit.hints, descends=True) for goal in goals]
+        return Brackets.of(fit, searches, run(searches, options.budget))
 
     def _fitter(self, options: Options, queries: Sequence[Query] = ()) -> Fitter:
         tolerance = options.tolerance or DEFAULT_TOLERANCE
@@ -111,7 +145,7 @@ class Engine:
         program = minimiser.program
         if not additive.is_additive(program) or minimiser.has_no_state:
             return None
-        if any(payoff.incoherent.any() for payoff in program.payoffs):
+        if any(payoff.incoherent.any() for payoff in program.payoffs) or has_stuck_atoms(minimiser):
             return None
         costs, cells = [additive.scenario_costs(program, sign) for sign in SIGNS], groups.of_cells(program.cells)
         budgets = options.budget.share(1 / 2), options.budget
@@ -120,16 +154,17 @@ class Engine:
             for cost, budget in zip(costs, budgets, strict=True)
         ]
         bound, value = (np.column_stack(part) for part in zip(*ends, strict=True))
-        meets = value - bound <= 1e-7 * np.abs(costs[0]).max()
-        is_exact = not (program.binned or program.weakened)
+        scale = np.full(bound.shape, np.abs(costs[0]).max())
+        meets = value - bound <= SHARP_GAP / 10 * scale
         return Brackets(
-            fit,
-            bound,
-            value,
-            meets & is_exact,
-            not options.budget.is_spent() or bool(meets.all()),
-            program.binned,
-            program.weakened,
+            fit=fit,
+            bound=bound,
+            value=value,
+            is_sharp=meets & (not program.binned and not program.weakened),
+            scale=scale,
+            is_complete=not options.budget.is_spent() or bool(meets.all()),
+            binned=program.binned,
+            weakened=program.weakened,
         )
 
     def _one_by_one(self, policies: np.ndarray, options: Options) -> Brackets:
@@ -142,33 +177,4 @@ class Engine:
         ]
         return Brackets.stacked(
             max((part.fit for part in found), key=lambda fit: (not fit.is_complete, fit.relaxation)), found
-        )
-
-    def _by_other_solver(self, policies: np.ndarray, options: Options) -> Brackets:
-        from policybounds.solvers import pyomo  # slow to import
-
-        ends, partial = [], set[str]()
-        for policy in policies:
-            for sign in SIGNS:
-                try:
-                    program, statements = self.program(policy, sign, options)
-                except TooLarge:
-                    if not options.budget.is_spent():
-                        raise
-                    # Time ran out while the orders were being listed. The search has a bound at any time.
-                    return replace(self._one_by_one(policies, options), is_complete=False)
-                ends.append(pyomo.solve(program, str(options.solver), options.budget.seconds))
-                partial |= statements
-        bound, value = np.array(ends).reshape(len(policies), 2, 2).transpose(2, 0, 1)
-        meets = np.isclose(bound, value, rtol=1e-7, atol=1e-9 * np.abs(program.cost).max(initial=0))
-        # The solver does not say whether its penalized solution meets the moments.
-        value = value if options.penalty is None else np.full_like(value, inf)
-        return Brackets(
-            self.fit(options, [self.compiler.query(policies[0])]),
-            bound,
-            value,
-            meets & np.isfinite(value) & (not partial),
-            True,
-            (),
-            tuple(sorted(partial)),
         )

@@ -22,20 +22,19 @@ from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 from policybounds.envelopes.tree import Tree
 from policybounds.envelopes.walls import forced_wall
 from policybounds.errors import ModelError, TooLarge
+from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
 MAX_ORDERS = 5000
 
 
-def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) -> tuple[NamedProgram, set[str]]:
-    """The program, and the statements that it imposes only in part."""
-    blocks, partial, size = [], set[str](), 0
+def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) -> NamedProgram:
+    blocks, size = [], 0
     for minimiser in _exact_minimisers(tree, query, budget):
         # Solving first drops empty orders, and refines the groups of a continuous outcome as far as the optimum needs.
         minimiser.keeps_groups = True
         if (solution := goal(minimiser)).bound < inf:
             blocks.append(_Block(minimiser, sign, solution.value))
-            partial |= {*minimiser.program.binned, *minimiser.program.weakened}
             check_size(size := size + len(blocks[-1].cost), MAX_COLUMNS, "columns", query.name)
     if not blocks:
         raise ModelError(f"No state gives {query.name} a value.")
@@ -43,7 +42,7 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) ->
     if len(blocks) == 1 and not is_ratio:
         program, cost, theta = blocks[0].program, blocks[0].cost, blocks[0].parameters
         others = np.delete(np.arange(len(cost)), theta)
-        return NamedProgram(program, sign * cost, sign < 0, {"theta": (theta, names), "x": (others, None)}), partial
+        return NamedProgram(program, sign * cost, sign < 0, {"theta": (theta, names), "x": (others, None)})
 
     scaled = [_scaled(block.program) for block in blocks]
     starts = np.cumsum([0, *(len(part.lower) for part in scaled)])
@@ -71,6 +70,7 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) ->
         np.concatenate([*(part.row_upper for part in scaled), ends]),
         np.concatenate([*(part.lower for part in scaled), np.full(len(names), -inf)]),
         np.concatenate([*(part.upper for part in scaled), np.full(len(names), inf)]),
+        units=np.concatenate([*(np.append(block.units, 1) for block in blocks), blocks[0].units[blocks[0].parameters]]),
         integer=None if is_ratio else np.isin(np.arange(width), scales),
     )
     cost = np.concatenate([*(np.append(block.cost, 0) for block in blocks), np.zeros(len(names))])
@@ -79,7 +79,7 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) ->
         "scale" if is_ratio else "order": (scales, None),
         "x": (np.delete(np.arange(starts[-1]), scales), None),
     }
-    return NamedProgram(program, sign * cost, sign < 0, variables), partial
+    return NamedProgram(program, sign * cost, sign < 0, variables)
 
 
 class _Block:
@@ -89,6 +89,7 @@ class _Block:
         if (cost.lines == -inf).any():
             raise ModelError("The objective is infinite for some outcomes, which no solver's program can state.")
         self.program, self.parameters, self.denominator = linear.reduced, linear.parameters, None
+        self.units = Checks(self.program).units
         auxiliary, costs = minimiser.auxiliary_cost(cost), minimiser.column_costs(cost)[1]
         if counted is not None:
             ratio, event = value if np.isfinite(value) else 0.0, counted & program.columns.is_point
@@ -120,8 +121,8 @@ def _exact_minimisers(tree: Tree, query: Query, budget: Budget) -> Iterator[Mini
             continue
         if program.is_relaxation:
             stack += tree.children(node, program.question, program.open_slots)
-        elif (wall := forced_wall(minimiser, solution, tree.compiler)) is not None:
-            stack += tree.face(node, wall)
+        elif (wall := forced_wall(minimiser, solution, tree.compiler)) is not None and wall.is_proven:
+            stack += tree.face(node, wall.form)
         else:
             yield minimiser
 

@@ -31,6 +31,8 @@ from policybounds.language.moments import Independence
 DEFAULT_TOLERANCE = 2.0
 # Halving reaches a perfect fit only in the limit. A misfit below this is taken for none, and still allowed for.
 _NEAR_FIT = 1e-7
+# A misfit below this is the rounding of the sample's shares.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Misfit:
             (name for name in strain if strain[name] > NEGLIGIBLE * max(strain.values())),
             key=lambda name: -strain[name],
         )
-        found = 0.0 if best.value < 1e-12 else min(best.value, most)
+        found = 0.0 if best.value < _ROUNDING else min(best.value, most)
+        if search.is_done and not search.is_halving and search.bound < _ROUNDING:
+            # Every program was exact, and none proves a misfit. What the solver found is its own inaccuracy.
+            found = 0.0
         return cls(found, max(0.0, min(search.bound, found)), tuple(names), search.is_done)
 
     @property
@@ -86,6 +91,11 @@ class Fit:
         """Whether the misfit is worth a test at 0.1%: none rejects on 7 observations, or on 2.5 standard errors."""
         observations = self.release.size * effective_size(self.tree.compiler.features) if self.release.size else 0
         return self.relaxation > 0 and (observations >= 7 or self.stretch.size >= 2.5)
+
+    @property
+    def may_be_needless(self) -> bool:
+        """Whether the states depart from the model although the sample may fit it, since time ran out."""
+        return any(misfit.size > 0 and misfit.proven < _ROUNDING for misfit in (self.release, self.stretch))
 
     @property
     def is_complete(self) -> bool:

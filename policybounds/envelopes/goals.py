@@ -6,10 +6,13 @@ from math import inf
 
 import numpy as np
 
+from policybounds.compiler.scales import offset_of
 from policybounds.envelopes.costs import Cost, Solution
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 
 Goal = Callable[[Minimiser], Solution]
+# An event that is proven to be rarer than this has no probability, up to rounding.
+_IMPOSSIBLE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,22 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
     """The least numerator / P(counted), over the states that give the event mass, by Dinkelbach's iteration."""
     event = np.zeros_like(numerator.lines)
     event[:, :, 0] = counted & minimiser.program.columns.is_point
+    offset = _offset(minimiser, numerator, counted)
+    if not offset:
+        return _lowest_ratio(minimiser, numerator, counted, event)
+    found = _lowest_ratio(minimiser, replace(numerator, lines=numerator.lines - offset * event), counted, event)
+    return replace(found, bound=found.bound + offset, value=found.value + offset)
+
+
+def _offset(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:
+    """A large common part of the counted units' values, which the ratio has too."""
+    if not minimiser.program.is_fine:
+        return 0.0
+    low, high = minimiser.program.columns.extremes(numerator.lines, counted & np.isfinite(numerator.lines[:, :, 0]))
+    return float(offset_of(low.min(initial=inf), high.max(initial=-inf)))
+
+
+def _lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray, event: np.ndarray) -> Solution:
     barred = np.where(numerator.lines == inf, inf, 0)
     penalty = minimiser.allowance.penalty or 0.0
 
@@ -66,7 +85,7 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
         return (state.total(numerator) + penalty * state.violation) / chance
 
     best = minimiser.minimise(Cost(barred - event))
-    if best.bound >= -NEGLIGIBLE and not penalty:
+    if best.bound >= -_IMPOSSIBLE and not penalty:
         return Solution(inf)
     floor = _lowest_counted(minimiser, numerator, counted)
     value = ratio(best)

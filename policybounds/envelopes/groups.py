@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from policybounds.compiler.arrays import snapped
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
 from policybounds.compiler.cells import Cells
 
 _FIRST_GROUPS, _BRACKETS = 8, 8
@@ -20,15 +20,21 @@ class Groups(ABC):
     """
     Attributes
     ----------
-    cell, shares, features : for each group, in order of cells: its cell, its share, and 1 with its means.
+    cell, shares : for each group, in order of cells: its cell and its share.
+    centred_means : by group and continuous feature, less the feature's offset.
     """
 
     cell: np.ndarray
     shares: np.ndarray
-    features: np.ndarray
+    centred_means: np.ndarray
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
+
+    @property
+    def features(self) -> np.ndarray:
+        """For each group, 1 and then its means."""
+        return np.column_stack([np.ones(len(self.cell)), self.centred_means + self.cells.offsets])
 
     @staticmethod
     def of(cells: Cells) -> "Groups":
@@ -74,7 +80,8 @@ class _SortedGroups(Groups):
             lines = lines[lines[:, 1] < line[1]]
             crossing = np.min((lines[:, 0] - line[0]) / (line[1] - lines[:, 1]), initial=np.inf)
             end = start + np.searchsorted(values[start:stop], max(crossing, values[start]), side="right")
-            total += line[0] * self._weight(start, end) + line[1] * (self._sums[end] - self._sums[start])
+            at_offset = line[0] + line[1] * self.cells.offsets[0]
+            total += at_offset * self._weight(start, end) + line[1] * (self._sums[end] - self._sums[start])
             self._changes += [end] if end < stop else []
             start = end
         return total / self._weight(first, stop)
@@ -99,9 +106,9 @@ class _SortedGroups(Groups):
         weight = np.maximum(self._weight(start, end), np.finfo(float).tiny)
         self.cell = np.searchsorted(self.cells.starts, start, side="right") - 1
         self.shares = weight / np.bincount(self.cell, weight)[self.cell] * self.cells.shares[self.cell]
-        means = np.clip((self._sums[end] - self._sums[start]) / weight, self._values[start], self._values[end - 1])
-        means = snapped(means, np.abs(self._values[[start, end - 1]]).max(axis=0))
-        self.features = np.column_stack([np.ones(len(means)), means])
+        extent = self._values[[start, end - 1]] - self.cells.offsets[0]
+        means = np.clip((self._sums[end] - self._sums[start]) / weight, extent[0], extent[1])
+        self.centred_means = snapped(means, np.abs(extent).max(axis=0), ACCUMULATED_ROUNDING)[:, None]
 
 
 class SpreadGroups(Groups):
@@ -127,7 +134,7 @@ class SpreadGroups(Groups):
         owner, corner = np.nonzero(masses)
         self.cell = np.searchsorted(cells.starts, starts[owner], side="right") - 1
         self.shares = masses[owner, corner] / cells.total
-        self.features = np.column_stack([np.ones(len(owner)), np.where(corners[corner], high[owner], low[owner])])
+        self.centred_means = np.where(corners[corner], high[owner], low[owner]) - cells.offsets
 
     def _price(self, cell: int, lines: np.ndarray) -> float:
         own = slice(*np.searchsorted(self.cell, [cell, cell + 1]))
@@ -145,7 +152,7 @@ class _LabelledGroups(Groups):
         self._labels: dict[int, np.ndarray] = {}
         self._winners: dict[int, np.ndarray] = {}
         self.cell, self.shares = np.arange(len(cells)), cells.shares
-        self.features = np.column_stack([np.ones(len(cells)), cells.means])
+        self.centred_means = cells.centred_means
 
     def _rows(self, cell: int) -> tuple[np.ndarray, np.ndarray]:
         (values, weights), rows = self.cells.sorted_rows, slice(*self.cells.starts[cell : cell + 2])
@@ -166,10 +173,10 @@ class _LabelledGroups(Groups):
             label = np.unique(self._labels.get(cell, 0) * (winner.max() + 1) + winner, return_inverse=True)[1]
             self._labels[cell], (values, weights) = label, self._rows(cell)
             weight, others = np.bincount(label, weights), self.cell != cell
-            means = [np.ones(len(weight)), *(np.bincount(label, weights * column) / weight for column in values.T)]
+            means = [np.bincount(label, weights * column) / weight for column in (values - self.cells.offsets).T]
             self.cell = np.concatenate([self.cell[others], np.full(len(weight), cell)])
             self.shares = np.concatenate([self.shares[others], weight / self.cells.total])
-            self.features = np.vstack([self.features[others], np.column_stack(means)])
+            self.centred_means = np.vstack([self.centred_means[others], np.column_stack(means)])
         order = np.argsort(self.cell, kind="stable")
-        self.cell, self.shares, self.features = self.cell[order], self.shares[order], self.features[order]
+        self.cell, self.shares, self.centred_means = self.cell[order], self.shares[order], self.centred_means[order]
         return len(self.cell) > before

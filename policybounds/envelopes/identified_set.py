@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import Any
@@ -15,6 +16,7 @@ import pandas as pd
 from policybounds.compiler.slots import Slots
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Cost
+from policybounds.envelopes.deferred import Deferred
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.goals import any_state
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
@@ -26,6 +28,7 @@ from policybounds.report import Result, Summary
 from policybounds.report.parameter_plots import plot_intervals, plot_polygons
 
 _MOST_CORNERS, _MOST_PARTS = 40, 3000
+_PLOT_SECONDS = 10
 
 
 def slots_named(layout: Slots, names: Sequence[Any]) -> list[int]:
@@ -49,8 +52,7 @@ class IdentifiedSet(Result):
     _table: pd.DataFrame
     relaxation: float
     context: Context
-    _tree: Tree = field(compare=False)
-    _slots: tuple[int, ...] = ()
+    _region: Deferred[tuple[list[np.ndarray], list[np.ndarray]]] | None = field(compare=False)
 
     @classmethod
     def of(cls, engine: Engine, names: Sequence[Any], options: Options) -> IdentifiedSet:
@@ -62,7 +64,11 @@ class IdentifiedSet(Result):
         columns = ["lower", "upper", "attained_lower", "attained_upper"]
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
         table = pd.DataFrame(np.hstack([found.ends, found.attained]), index, columns).assign(status=found.status)
-        return cls(table, found.fit.relaxation, Context.of(engine, found.notes), found.fit.tree, tuple(slots))
+        tree, region = found.fit.tree, None
+        if len(slots) == 2:
+            pieces = partial(_pieces, tree, np.array(slots), _window(table))
+            region = Deferred(".plot()", pieces, is_carried=not tree.is_branching())
+        return cls(table, found.fit.relaxation, Context.of(engine, found.notes), region)
 
     @property
     def status(self) -> str:
@@ -77,21 +83,27 @@ class IdentifiedSet(Result):
         table = self._table.iloc[:, : 2 if np.allclose(ends[:, :2], ends[:, 2:], rtol=1e-6, atol=0) else 4]
         return Summary("Identified set of the parameters", (self.context.size, self.status), table, self.context.footer)
 
-    def plot(self, ax: Any = None, time_limit: float = 10) -> Any:
+    def plot(self, ax: Any = None, time_limit: float = _PLOT_SECONDS) -> Any:
         """Two parameters as a region of the plane, which takes up to `time_limit` seconds; others as intervals."""
-        if len(self._slots) != 2:
+        if self._region is None:
             return plot_intervals(self._table, ax)
-        ends = self._table[["lower", "upper"]].to_numpy()
-        reach = 1 + 2 * np.abs(ends[np.isfinite(ends)]).max(initial=0)
-        exact, outer = _pieces(self._tree, np.array(self._slots), np.clip(ends, -reach, reach), Budget.of(time_limit))
-        return plot_polygons(exact, outer, list(self._table.index), np.clip(ends, -reach, reach), ax)
+        exact, outer = self._region(time_limit)
+        return plot_polygons(exact, outer, list(self._table.index), _window(self._table), ax)
+
+
+def _window(table: pd.DataFrame) -> np.ndarray:
+    """Each parameter's bounds, with an infinite one cut off beyond the finite ones."""
+    ends = table[["lower", "upper"]].to_numpy()
+    reach = 1 + 2 * np.abs(ends[np.isfinite(ends)]).max(initial=0)
+    return np.clip(ends, -reach, reach)
 
 
 def _pieces(
-    tree: Tree, slots: np.ndarray, window: np.ndarray, budget: Budget
+    tree: Tree, slots: np.ndarray, window: np.ndarray, time_limit: float = _PLOT_SECONDS
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Polygons that cover the projection within a window: those that lie in it, and those that may."""
     exact, outer, queue = list[np.ndarray](), list[np.ndarray](), deque([tree.root])
+    budget = Budget.of(time_limit)
     cutting, started = budget.share(0.7), monotonic()
     while queue:
         node = queue.popleft()

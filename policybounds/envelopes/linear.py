@@ -9,20 +9,25 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size, matches, number_groups, snapped
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size, matches, number_groups, snapped
 from policybounds.compiler.program import Program
 from policybounds.envelopes.constraints import Constraints, Triplets
 from policybounds.envelopes.groups import Groups
 from policybounds.envelopes.merges import Merges
 from policybounds.envelopes.transfers import Transfers
-from policybounds.solvers.linear import LinearProgram
+from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram
+
+# A mass in a group rarer than this is measured against the group, or the solver's tolerance would be a real part of it.
+_RARE = 1e-3
+# In a fine program, a state may miss a moment by this share of the differences that matter.
+_FINE_TOLERANCE = 1e-6
 
 
 class Linear:
     """
     Parameters
     ----------
-    dead : the rays that must not be used.
+    dead : the columns that must not be used.
     transfers : whether costs follow the payoffs, so that `Transfers` and `Merges` apply.
 
     Attributes
@@ -35,7 +40,7 @@ class Linear:
         self, program: Program, constraints: Constraints, groups: Groups, dead: np.ndarray, transfers: bool
     ) -> None:
         columns, self.constraints, self.first_row = program.columns, constraints, len(groups.cell)
-        row, column, value = constraints.masses
+        row, column, value = constraints.centred_masses
         if len(groups.cell) == len(program.cells):
             self.group, self.column = columns.cell, np.arange(len(columns))
         else:
@@ -44,8 +49,8 @@ class Linear:
             row, value = row[entry], value[entry]
         self.features, count = groups.features[self.group], len(self.column)
         is_point = columns.is_point[self.column]
-        value = value * self.features[column]
-        value = snapped(value.sum(axis=1), 100 * np.abs(value).sum(axis=1))
+        value = value * np.column_stack([np.ones(count), groups.centred_means[self.group]])[column]
+        value = snapped(value.sum(axis=1), np.abs(value).sum(axis=1), ACCUMULATED_ROUNDING)
         points, auxiliary = np.flatnonzero(is_point), constraints.auxiliary
         self._matrix = matrix = Triplets.stack(
             [
@@ -57,7 +62,7 @@ class Linear:
         low, high = (np.concatenate([groups.shares, end]) for end in (constraints.low, constraints.high))
         lower = np.concatenate([np.zeros(count), constraints.lower])
         upper = np.concatenate([np.where(dead[self.column], 0, inf), constraints.upper])
-        self.units = self._units(is_point, low, high, program)
+        self.units = self._units(is_point, groups.shares[self.group], low, high, program)
 
         self._kept = np.ones(len(lower), dtype=bool)
         self._transfers = Transfers.of(program, constraints, groups, self.group, self.column) if transfers else None
@@ -87,9 +92,18 @@ class Linear:
         # One pass adds up the entries in the real part, and their sizes, which tell what cancelled, in the imaginary.
         sums = sparse.csc_array((value + 1j * np.abs(value), places), shape=shape)
         reduced = sparse.csc_array(
-            (snapped(sums.data.real, 100 * sums.data.imag), sums.indices, sums.indptr), shape=shape
+            (snapped(sums.data.real, sums.data.imag, ACCUMULATED_ROUNDING), sums.indices, sums.indptr), shape=shape
         )
-        self.reduced = LinearProgram(reduced, low[self._rows], high[self._rows], lower[own], upper[own], units[own])
+        upper[self._pools[upper[self._shared.column] == 0]] = 0
+        self.reduced = LinearProgram(
+            matrix=reduced,
+            row_lower=low[self._rows],
+            row_upper=high[self._rows],
+            lower=lower[own],
+            upper=upper[own],
+            units=units[own],
+            tolerance=_FINE_TOLERANCE * program.fineness if program.is_fine else USUAL_TOLERANCE,
+        )
         self._width, self._merges = shape[1], None
         if transfers and is_point.all() and not program.cells.continuous:
             source = self.column[own[:count]]
@@ -152,15 +166,28 @@ class Linear:
         self._shared = Triplets(row[alone], column[alone], value[alone])
         self._pools = len(self.column) + self.constraints.slots + pool[row[alone]]
 
-    def _units(self, is_point: np.ndarray, low: np.ndarray, high: np.ndarray, program: Program) -> np.ndarray:
-        """Each variable's natural size: 1 for a mass, and otherwise what it takes to matter in some row."""
-        count = len(is_point)
+    def _units(
+        self, is_point: np.ndarray, shares: np.ndarray, low: np.ndarray, high: np.ndarray, program: Program
+    ) -> np.ndarray:
+        """Each variable's natural size: about its most for a mass, and otherwise what it takes to matter in a row."""
+        count, moments = len(is_point), program.moments
         row, column, value = self._matrix
-        is_mass = np.concatenate([is_point, np.zeros(len(self.constraints.lower), dtype=bool)])
-        is_mass[count + self.constraints.slots :][: len(program.moments.pool_is_mass)] = program.moments.pool_is_mass
+        units = np.full(count + len(self.constraints.lower), inf)
+        units[:count] = np.where(is_point, np.minimum(1, shares / _RARE), inf)
+        first_pool = count + self.constraints.slots
+        units[first_pool + np.flatnonzero(moments.pool_is_mass)] = 1
+        if shares.min(initial=1) < _RARE:
+            # A type is no more common than the groups that can hold it, at any level.
+            on_points = np.flatnonzero(column < count)
+            on_points = on_points[is_point[column[on_points]]]
+            most = np.bincount(row[on_points], value[on_points] * units[column[on_points]], len(low))
+            pooled = np.flatnonzero(np.append(moments.pool_is_mass, False)[moments.pool])
+            pooled = pooled[most[self.first_row + pooled] > 0]
+            np.minimum.at(units, first_pool + moments.pool[pooled], most[self.first_row + pooled])
+        is_mass = np.isfinite(units)
         size = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (low, high)))
-        np.maximum.at(size, row[is_mass[column]], np.abs(value[is_mass[column]]))
-        units = np.where(is_mass, 1.0, inf)
+        on_mass = is_mass[column]
+        np.maximum.at(size, row[on_mass], np.abs(value[on_mass]) * units[column[on_mass]])
         other = ~is_mass[column] & (size[row] > 0) & (value != 0)
         np.minimum.at(units, column[other], size[row[other]] / np.abs(value[other]))
         default = np.ones(len(units))

@@ -55,7 +55,8 @@ class Merges:
         matrix = sparse.csc_array((entries.data[kept], places), shape=(self._own_rows.sum(), self.own.sum()))
         units = None if program.units is None else program.units[self.own]
         ends = program.row_lower[self._own_rows], program.row_upper[self._own_rows]
-        self.program = LinearProgram(matrix, *ends, program.lower[self.own], program.upper[self.own], units)
+        lower, upper = program.lower[self.own], program.upper[self.own]
+        self.program = LinearProgram(matrix, *ends, lower, upper, units, tolerance=program.tolerance)
 
     @classmethod
     def of(

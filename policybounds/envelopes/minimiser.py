@@ -6,14 +6,16 @@ constraints are priced in. It is recomputed here from the program, so a poor sol
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from math import inf
 from time import monotonic
 
 import numpy as np
 
-from policybounds.compiler.arrays import product
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product
 from policybounds.compiler.program import Program
+from policybounds.compiler.scales import offset_of, resolution
 from policybounds.envelopes.constraints import Constraints
 from policybounds.envelopes.costs import Allowance, Cost, Solution, State
 from policybounds.envelopes.groups import Groups, SpreadGroups
@@ -24,6 +26,14 @@ from policybounds.solvers.linear import Outcome
 
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
 NEGLIGIBLE = 1e-9
+# Within this share of a goal's scale, a state counts as meeting the bound.
+SHARP_GAP = 1e-6
+# The error of a short sum of products, as a share of its terms.
+_FLOAT_ERROR = 2 * np.finfo(float).eps
+# A bound and a value that agree this nearly can be brought no closer in floating point.
+_LAST_DIGITS = 1e-14
+# A value of zero has no size of its own, so its scale is this share of the largest cost.
+_LEAST_SCALE = 1e-5
 _ROUNDS, _GROUPS_KEPT = 200, 60
 _SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
 
@@ -43,7 +53,7 @@ class Minimiser:
         self.program, self.allowance, self._transfers = program, allowance, transfers
         self.deadline = inf
         self.dead = np.zeros(len(program.columns), dtype=bool)
-        """The rays of atoms that no state gives mass."""
+        """The columns that states do not use: the rays of atoms that can have no mass, and those that are barred."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
         self._shapes = Shapes(program)
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
@@ -57,6 +67,16 @@ class Minimiser:
     @property
     def linear(self) -> Linear:
         return self._solver()[0]
+
+    def barring(self, columns: np.ndarray) -> Minimiser:
+        """The minimiser over the states that do not use some columns. Its costs need not follow the payoffs."""
+        restricted = copy(self)
+        restricted.dead = self.dead | columns
+        restricted._rays_checked = bool(self.program.columns.is_point.all())
+        restricted._transfers, restricted._built = False, None
+        if not self.keeps_groups:
+            restricted.groups = Groups.of(self.program.cells)
+        return restricted
 
     def minimise(self, cost: Cost) -> Solution:
         if self.has_no_state:
@@ -90,6 +110,9 @@ class Minimiser:
         """One solve on the current groups: the outcome, the constraints' duals, and the state, with no bound."""
         (linear, solver), constraints = self._solver(), self.constraints
         (option, costs), auxiliary = self.column_costs(cost), self.auxiliary_cost(cost)
+        offset = 0.0
+        if self.program.is_fine:
+            costs, offset = self._centred(costs)
         full, reduced = linear.cost(costs, auxiliary, cost.release)
         outcome = solver.minimise(reduced, self.deadline - monotonic())
         duals = None if outcome.duals is None else linear.duals(outcome.duals, full * (outcome.status != "infeasible"))
@@ -115,25 +138,37 @@ class Minimiser:
             others[: constraints.slots],
             violation,
         )
-        scale = max(float(np.abs(terms).sum()), cost.release, 1e-5 * float(np.abs(costs).max(initial=0)))
-        return outcome, duals, Solution(-inf, float(terms.sum() + released), state, scale=scale)
+        value, size = float(terms.sum() + released + offset), float(np.abs(terms).sum())
+        largest = np.abs(np.concatenate([costs, auxiliary * np.minimum(linear.units[len(masses) :], 1)])).max()
+        scale = max(size, cost.release, _LEAST_SCALE * float(largest))
+        if self.program.is_fine:
+            # The terms may be huge and cancel, so the scale is that of their differences.
+            differences = max(resolution(costs), self.program.fineness * size, cost.release)
+            scale = max(min(scale, differences), _LAST_DIGITS * abs(value) / SHARP_GAP)
+            if _FLOAT_ERROR * size > SHARP_GAP * scale:
+                return outcome, duals, Solution(-inf)
+        return outcome, duals, Solution(-inf, value, state, scale=scale)
 
     def priced(self, cost: Cost, duals: np.ndarray) -> tuple[float, np.ndarray]:
         """The Lagrangian at some duals: its part outside the masses, and each option's reduced cost by column."""
         constraints, columns = self.constraints, self.program.columns
         duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
-        outside = product(duals, np.where(duals > 0, constraints.low, constraints.high)).sum()
+        on_rows = product(duals, np.where(duals > 0, constraints.low, constraints.high))
+        outside = on_rows.sum()
         (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
         terms = duals[row] * value
         reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
         end = np.where(reduced > 0, constraints.lower, constraints.upper)
-        largest = np.abs(cost.lines[np.isfinite(cost.lines)]).max(initial=max(cost.release, cost.stretch))
+        finite = cost.lines[np.isfinite(cost.lines)]
+        largest = resolution(finite) if self.program.is_fine else np.abs(finite).max(initial=0)
+        largest = max(largest, cost.release, cost.stretch)
         largest = max(largest, np.abs(duals[: len(self.program.moments)]).max(initial=0) * (largest == 0))
         units = self.linear.units[len(self.linear.column) :]
         largest = max(largest, np.abs(own * units)[: constraints.slots].max(initial=0))
-        outside += product(
-            reduced, np.where(np.isinf(end) & _is_rounding(reduced, size, largest / units), 0, end)
-        ).sum()
+        is_flat = np.where(
+            np.isinf(end), _is_rounding(reduced, size, largest / units), np.abs(reduced) <= ACCUMULATED_ROUNDING * size
+        )
+        outside += product(reduced, np.where(is_flat, 0, end)).sum()
 
         lines = cost.lines - constraints.priced_masses(duals, len(columns))
         if cost.release:
@@ -143,6 +178,10 @@ class Minimiser:
             if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
                 outside = -inf
             lines[:, rays, 0] = inf
+        if self.program.is_fine or self.program.cells.offsets.any():
+            lines[:, :, 0] -= _FLOAT_ERROR * self._priced_sizes(duals)
+            outside -= _FLOAT_ERROR * np.abs(on_rows).sum()
+        lines[:, self.dead, 0] = inf
         return float(outside), lines
 
     def bound(self, cost: Cost, duals: np.ndarray) -> float:
@@ -162,6 +201,24 @@ class Minimiser:
         if is_split := self.groups.split():
             self._built = None
         return is_split
+
+    def _centred(self, costs: np.ndarray) -> tuple[np.ndarray, float]:
+        """The mass variables' costs less any large offset of their cell's, and what those offsets add to the total."""
+        program, column = self.program, self.linear.column
+        is_point, coarse = program.columns.is_point[column], program.coarse_cell[program.columns.cell[column]]
+        shares = np.bincount(program.coarse_cell, program.cells.shares)
+        low, high = np.full(len(shares), inf), np.full(len(shares), -inf)
+        np.minimum.at(low, coarse[is_point], costs[is_point])
+        np.maximum.at(high, coarse[is_point], costs[is_point])
+        offsets = offset_of(low, high)
+        return costs - offsets[coarse] * is_point, float(shares @ offsets)
+
+    def _priced_sizes(self, duals: np.ndarray) -> np.ndarray:
+        """By column, the size of the terms that the duals charge to it."""
+        columns = self.program.columns
+        sizes = self.constraints.priced_masses(duals, len(columns), absolute=True)
+        features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
+        return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 
     def _solver(self) -> tuple[Linear, Highs]:
         if self._built is None:
@@ -207,11 +264,10 @@ class Minimiser:
 
     def _proves_no_state(self, ray: np.ndarray) -> bool:
         """Whether the ray's bound on a cost of zero is positive, beyond rounding."""
-        size = self.constraints.priced_masses(ray, len(self.program.columns), absolute=True)
-        size = (size[self.linear.column] * np.abs(self.linear.features)).sum(axis=1).max(initial=0)
+        size = self._priced_sizes(ray).max(initial=0)
         prices, self.constraints.prices = self.constraints.prices, 0 * self.constraints.prices
         try:
-            return self.bound(Cost.of_columns(self.program), ray) > 1e-13 * size
+            return self.bound(Cost.of_columns(self.program), ray) > ACCUMULATED_ROUNDING * size
         finally:
             self.constraints.prices = prices
 

@@ -18,9 +18,9 @@ from policybounds.envelopes.fit import Fit
 from policybounds.envelopes.goals import Goal, Mean
 from policybounds.envelopes.options import SIGNS, Options
 from policybounds.envelopes.printed import PrintedMean
+from policybounds.envelopes.real_states import Reached
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.tree import Node, Tree
-from policybounds.envelopes.walls import Reached
 from policybounds.envelopes.workers import spread
 
 
@@ -70,7 +70,7 @@ def _search(fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[No
             checks.append(Search(tree, goal, queries, cutoff=-coherence.LEAST_MASS, tries_points=False, roots=roots))
     if options.penalty is None and tree.is_branching() and (lawless := without_laws(compiler.model)):
         if not run([*searches, *checks], budget.share(0.3)) and any(search.is_halving for search in searches):
-            _borrow_bounds(searches, Compiler(lawless, compiler.sample), policies, budget.share(0.5))
+            _borrow_bounds(searches, Compiler(lawless, compiler.sample, compiler.opened), policies, budget.share(0.5))
         budget = replace(budget, patience=0.35 * budget.patience)
     run([*searches, *checks], budget)
     return Brackets.of(fit, searches, all(search.is_done for search in [*searches, *checks]))

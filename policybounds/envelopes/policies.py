@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from policybounds.compiler.arrays import tied
 from policybounds.compiler.slots import Slots
 from policybounds.errors import ModelError, TooLarge, did_you_mean
 from policybounds.language.expressions import Expression, Variable
+from policybounds.language.symbolic import plain_number
 
 MAX_POLICIES = 1_000_000
 GRID_POINTS = 21
@@ -51,6 +53,8 @@ class PolicySpace:
         """The given policies, or all of them."""
         if policies is None:
             return self.every()
+        if not isinstance(policies, Iterable) or isinstance(policies, str):
+            raise ModelError(f"policies= is a list of dicts, such as [{self._example}], but got {policies!r}.")
         vectors = [self.parse(policy) for policy in ([policies] if isinstance(policies, Mapping) else policies)]
         if not vectors:
             raise ModelError("policies= is empty. List at least one policy, or leave it out for all.")
@@ -58,7 +62,7 @@ class PolicySpace:
 
     def parse(self, policy: Mapping[Any, Any] | None) -> np.ndarray:
         variables = {variable.name: variable for variable in self.slots.variables}
-        example = {name: (v.values or v.bounds or [0])[0] for name, v in variables.items()}
+        example = self._example
         if not isinstance(policy, Mapping) and (policy is not None or variables):
             remedy = f"such as {example}" if variables else "but this model declares none"
             raise ModelError(f"A policy is a dict of the policy variables, {remedy}. Got {policy!r}.")
@@ -84,6 +88,10 @@ class PolicySpace:
             )
         return pd.DataFrame(columns, index=pd.RangeIndex(len(vectors)))
 
+    @property
+    def _example(self) -> dict[str, Any]:
+        return {variable.name: (variable.values or variable.bounds or [0])[0] for variable in self.slots.variables}
+
     def _by_level(self, variable: Variable, setting: Any) -> list[Any]:
         if not isinstance(setting, (Mapping, pd.Series)) or not variable.by:
             return [setting] * len(self.slots.of(variable))
@@ -94,7 +102,7 @@ class PolicySpace:
         }
         values = {}
         for level, value in setting.items():
-            key = str(level) if isinstance(level, pd.Interval) else level
+            key = str(level) if isinstance(level, pd.Interval) else plain_number(level)
             if key not in place:
                 raise ModelError(f"{variable.name} has no level {level!r} in these data. {did_you_mean(level, levels)}")
             values[place[key]] = value
@@ -105,14 +113,15 @@ class PolicySpace:
         return [values[k] for k in range(len(levels))]
 
     def _code(self, variable: Variable, value: Any) -> float:
-        is_number = isinstance(value, (Real, np.bool_))
+        value = plain_number(value)
+        is_number = isinstance(value, Real)
         if variable.bounds and is_number and isfinite(value) and variable.bounds[0] <= value <= variable.bounds[1]:
             return float(value)
         for declared in variable.values or ():
             if (
                 value == declared
                 if isinstance(value, str)
-                else is_number and not isinstance(declared, str) and np.isclose(value, declared, 1e-12, 0)
+                else is_number and not isinstance(declared, str) and tied(float(value), float(declared))
             ):
                 return self.slots.features.code(declared)
         allowed = f"takes values {list(variable.values)}" if variable.values else f"has bounds {variable.bounds}"

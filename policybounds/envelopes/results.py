@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from policybounds.envelopes.deferred import Deferred
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.exact_penalty import exact_penalty
 from policybounds.envelopes.options import SIGNS, Options
@@ -98,7 +98,7 @@ class Bounds(Result):
     policy: dict[str, Any]
     context: Context
     states: tuple[ReachedState | None, ReachedState | None] = field(default=(None, None), compare=False)
-    _find_penalty: Callable[[], float] | None = field(default=None, compare=False)
+    _penalty: Deferred[float] | float = field(default=np.nan, compare=False)
 
     @classmethod
     def of(cls, engine: Engine, policy: np.ndarray, options: Options) -> Bounds:
@@ -109,9 +109,10 @@ class Bounds(Result):
             for solution, sign in zip(found.solutions, SIGNS, strict=False)
         ] or [None, None]
 
-        find_penalty = partial(float, np.nan if options.penalty is None else options.penalty)
+        penalty: Deferred[float] | float = np.nan if options.penalty is None else options.penalty
         if options.penalty is None and found.status[0] == "sharp":
-            find_penalty = partial(exact_penalty, engine, policy, found)
+            is_quick = not found.fit.tree.is_branching()
+            penalty = Deferred(".penalty", partial(exact_penalty, engine, policy, found), is_carried=is_quick)
         return cls(
             lower,
             upper,
@@ -121,7 +122,7 @@ class Bounds(Result):
             engine.compiler.policies.show(policy),
             Context.of(engine, found.notes),
             (states[0], states[1]),
-            find_penalty,
+            penalty,
         )
 
     @property
@@ -132,10 +133,10 @@ class Bounds(Result):
     def upper_state(self) -> ReachedState | None:
         return self.states[1]
 
-    @cached_property
+    @property
     def penalty(self) -> float:
         """A μ at which Theorem 3.1's penalized value equals these bounds; NaN unless they are sharp or penalized."""
-        return np.nan if self._find_penalty is None else self._find_penalty()
+        return self._penalty() if isinstance(self._penalty, Deferred) else self._penalty
 
     def to_frame(self) -> pd.DataFrame:
         attained = {"attained_lower": self.attained[0], "attained_upper": self.attained[1]}

@@ -19,15 +19,13 @@ from policybounds.compiler.program import Query
 from policybounds.envelopes.budget import Budget
 from policybounds.envelopes.costs import Solution
 from policybounds.envelopes.goals import Goal
-from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.envelopes.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
 from policybounds.envelopes.scout import Scout
 from policybounds.envelopes.tree import Node, Tree
 from policybounds.envelopes.walls import forced_wall
 
 # Halving stops at this gap, relative to the size of the objective.
 HALVING_GAP = 2e-4
-# Within this gap, a state counts as meeting the bound.
-SHARP_GAP = 1e-6
 _QUIET_SECONDS = 3.0
 
 
@@ -89,20 +87,21 @@ class Search:
 
     @property
     def scale(self) -> float:
-        return max(self._scale, self.best.scale)
+        """The goal's size: in the best state, or on all of Θ where that is no more than 1, since Θ may be vast."""
+        return max(min(self._scale, 1.0), self.best.scale)
 
     @property
     def is_done(self) -> bool:
         if not self.is_started or not self._open:
             return self.is_started
-        gap = NEGLIGIBLE * self.scale
+        gap = NEGLIGIBLE * self.best.scale
         if self.is_halving and np.isfinite(self.best.value):
             gap = max(self._gap * self.scale, self._relative_gap * abs(self.best.value))
         return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
 
     @property
     def is_sharp(self) -> bool:
-        meets = self.best.value == self.bound or self.best.value - self.bound <= SHARP_GAP * self.scale
+        meets = self.best.value == self.bound or self.best.value - self.bound <= SHARP_GAP * self.best.scale
         return meets and not self.weakened and not self.binned
 
     def step(self, budget: Budget) -> None:
@@ -184,11 +183,13 @@ class Search:
             return
         if solution.value < self.best.value:
             if (wall := forced_wall(minimiser, solution, self.tree.compiler)) is not None:
-                for face in self.tree.face(node, wall):
+                if not wall.is_proven:
+                    self._closed = min(self._closed, solution.bound)
+                for face in self.tree.face(node, wall.form):
                     self._visit(face, bound, budget)
                 return
             self.best = solution
-        self._closed = min(self._closed, solution.bound)
+        self._closed = min(self._closed, bound if solution.bound == -inf else solution.bound)
 
 
 def run(searches: Sequence[Search], budget: Budget, label: str = "Searching Θ") -> bool:

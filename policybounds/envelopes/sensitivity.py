@@ -23,6 +23,7 @@ from policybounds.envelopes.brackets import Brackets
 from policybounds.envelopes.engine import Engine
 from policybounds.envelopes.goals import Mean
 from policybounds.envelopes.options import SIGNS, Options
+from policybounds.envelopes.real_states import Reached
 from policybounds.envelopes.results import Context, policy_text
 from policybounds.envelopes.search import Search, run
 from policybounds.envelopes.sensitivity_divergences import DIVERGENCES, Divergence
@@ -66,7 +67,7 @@ class Path:
         fit = self.engine.fit(self.options)
         tree = self._tree(fit.tree, slack)
         queries = [[tree.compiler.query(policy)] for policy in self.policies]
-        searches = [Search(tree, Mean(sign), query, hints=fit.hints) for query in queries for sign in SIGNS]
+        searches = [Search(tree, Reached(Mean(sign)), query, hints=fit.hints) for query in queries for sign in SIGNS]
         found = Brackets.of(fit, searches, run(searches, options.budget))
         # A conic solver's states and tangents meet only to about this much.
         gaps = [search.best.value - search.bound <= 1e-4 * search.scale for search in searches]
@@ -124,7 +125,7 @@ class Sensitivity(Result):
         divergence: str,
         options: Options,
     ) -> Sensitivity:
-        if divergence not in DIVERGENCES:
+        if not isinstance(divergence, str) or divergence not in DIVERGENCES:
             raise ModelError(f"There is no divergence {divergence!r}. {did_you_mean(divergence, DIVERGENCES)}")
         if options.penalty is not None or options.solver is not None:
             raise ModelError("sensitivity takes neither penalty= nor solver=.")

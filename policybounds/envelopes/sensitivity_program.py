@@ -112,7 +112,8 @@ class Loosened(Minimiser):
         duals = np.zeros(self._radius_row + 1) if outcome.duals is None else outcome.duals
         bound = -inf if outcome.status == "unbounded" else self._bound(cost, duals)
         x = outcome.x if self.loosening.divergence.name == "share" else x
-        if x is None:
+        # Neither solver resolves a fine program's differences, so there its point is no state.
+        if x is None or self.program.is_fine:
             return Solution(bound)
         used = np.flatnonzero(x[: len(costs)] > 0)
         theta = x[len(costs) + self._classes :][: self.constraints.slots]

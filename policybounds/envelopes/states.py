@@ -2,66 +2,96 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from policybounds.compiler.arrays import number_groups
-from policybounds.compiler.columns import vertices_and_rays
+from policybounds.compiler.cells import has_many_values
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.polyhedra import vertices_and_rays
 from policybounds.envelopes.costs import Solution, State
+from policybounds.envelopes.deferred import Deferred
 from policybounds.report import Result, Summary
 
 # An LP's optimum may lie on the boundary of an open set. Reported points move this far towards its middle.
 _INWARDS = 1e-9
+# Groups with fewer observations than this, on average, give away the rows of a continuous column.
+_LEAST_GROUP = 10
 
 
 class ReachedState(Result):
-    """A state that reaches one end of `attained`."""
+    """A state that reaches one end of `attained`.
+
+    Attributes
+    ----------
+    value : the objective in this state.
+    """
 
     def __init__(self, solution: Solution, sign: int, compiler: Compiler) -> None:
-        assert solution.state is not None
-        self._solution, self._state, self._sign, self._compiler = solution, solution.state, sign, compiler
+        state = solution.state
+        assert state is not None
+        self.value = sign * solution.value + 0.0
+        self._theta = Deferred(".theta", partial(_shown_theta, state, compiler))
+        self._multipliers = Deferred(".multipliers", partial(_multipliers_frame, solution, compiler))
+        self._masses = Deferred(
+            ".masses", partial(atoms_frame, state, compiler, sign), is_carried=lambda: _is_summary(state, compiler)
+        )
 
     @property
-    def value(self) -> float:
-        """The objective in this state."""
-        return self._sign * self._solution.value + 0.0
-
-    @cached_property
     def theta(self) -> dict[str, Any]:
         """The parameters: {name: value}, or {name: {level: value}}."""
-        return self._compiler.parameters.show(theta_of(self._state, self._compiler))
+        return self._theta()[0]
 
-    @cached_property
+    @property
     def masses(self) -> pd.DataFrame:
         """One row an atom: the data, a value of each latent and counterfactual, the objective there, and its mass.
 
         A continuous latent's value is its mean over the atom, or any point where that makes no difference.
         """
-        return atoms_frame(self._state, self._compiler, self._sign)
+        return self._masses()
 
-    @cached_property
+    @property
     def multipliers(self) -> pd.DataFrame:
         """μλ for each moment, on the paper's scale: positive where the moment's upper end binds."""
-        program, found = self._state.program, self._solution.multipliers
-        moments = program.moments
-        names = [self._compiler.moments[index].name for index in moments.statement]
-        scaled = np.nan if found is None else found / moments.paper_scale(program.cells.shares)
-        return pd.DataFrame({"statement": names, "moment": moments.level, "multiplier": scaled})
+        return self._multipliers()
 
     def to_frame(self) -> pd.DataFrame:
         return self.masses.copy()
 
     def summary(self) -> Summary:
-        names, theta = self._compiler.parameters.names, theta_of(self._state, self._compiler)
-        notes = ("θ: " + ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, theta, strict=True)),)
+        by_slot = self._theta()[1]
+        notes = ("θ: " + ", ".join(f"{name} = {value:.4g}" for name, value in by_slot.items()),)
         shown = self.masses.copy()
         for name, values in shown.select_dtypes(float).items():
             shown[name] = values.where(values.abs() > 10 * _INWARDS * values.abs().max(), 0.0)
-        return Summary("State", (f"value {self.value:.4g}",), shown, notes if names else ())
+        return Summary("State", (f"value {self.value:.4g}",), shown, notes if by_slot else ())
+
+
+def _shown_theta(state: State, compiler: Compiler) -> tuple[dict[str, Any], dict[str, float]]:
+    """θ by variable and level, and by the name of each slot."""
+    theta, layout = theta_of(state, compiler), compiler.parameters
+    return layout.show(theta), dict(zip(layout.names, theta.tolist(), strict=True))
+
+
+def _multipliers_frame(solution: Solution, compiler: Compiler) -> pd.DataFrame:
+    assert solution.state is not None
+    program, found = solution.state.program, solution.multipliers
+    moments = program.moments
+    names = [compiler.moments[index].name for index in moments.statement]
+    scaled = np.nan if found is None else found / moments.paper_scale(program.cells.shares)
+    return pd.DataFrame({"statement": names, "moment": moments.level, "multiplier": scaled})
+
+
+def _is_summary(state: State, compiler: Compiler) -> bool:
+    """Whether a state's atoms stand for groups of the sample, and not for its rows one by one."""
+    features = compiler.features
+    if not any(has_many_values(features, feature) for feature in features.all):
+        return True
+    keys = [state.program.columns.cell[state.column], *state.features[:, 1:].T]
+    return len(number_groups(keys, len(state.column))[1]) * _LEAST_GROUP <= compiler.sample.n
 
 
 def theta_of(state: State, compiler: Compiler) -> np.ndarray:
@@ -141,7 +171,7 @@ def _interior_points(state: State, entries: np.ndarray, symbols: np.ndarray) -> 
             )
             limits = forms @ symbols[row]
             if (key := normals.tobytes() + limits.tobytes()) not in known:
-                vertices, rays = vertices_and_rays(normals, limits)
+                vertices, rays, _ = vertices_and_rays(normals, limits)
                 known[key] = (
                     vertices.mean(axis=0) + rays.sum(axis=0) * (np.abs(vertices).max() or 1.0)
                     if len(vertices)

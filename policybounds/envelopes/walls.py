@@ -1,16 +1,24 @@
-"""Solutions that are no limit of real states, because moments hold them on the boundary of an open set."""
+"""Solutions that are no limit of real states, because the moments hold θ on a wall of its part."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
 from policybounds.compiler.compiler import Compiler
 from policybounds.envelopes.costs import Cost, Solution
-from policybounds.envelopes.goals import Goal
 from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
 
 
-def forced_wall(minimiser: Minimiser, solution: Solution, compiler: Compiler) -> np.ndarray | None:
+class Wall(NamedTuple):
+    """A form of θ that is zero on the boundary of a part, and negligible in all of the part's states."""
+
+    form: np.ndarray
+    is_proven: bool
+    """Whether it is zero in them up to rounding. Otherwise there may be real states just off it."""
+
+
+def forced_wall(minimiser: Minimiser, solution: Solution, compiler: Compiler) -> Wall | None:
     """A wall of the part that the moments keep θ on.
 
     The LP is over the part's closure. Its solution is a limit of real states only if θ can leave the walls, since
@@ -36,52 +44,12 @@ def forced_wall(minimiser: Minimiser, solution: Solution, compiler: Compiler) ->
             break
         walls = walls[tight]
         farthest = minimiser.minimise(Cost.of_columns(program, parameters=-walls[:, 1:].sum(axis=0)))
-        if walls[:, 0].sum() - farthest.bound <= NEGLIGIBLE:
-            return walls[0] + 0.0
+        if (room := walls[:, 0].sum() - farthest.bound) <= NEGLIGIBLE:
+            terms = np.abs(walls[:, 0]).sum() + (np.abs(walls[:, 1:]) @ np.abs(theta)).sum()
+            return Wall(form=walls[0] + 0.0, is_proven=bool(room <= ACCUMULATED_ROUNDING * terms))
         theta = (
             farthest.state.theta
             if farthest.state and (walls[:, 0] + walls[:, 1:] @ farthest.state.theta > 100 * NEGLIGIBLE).any()
             else None
         )
     return None
-
-
-def rests_on_excluded_end(minimiser: Minimiser, solution: Solution) -> bool:
-    """Whether a solution needs a pinned latent at an end that its atom excludes, and no state can move it inwards."""
-    program, state = minimiser.program, solution.state
-    columns, space = program.columns, program.columns.table.space
-    for latent, corner in columns.corners.items():
-        if state is None or program.binned or not space.pinned[latent] or len(space.component(latent)) > 1:
-            continue
-        regions = columns.table.regions
-        for end, direction in enumerate((2 * latent + 1, 2 * latent)):
-            is_open = ~regions.closed[columns.row, direction] & np.isfinite(regions.limit[columns.row, direction, 0])
-            is_open &= columns.of_rows(columns.needed[latent])
-            used = state.column[state.mass > NEGLIGIBLE]
-            inwards = (
-                np.isin(columns.atom, columns.atom[used[(is_open & (corner == end))[used]]])
-                & (corner != end)
-                & (corner >= 0)
-            )
-            while inwards.any():
-                lines = np.where(inwards, -1.0, 0)[None, :, None] * np.eye(1, 1 + len(program.cells.continuous))
-                most = minimiser.minimise(Cost(lines))
-                if most.bound >= -NEGLIGIBLE:
-                    return True
-                if most.state is None or most.bound == -np.inf or most.value >= -NEGLIGIBLE:
-                    break
-                moved = most.state.column[inwards[most.state.column]]
-                inwards &= ~np.isin(columns.atom, columns.atom[moved])
-    return False
-
-
-@dataclass(frozen=True)
-class Reached:
-    """A goal that reports its state only if that is a limit of real ones."""
-
-    goal: Goal
-
-    def __call__(self, minimiser: Minimiser) -> Solution:
-        solution = self.goal(minimiser)
-        is_final = not minimiser.program.is_relaxation and minimiser.allowance.penalty is None
-        return replace(solution, state=None) if is_final and rests_on_excluded_end(minimiser, solution) else solution

@@ -1,0 +1,47 @@
+"""Numbers whose differences are tiny beside their size: a large offset, or a declared range far wider than the data.
+
+Solvers work to a share of the largest number in a row, so they would not see those differences. Offsets are taken out
+where that is exact. What remains is measured here, and then sets how strictly a solution is checked.
+"""
+
+import numpy as np
+
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
+
+# Below this ratio of difference to size, a solver's tolerance of 1e-9 could reach the fifth digit of an answer.
+FINE = 1e-4
+
+
+def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """What to subtract from numbers between `low` and `high`: `low` if their spread is fine beside it, else zero."""
+    with np.errstate(invalid="ignore"):
+        is_offset = np.isfinite(low) & (np.subtract(high, low) < FINE * np.abs(low))
+    return np.where(is_offset, low, 0.0)
+
+
+def resolution(numbers: np.ndarray) -> float:
+    """How far the numbers would spread if all gaps between neighbours were like the small ones; zero if all are equal.
+
+    The gap is the lower quartile, so that neither the few far numbers nor a chance near-tie among many sets it.
+    """
+    gaps = np.sort(_gaps(numbers))
+    return float(len(gaps) * gaps[(len(gaps) - 1) // 4]) if len(gaps) else 0.0
+
+
+def fineness(numbers: np.ndarray) -> float:
+    """The numbers' resolution as a share of their size; 1 if they are all equal."""
+    gap = resolution(numbers)
+    return min(1.0, gap / np.abs(numbers[np.isfinite(numbers)]).max()) if gap else 1.0
+
+
+def are_far_apart(limits: np.ndarray) -> bool:
+    """Whether any two of a region's limits, or one and zero, differ by very little beside the largest."""
+    sizes = np.abs(limits[np.isfinite(limits)])
+    gaps = _gaps(np.append(sizes, 0))
+    return bool(len(gaps)) and bool(gaps.min() < FINE**2 * sizes.max())
+
+
+def _gaps(numbers: np.ndarray) -> np.ndarray:
+    ordered = np.sort(numbers[np.isfinite(numbers)], axis=None)
+    gaps = np.diff(ordered)
+    return gaps[gaps > ACCUMULATED_ROUNDING * np.abs(ordered[1:])]

@@ -1,0 +1,44 @@
+"""Programs restated so that their variables and rows are of size 1, for solvers whose tolerances are absolute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.solvers.checks import Checks
+from policybounds.solvers.linear import LinearProgram, NamedProgram
+
+# A variable within this factor of size 1 keeps its own units, which are the ones that a reader expects.
+_NEAR_ONE = 100.0
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A program in the variables x / units. Its objective keeps its value."""
+
+    program: LinearProgram
+    cost: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, named: NamedProgram) -> "Scaled":
+        program = named.program
+        units = Checks(program).units
+        units = np.where((units < 1 / _NEAR_ONE) | (units > _NEAR_ONE), units, 1.0)
+        columns = LinearProgram(
+            matrix=sparse.csc_array(program.matrix @ sparse.diags_array(units)),
+            row_lower=program.row_lower,
+            row_upper=program.row_upper,
+            lower=program.lower / units,
+            upper=program.upper / units,
+        )
+        row_units = Checks(columns).row_units
+        rows = LinearProgram(
+            matrix=sparse.csc_array(sparse.diags_array(1 / row_units) @ columns.matrix),
+            row_lower=program.row_lower / row_units,
+            row_upper=program.row_upper / row_units,
+            lower=columns.lower,
+            upper=columns.upper,
+            integer=program.integer,
+        )
+        return cls(program=rows, cost=named.cost * units, units=units)
