@@ -5,12 +5,14 @@ import numpy as np
 from generator.case import Case, Quantity, Variable, require
 from generator.population import OUTCOMES
 from generator.quantities import draw_condition, draw_quantity, draw_where
-from generator.restrictions import Independence, MeanBound, MeanIndependence, MeanOrder, Restriction
-from generator.units import LEVEL, constant
+from generator.restrictions import Independence, MeanBound, MeanIndependence, MeanOrder, ParameterOrder, Restriction
+from generator.units import GAP, LEVEL, UNIT_OF_DIFFERENCES, constant
 
 # A multiple of this is exact in floating point at any offset. Other means are rounded outward to it, under an offset.
 EXACT_STEP = 2.0**-10
 SLACKS = (0, 0, 1 / 8)
+# The default, None, makes programs that take the package a second.
+BINS = (1, 2, 2, 3, 3, 4, None)
 
 
 def draw_assumptions(case: Case) -> None:
@@ -29,8 +31,8 @@ def independence_of_some_latents(case: Case) -> None:
 
 def mean_independence(case: Case) -> None:
     values = case.pick([OUTCOMES, ("y1",), (draw_quantity(case).text,)])
-    given = _covariates(case)
-    _assume(case, *(MeanIndependence(value, of="z", given=given) for value in values))
+    of, given = _instruments_and_covariates(case)
+    _assume(case, *(MeanIndependence(value, of=of, given=given) for value in values))
 
 
 def ordered_means(case: Case) -> None:
@@ -38,10 +40,7 @@ def ordered_means(case: Case) -> None:
     column = case.pick(["d", "z"])
     value = draw_quantity(case).text
     first, second = (f"{column} == {level!r}" for level in case.levels(column)[:2])
-    order = MeanOrder(value, smaller=first, larger=second)
-    if not case.satisfies(order):
-        order = MeanOrder(value, smaller=second, larger=first)
-    _assume(case, order)
+    _assume_either(case, MeanOrder(value, smaller=first, larger=second), MeanOrder(value, smaller=second, larger=first))
 
 
 def ordered_outcomes(case: Case) -> None:
@@ -94,13 +93,46 @@ def affine_parameter(case: Case) -> None:
     case.restrictions.append(MeanBound(quantity.text, case.pick(["==", "==", "<=", ">="]), "mu", given=given))
 
 
+def regression_on_the_instrument(case: Case) -> None:
+    """Two affine parameters, of which one multiplies data."""
+    require("mu" not in case.variables and len(case.levels("z")) == 2)
+    quantity = draw_quantity(case)
+    control, other = _true_means(case, quantity, given=("z",), where=None).tolist()
+    case.theta.update(mu=control, slope=other - control)
+    case.declare(Variable("mu", role="parameter", unit=quantity.unit, bounds=("-far", "far")))
+    bounds = case.pick([("-far", "far"), (float(np.floor(other - control)), "far")])
+    case.declare(Variable("slope", role="parameter", unit=UNIT_OF_DIFFERENCES[quantity.unit], bounds=bounds))
+    residual = f"({quantity.text}) - mu - slope * (z != {case.levels('z')[0]!r})"
+    case.restrictions.append(MeanBound(residual, relation="==", bound="0", given=("z",)))
+
+
+def ordered_parameters(case: Case) -> None:
+    by_level = [parameter for parameter in case.of_role("parameter") if len(case.entries(parameter)) > 1]
+    require(by_level)
+    parameter = case.pick(by_level)
+    first, second = (f"{parameter.name}.at({level!r})" for level in case.levels(parameter.by)[:2])
+    _assume_either(case, ParameterOrder(smaller=first, larger=second), ParameterOrder(smaller=second, larger=first))
+
+
+def parameter_times_a_latent(case: Case) -> None:
+    require("weight" not in case.variables)
+    case.theta["weight"] = 0.25
+    # A product needs no cut, so the LP has a state at any value.
+    candidates = [{"weight": weight} for weight in (0, 0.25, 1)]
+    case.declare(Variable("weight", role="parameter", bounds=(0, 1), candidates=candidates))
+    case.mark_inexact("the LP tries only some values of a parameter that multiplies a latent")
+    mixture = Quantity("y0 - level(0) + weight * (y1 - y0)", GAP)
+    (mean,) = _true_means(case, mixture, given=(), where=None)
+    case.restrictions.append(MeanBound(mixture.text, case.pick(["<=", "==", ">="]), constant(mean, GAP)))
+
+
 def median_parameter(case: Case) -> None:
     """The median of an outcome: a threshold that a parameter moves, and that has a point mass on it."""
     require(case.outcome_kind in ("finite", "few") and "median" not in case.variables)
     name = case.pick(OUTCOMES)
     median = np.quantile(case.columns[name], 0.5, weights=case.weights, method="inverted_cdf")
     case.theta["median"] = float(median)
-    parameter = Variable("median", role="parameter", unit=LEVEL)
+    parameter = Variable("median", role="parameter", unit=LEVEL, moves=OUTCOMES)
     if case.chance(0.5):
         parameter.values = list(range(case.top + 1))
         parameter.candidates = [{"median": value} for value in parameter.values]
@@ -117,16 +149,27 @@ def _assume(case: Case, *restrictions: Restriction) -> None:
     case.restrictions += restrictions
 
 
+def _assume_either(case: Case, first: Restriction, second: Restriction) -> None:
+    _assume(case, first if case.satisfies(first) else second)
+
+
 def _assume_independent(case: Case, latents: list[str]) -> None:
     require(latents)
-    _assume(case, Independence(tuple(latents), of="z", given=_covariates(case)))
+    of, given = _instruments_and_covariates(case)
+    bins = None
+    if case.outcome_kind == "many":
+        bins = case.pick(BINS)
+    _assume(case, Independence(tuple(latents), of=of, given=given, bins=bins))
 
 
-def _covariates(case: Case) -> tuple[str, ...]:
+def _instruments_and_covariates(case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The arguments of= and given= of a statement of independence."""
     if len(case.levels("x")) == 1:
-        return ()
+        return ("z",), ()
+    if case.chance(0.4):
+        return case.pick([("z",), ("z", "x")]), ()
     case.features.add("conditional independence")
-    return ("x",)
+    return ("z",), ("x",)
 
 
 def _true_means(case: Case, quantity: Quantity, given: tuple[str, ...], where: str | None) -> np.ndarray:
@@ -145,5 +188,8 @@ ASSUMPTIONS = {
     impossible_event: 2,
     bounded_mean: 5,
     affine_parameter: 2,
+    regression_on_the_instrument: 1,
+    ordered_parameters: 3,
+    parameter_times_a_latent: 0.2,
     median_parameter: 0.7,
 }

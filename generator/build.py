@@ -38,6 +38,9 @@ def _fill(case: Case) -> None:
     draw_assumptions(case)
     draw_objective(case)
     _draw_weighting(case)
+    if case.chance(0.2):
+        case.has_a_row_for_each_person = True
+        case.features.add("repeated rows")
     _note_features(case)
 
 

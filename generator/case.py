@@ -43,6 +43,10 @@ class Variable:
     is_pinned: bool = False
     # For a parameter: the settings that the LP tries one by one. With none, it is a column of the LP.
     candidates: list[Settings] = field(default_factory=list)
+    # For a parameter: the latents whose thresholds it shifts.
+    moves: tuple[str, ...] = ()
+    # For an observed variable: the condition outside which it is missing.
+    only_where: str | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class Case:
     restrictions: list[Restriction] = field(default_factory=list)
     counterfactual_support: list[str] = field(default_factory=list)
     treated_at: Callable[[str], str] | None = None  # the condition for treatment at some value of the instrument
+    equilibrium_at: Callable[[str, str, str], list[str]] | None = None  # the same for both players of a game
     objective: Quantity = Quantity("0")
     objective_where: str | None = None
     policies: list[Settings] = field(default_factory=lambda: [{}])
@@ -85,6 +90,7 @@ class Case:
     units_by_name: dict[str, units.Unit] = field(default_factory=lambda: dict.fromkeys(units.NAMES, units.Unit()))
     far: float = np.inf
     weighting: str = "counts"
+    has_a_row_for_each_person: bool = False
 
     inexact_because: list[str] = field(default_factory=list)
 

@@ -11,7 +11,7 @@ import numpy as np
 import policybounds as pb
 from generator import program
 from generator.case import Case, Quantity
-from generator.reference import Reference, reference, truth
+from generator.reference import MISSES_THE_TRUTH, Reference, reference, truth
 from generator.units import Unit
 
 # In plain units the data's spread is 1 to 4, so this is relative to it.
@@ -19,11 +19,9 @@ TOLERANCE = 2e-6
 # A number near an offset cannot be closer to the truth than a few of its own roundings.
 ROUNDINGS = 8
 # Seconds. A search that is stopped must still give valid bounds.
-TIME_LIMIT = 0.2
+TIME_LIMIT = 0.1
 # Each call but `bounds` is made on one case in this many.
 OTHER_CALLS_EVERY = 4
-# Refusals that the manual documents, beside TooLarge.
-DOCUMENTED_REFUSALS: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,6 +97,8 @@ class Report:
 def check(case: Case) -> Report:
     report = Report(seed=case.seed, features=set(case.features))
     main = reference(case, case.objective, where=case.objective_where, policy=case.policies[0])
+    if MISSES_THE_TRUTH in main.inexact_because:
+        report.faults.append(f"generator: {MISSES_THE_TRUTH}")
     try:
         defined = program.run(case)
         for call in CALLS:
@@ -107,7 +107,7 @@ def check(case: Case) -> Report:
                 report.features.add(f"call of {call.__name__}")
     except Exception as error:  # whatever the package raises is a finding, and must not end a long run
         report.traceback = traceback.format_exc()
-        if isinstance(error, pb.TooLarge) or any(words in str(error) for words in DOCUMENTED_REFUSALS):
+        if isinstance(error, pb.TooLarge):
             report.refusal = _kind(error)
         else:
             report.faults.append(_kind(error))

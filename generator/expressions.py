@@ -44,12 +44,16 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
+    "apply": lambda function, *arguments: function(*arguments),
     "maximum": np.maximum,
     "minimum": np.minimum,
     "where": np.where,
     "select": select,
     "implies": lambda condition, consequence: np.maximum(1 - condition, consequence),
     **dict.fromkeys(units.NAMES, lambda plain: plain),
+    # Not in the language: only the reference uses these.
+    "floor": np.floor,
+    "ceil": np.ceil,
 }
 
 
@@ -97,6 +101,8 @@ class Points:
                 return self.columns[name]
             case ast.Name(id=name):
                 return self.settings[name]
+            case ast.Attribute(value=ast.Name(id="np"), attr=ufunc):
+                return getattr(np, ufunc)
             case ast.Dict(keys=keys, values=values):
                 return {self._value(key): self._value(value) for key, value in zip(keys, values, strict=True)}
             case ast.UnaryOp(op=op, operand=operand):

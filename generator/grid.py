@@ -92,32 +92,43 @@ def gaps(case: Case) -> list[str]:
         reasons.append("a law on shocks that matter by value")
     if law and len(case.shocks) == 2 and case.partly_independent(case.shocks):
         reasons.append("independence of one of two shocks with a law")
-    if len(case.shocks) == 2 and shocks_matter and not set(case.variables["u0"].bounds) <= {-2, 2}:
-        reasons.append("two unbounded shocks that matter by value")
     for pair in (OUTCOMES, case.shocks):
+        if _are_both_unbounded(case, pair) and any(case.matters_by_value(name) for name in pair):
+            reasons.append("two compared latents that matter by value and can both be far")
         if _are_both_free(case, pair) and _independent_apart(case, pair) > 1:
             reasons.append("separate independence of two compared latents")
     independent = {name for each in case.restrictions if isinstance(each, Independence) for name in each.latents}
     if case.outcome_kind == "many" and independent & set(OUTCOMES):
         reasons.append("independence of outcomes with many values")
-    for parameter in case.of_role("parameter"):
-        if parameter.bounds and len(parameter.candidates) > 1:
-            moved = [latent for latent in case.of_role("latent") if latent.bounds and _moves(parameter, latent, case)]
-            if any(case.matters_by_value(variable.name) for variable in [parameter, *moved]):
-                reasons.append("a searched threshold that matters by value")
+    for parameter in searched_thresholds(case):
+        if any(case.variables[latent].bounds and case.matters_by_value(latent) for latent in parameter.moves):
+            reasons.append("a searched threshold of a latent that matters by value")
+        if "far" in parameter.bounds and case.matters_by_value(parameter.name):
+            reasons.append("the value of a searched threshold with a far end")
     if "rare cell" in case.features and _far_end_matters(case):
         reasons.append("a rare cell may need a farther end than the grid's")
     return reasons
 
 
+def _is_unbounded(latent: Variable) -> bool:
+    return bool({"far", "-far", np.inf} & set(latent.bounds or ()))
+
+
 def _far_end_matters(case: Case) -> bool:
-    unbounded = [latent for latent in case.of_role("latent") if set(latent.bounds or ()) & {"far", "-far", np.inf}]
-    return any(case.matters_by_value(latent.name) for latent in unbounded)
+    return any(_is_unbounded(latent) and case.matters_by_value(latent.name) for latent in case.of_role("latent"))
 
 
-def _moves(parameter: Variable, latent: Variable, case: Case) -> bool:
-    """Whether a parameter moves thresholds of a latent."""
-    return (parameter.name == "median") == (latent.name in OUTCOMES)
+def _are_both_unbounded(case: Case, pair: tuple[str, ...]) -> bool:
+    """Whether two compared latents can both be far from the data in one row. Observed limits hold one outcome back."""
+    if not _are_both_free(case, pair) or (pair == OUTCOMES and "y_low" in case.variables):
+        return False
+    return _is_unbounded(case.variables[pair[0]])
+
+
+def searched_thresholds(case: Case) -> list[Variable]:
+    """The continuous parameters of which the LP tries one value for each order of the thresholds."""
+    continuous = [parameter for parameter in case.of_role("parameter") if parameter.bounds]
+    return [parameter for parameter in continuous if parameter.moves and len(parameter.candidates) > 1]
 
 
 def _independent_apart(case: Case, pair: tuple[str, ...]) -> int:
@@ -127,7 +138,7 @@ def _independent_apart(case: Case, pair: tuple[str, ...]) -> int:
 
 def _are_both_free(case: Case, pair: tuple[str, ...]) -> bool:
     """Whether two continuous latents are compared, in rows that fix neither."""
-    is_fixed = pair == OUTCOMES and "y" in case.variables
+    is_fixed = pair == OUTCOMES and "y" in case.variables and not case.variables["y"].only_where
     return case.are_compared(pair) and case.variables[pair[0]].values is None and not is_fixed
 
 
@@ -137,7 +148,7 @@ def _expand_continuous(case: Case, points: Points, latent: Variable, step: float
     knots = np.column_stack([points.evaluate(knot) for knot in latent.knots])
     fractions = {0.0}
     for parameter in case.of_role("parameter"):
-        if parameter.candidates and _moves(parameter, latent, case):
+        if latent.name in parameter.moves:
             fractions.update(points.settings[key] % 1 for key in case.entries(parameter))
     knots = np.hstack([knots + fraction for fraction in sorted(fractions)])
 
@@ -156,7 +167,7 @@ def _expand_continuous(case: Case, points: Points, latent: Variable, step: float
 
     options = np.hstack([knots + shift * step for shift in shifts])
     points = _expand(points, {latent.name: options}, is_kept=(low <= options) & (options <= high))
-    if latent.name == pair[-1] and _are_both_free(case, pair) and not latent.is_pinned:
+    if latent.name == pair[-1] and _are_both_free(case, pair) and not case.variables[pair[0]].is_pinned:
         # Their difference has no mass on a threshold either.
         difference = points.columns[pair[0]] - points.columns[pair[1]]
         points = points.take(difference % KNOT_SPACING != 0)

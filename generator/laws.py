@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 CUTS = (-1, 0, 1)
+CORRELATION = 0.5
 # Beyond this the logistic law, whose tails are the heaviest, has less mass than a rounding error.
 REACH = 38
 # Gauss-Legendre with this many nodes is exact to rounding for these densities on a triangle of side 1.
@@ -24,7 +25,8 @@ DECIMALS = 15
 class Law:
     """A joint law of two shocks with equal marginals. Only a law that takes its ends as arguments can change units."""
 
-    declaration: str
+    family: str
+    arguments: str
     density: Callable[[np.ndarray], np.ndarray]
     is_bounded: bool = False
 
@@ -72,14 +74,16 @@ def _quadrature() -> tuple[np.ndarray, np.ndarray]:
 
 LAWS = {
     "uniform": Law(
-        declaration="pb.Uniform(index(-2), index(2))",
+        family="Uniform",
+        arguments="index(-2), index(2)",
         density=lambda u: stats.uniform.pdf(u, loc=-2, scale=4).prod(axis=1),
         is_bounded=True,
     ),
-    "normal": Law(declaration="pb.Normal()", density=lambda u: stats.norm.pdf(u).prod(axis=1)),
+    "normal": Law(family="Normal", arguments="", density=lambda u: stats.norm.pdf(u).prod(axis=1)),
     "correlated normal": Law(
-        declaration="pb.Normal(corr=0.5)",
-        density=stats.multivariate_normal(cov=[[1, 0.5], [0.5, 1]]).pdf,
+        family="Normal",
+        arguments=f"corr={CORRELATION}",
+        density=stats.multivariate_normal(cov=[[1, CORRELATION], [CORRELATION, 1]]).pdf,
     ),
-    "logistic": Law(declaration="pb.Logistic()", density=lambda u: stats.logistic.pdf(u).prod(axis=1)),
+    "logistic": Law(family="Logistic", arguments="", density=lambda u: stats.logistic.pdf(u).prod(axis=1)),
 }

@@ -4,20 +4,25 @@ The variables are each point's share of its row, the parameters, and a scale t. 
 the mass of the objective's event at 1, in place of t, makes its conditional mean linear (Charnes and Cooper).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from generator.case import Case, Quantity
+from generator.case import Case
 from generator.expressions import Points
 
 # HiGHS's tightest. Its default would not see a rare cell.
 SOLVER_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 # A solution counts as a state only if no row is off by more than this, relative to the size of its terms.
 RESIDUAL = 1e-11
-OPTIMAL, INFEASIBLE = 0, 2
+# A scale for the rows, and whether to presolve. HiGHS drops coefficients below 1e-9, which a rare cell can give, and
+# its presolve calls some tight programs infeasible.
+ATTEMPTS = ((1, True), (2**12, False), (1, False))
+OPTIMAL = 0
+INFEASIBLE = 2
 
 
 class Unsolved(Exception):
@@ -38,20 +43,21 @@ class LinearProgram:
         """The least value of sign times the objective, or inf if there is no state."""
         equalities = sparse.vstack([self.equalities, sparse.csr_array([self.event])])
         targets = np.append(np.zeros(self.equalities.shape[0]), 1)
-        # Each way fails on some programs that the other solves.
-        for presolve in (True, False):
+        statuses = []
+        for row_scale, presolve in ATTEMPTS:
             result = linprog(
                 sign * self.costs,
-                A_ub=self.inequalities,
+                A_ub=row_scale * self.inequalities,
                 b_ub=np.zeros(self.inequalities.shape[0]),
-                A_eq=equalities,
-                b_eq=targets,
+                A_eq=row_scale * equalities,
+                b_eq=row_scale * targets,
                 bounds=np.column_stack([self.lowest, np.full(len(self.lowest), np.inf)]),
                 options=SOLVER_OPTIONS | {"presolve": presolve},
             )
             if result.status == OPTIMAL and self._is_state(np.maximum(result.x, self.lowest)):
                 return result.fun
-        if result.status == INFEASIBLE:
+            statuses.append(result.status)
+        if INFEASIBLE in statuses and OPTIMAL not in statuses:
             return np.inf
         raise Unsolved
 
@@ -62,14 +68,14 @@ class LinearProgram:
         return bool((misses <= 0).all() and (excesses <= 0).all())
 
 
-def linear_program(case: Case, points: Points, objective: Quantity, where: str | None) -> LinearProgram:
+def linear_program(case: Case, points: Points, objective: str, where: str | None) -> LinearProgram:
     affine = [parameter for parameter in case.of_role("parameter") if not parameter.candidates]
     keys = [key for parameter in affine for key in case.entries(parameter)]
     points = points.with_settings(dict.fromkeys(keys, 0))
     row = points.columns["row"]
     row_share = sparse.diags_array(np.bincount(row, weights=points.shares)[row])
 
-    def widen(rows_at):
+    def widen(rows_at: Callable[[Points], sparse.sparray]) -> sparse.sparray:
         """Rows over all the variables. A parameter's coefficient depends on the data alone, so any masses give it."""
         rows = rows_at(points)
         slopes = [(rows_at(points.with_settings({key: 1})) - rows) @ points.shares for key in keys]
@@ -85,7 +91,7 @@ def linear_program(case: Case, points: Points, objective: Quantity, where: str |
     event = points.evaluate(where or "1")
     # Any positive size will do. This one keeps t near 1 if the event is rare.
     size = event @ points.shares or 1.0
-    costs = widen(lambda at: sparse.csr_array([at.evaluate(objective.text) * event / size]))
+    costs = widen(lambda at: sparse.csr_array([at.evaluate(objective) * event / size]))
     program = LinearProgram(
         costs=costs.toarray().ravel(),
         event=np.concatenate([row_share @ event / size, np.zeros(len(keys) + 1)]),

@@ -48,6 +48,15 @@ def several_allowed_treatments(case: Case) -> Quantity:
     return _welfare(case, treated="d_star")
 
 
+def counterfactual_game(case: Case) -> Quantity:
+    require(case.equilibrium_at)
+    _declare_policy(case, Variable("z_star", role="policy", values=case.levels("z"), by=case.pick([None, "x"])))
+    for name in ("d_star", "rival_star"):
+        case.declare(Variable(name, role="counterfactual", values=[0, 1]))
+    case.counterfactual_support += case.equilibrium_at("z_star", "d_star", "rival_star")
+    return case.pick([_welfare(case, treated="d_star"), Quantity("d_star + rival_star")])
+
+
 def interval_of_allowed_outcomes(case: Case) -> Quantity:
     _declare_policy(case, Variable("treat", role="policy", values=[0, 1], by=case.pick([None, "x"])))
     ends = ["minimum(y0, y1)", "where(treat, maximum(y0, y1), y0)"]
@@ -91,5 +100,6 @@ OBJECTIVES = {
     continuous_policy: 0.5,
     assigned_instrument: 2,
     several_allowed_treatments: 2,
+    counterfactual_game: 20,
     interval_of_allowed_outcomes: 1,
 }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.case import Case, Variable, require
-from generator.population import OUTCOMES
+from generator.population import OUTCOMES, has_point_masses
 from generator.units import LEVEL
 
 REALISED = "where(d, y1, y0)"
@@ -20,7 +20,7 @@ def declare_outcomes(case: Case) -> None:
             case.declare(Variable(name, role="latent", unit=LEVEL, values=list(range(top + 1))))
         else:
             knots = [str(knot) for knot in range(-MARGIN, top + MARGIN + 1)]
-            is_pinned = case.outcome_kind != "diffuse"
+            is_pinned = has_point_masses(case, name)
             case.declare(Variable(name, role="latent", unit=LEVEL, bounds=bounds, knots=knots, is_pinned=is_pinned))
 
 
@@ -29,7 +29,7 @@ def observe_outcomes(case: Case) -> None:
 
 
 def point_outcome(case: Case) -> None:
-    require(case.outcome_kind != "diffuse")
+    require(case.outcome_kind in ("finite", "few", "many"))
     _observe(case, "y", case.people.evaluate(REALISED))
     spellings = [
         [f"y == {REALISED}"],
@@ -43,7 +43,7 @@ def point_outcome(case: Case) -> None:
 
 
 def interval_outcome(case: Case) -> None:
-    require(case.outcome_kind != "many")
+    require(case.outcome_kind in ("finite", "few", "diffuse"))
     realised = case.people.evaluate(REALISED)
     below, above = case.random.integers(2, size=(2, len(realised)))
     # Where outcomes have point masses, the limits must coincide for someone in each arm.
@@ -59,9 +59,16 @@ def interval_outcome(case: Case) -> None:
     case.support += case.pick(spellings)
 
 
+def outcome_of_the_treated_only(case: Case) -> None:
+    require(case.outcome_kind in ("finite", "mixed"))
+    _observe(case, "y", case.people.evaluate("d * y1"))
+    case.variables["y"].only_where = "d == 1"
+    case.support.append("implies(d == 1, y == y1)")
+
+
 def _observe(case: Case, name: str, values: np.ndarray) -> None:
     case.columns[name] = values
     case.declare(Variable(name, role="observed", unit=LEVEL))
 
 
-OBSERVATIONS = {point_outcome: 5, interval_outcome: 1}
+OBSERVATIONS = {point_outcome: 5, interval_outcome: 1, outcome_of_the_treated_only: 0.5}

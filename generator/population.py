@@ -1,7 +1,7 @@
 """The true population: a covariate x, an instrument z, potential outcomes y0 and y1, shocks u0 and u1, and a type.
 
-People are drawn afresh at each level of x. Each level of z then gets a copy of them, in which the latents that are not
-exogenous are drawn again. So the exogenous ones are exactly independent of z, given x, and the others are not.
+People are mostly drawn afresh at each level of x. Each level of z then gets a copy of them, in which the latents that
+are not exogenous are drawn again. So the exogenous ones are exactly independent of z, given x, and the others are not.
 """
 
 import numpy as np
@@ -14,7 +14,8 @@ Columns = dict[str, np.ndarray]
 OUTCOMES = ("y0", "y1")
 TYPES = ("always", "complier", "defier", "never")
 # Finite outcomes are declared by values. Continuous ones have a few point masses, many, or none on any threshold.
-OUTCOME_KINDS = {"finite": 3, "few": 5, "many": 1, "diffuse": 1}
+# Mixed ones have a few in y1, and none in y0, which the data never show.
+OUTCOME_KINDS = {"finite": 3, "few": 5, "many": 0.6, "diffuse": 0.8, "mixed": 0.6}
 # Many values are multiples of this. It is far above what 13 digits resolve at an offset of 1e9.
 FINE_STEP = 1 / 64
 # With these fractional parts, no latent of a pair is on a threshold, and neither is their difference.
@@ -31,10 +32,15 @@ def draw_population(case: Case) -> None:
     z_levels = _levels(case, count=case.pick([2, 2, 3]), labels=("control", "letter", "visit"))
     response = case.pick_by_odds({"any": 3, "monotone": 2, "none": 0.5})
     x_weights = _weights(case, len(x_levels), has_rare=rare == "covariate")
+    if case.outcome_kind == "mixed":
+        response = "any"
+    is_x_exogenous = case.chance(0.3)
 
     groups = []
+    people = _people(case, has_rare=rare == "person")
     for x, x_weight in zip(x_levels, x_weights, strict=True):
-        people = _people(case, has_rare=rare == "person")
+        if not is_x_exogenous:
+            people = _people(case, has_rare=rare == "person")
         _respond(case, people, response, kept="y0")
         z_weights = _weights(case, len(z_levels), has_rare=rare == "instrument")
         for z, z_weight in zip(z_levels, z_weights, strict=True):
@@ -48,10 +54,16 @@ def draw_population(case: Case) -> None:
     case.weights = case.columns.pop("weight")
 
 
+def has_point_masses(case: Case, outcome: str) -> bool:
+    if case.outcome_kind == "mixed":
+        return outcome == "y1"
+    return case.outcome_kind != "diffuse"
+
+
 def _choose_latents(case: Case) -> None:
     case.shocks = case.pick_by_odds({(): 5, ("u0",): 3, ("u0", "u1"): 2})
     # The package takes seconds over some laws on two shocks, so they come up less often.
-    if case.shocks and case.chance(0.5 if len(case.shocks) == 1 else 0.25):
+    if case.shocks and case.chance(0.5 if len(case.shocks) == 1 else 0.2):
         case.law = laws.LAWS[case.pick_by_odds(dict.fromkeys(laws.LAWS, 1) | {"uniform": 3})]
     case.outcome_kind = case.pick_by_odds(OUTCOME_KINDS)
     # Four continuous latents make a grid too large for the LP, so they come up less often.
@@ -85,7 +97,7 @@ def _weights(case: Case, count: int, has_rare: bool = False) -> np.ndarray:
 
 def _people(case: Case, has_rare: bool) -> Columns:
     # Enough for well over 32 distinct outcomes, or few enough for cells to be empty and restrictions to bind.
-    count = 60 if case.outcome_kind == "many" else case.pick([3, 5, 8])
+    count = 48 if case.outcome_kind == "many" else case.pick([3, 5, 8])
     if case.law is None:
         people = {"weight": _weights(case, count, has_rare)}
     else:
@@ -106,7 +118,7 @@ def _latent(case: Case, name: str, count: int) -> np.ndarray:
     if name in case.shocks:
         fractions = OFF_THRESHOLDS[case.shocks.index(name)]
         return case.random.integers(-2, 2, size=count) + case.random.choice(fractions, size=count)
-    if case.outcome_kind == "diffuse":
+    if not has_point_masses(case, name):
         fractions = OFF_THRESHOLDS[OUTCOMES.index(name)]
         return case.random.integers(case.top, size=count) + case.random.choice(fractions, size=count)
     step = FINE_STEP if case.outcome_kind == "many" else 1.0

@@ -9,12 +9,13 @@ from generator.case import Case, Variable
 from generator.expressions import Points, Settings, entry
 
 IMPORTS = """\
-from math import inf
+from math import inf, nan
 
+import numpy as np
 import pandas as pd
 
 import policybounds as pb
-from policybounds import implies, maximum, minimum, select, where
+from policybounds import apply, implies, maximum, minimum, select, where
 """
 
 
@@ -58,10 +59,17 @@ def data_rows(case: Case) -> tuple[Points, np.ndarray]:
 
 def _table(case: Case) -> dict[str, np.ndarray]:
     rows, row = data_rows(case)
-    table = dict(rows.columns)
+    if case.has_a_row_for_each_person:
+        rows = case.people
+        row = np.arange(len(rows))
+    table = {}
     for variable in case.of_role("observed"):
+        values = rows.columns[variable.name]
         if variable.unit != units.SHARE:
-            table[variable.name] = case.units_by_name[variable.unit].declared(table[variable.name])
+            values = case.units_by_name[variable.unit].declared(values)
+        if variable.only_where:
+            values = np.where(rows.evaluate(variable.only_where), values, np.nan)
+        table[variable.name] = values
     table["n"] = np.bincount(row, weights=case.weights)
     return table
 
@@ -76,6 +84,8 @@ def _declaration(variable: Variable) -> str:
         arguments.append(f"bounds=({', '.join(ends)})")
     if variable.by:
         arguments.append(f"by={variable.by}")
+    if variable.only_where:
+        arguments.append(f"only_where={variable.only_where}")
     return f"{variable.name} = m.{variable.role}({', '.join(arguments)})"
 
 

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from generator.case import Case, Quantity
-from generator.expressions import Settings
-from generator.grid import GridTooLarge, depends_on_step, gaps, grid, with_counterfactuals
+from generator.expressions import Settings, names
+from generator.grid import GridTooLarge, depends_on_step, gaps, grid, searched_thresholds, with_counterfactuals
 from generator.linear_program import Unsolved, linear_program
 from generator.program import data_rows
 
@@ -18,6 +18,8 @@ STEPS = (2.0**-12, 2.0**-13, 2.0**-14)
 SOLVER_NOISE = 1e-9
 # Two extrapolations must agree this well, relative to their size, to count as exact.
 AGREEMENT = 3e-7
+# The truth is a state, so this is a fault of the generator.
+MISSES_THE_TRUTH = "the LP should be exact, but misses the truth"
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,16 @@ def reference(case: Case, objective: Quantity, where: str | None, policy: Settin
             reasons.append("the LP has not settled at the smallest step")
         else:
             ends = limits
-    return Reference(truth=true_range, lp=(float(ends[0]), -float(ends[1])), inexact_because=tuple(reasons))
+    lp = (float(ends[0]), -float(ends[1]))
+    if not reasons and max(lp[0] - true_range[0], true_range[1] - lp[1]) > AGREEMENT:
+        reasons.append(MISSES_THE_TRUTH)
+    return Reference(truth=true_range, lp=lp, inexact_because=tuple(reasons))
 
 
 def _minima(case: Case, policy: Settings, step: float) -> np.ndarray:
     """The least values of the objective and of its negative, over all the parameters that are tried."""
     n_rows = len(data_rows(case)[0])
+    lowest, highest = _objective_ends(case)
     minima = np.full(2, np.inf)
     searched = [parameter.candidates for parameter in case.of_role("parameter") if parameter.candidates]
     for choice in product(*searched):
@@ -81,13 +87,25 @@ def _minima(case: Case, policy: Settings, step: float) -> np.ndarray:
         points = grid(case, settings=case.theta | theta | policy, step=step)
         if len(np.unique(points.columns["row"])) < n_rows:
             continue
-        program = linear_program(case, points, objective=case.objective, where=case.objective_where)
+        program = linear_program(case, points, objective=lowest, where=case.objective_where)
         least = program.minimum(sign=1)
-        if least < np.inf:
-            minima = np.minimum(minima, [least, program.minimum(sign=-1)])
+        if least == np.inf:
+            continue
+        if highest != lowest:
+            program = linear_program(case, points, objective=highest, where=case.objective_where)
+        minima = np.minimum(minima, [least, program.minimum(sign=-1)])
     if np.isinf(minima).any():
         raise Unsolved
     return minima
+
+
+def _objective_ends(case: Case) -> tuple[str, str]:
+    """A threshold that fits between two whole numbers fits anywhere between them, if only its order matters."""
+    text = case.objective.text
+    is_a_threshold = any(parameter.name in names(text) for parameter in searched_thresholds(case))
+    if is_a_threshold and not gaps(case):
+        return f"floor({text})", f"ceil({text})"
+    return text, text
 
 
 def _limit(values: np.ndarray, far: float) -> float | None:

@@ -83,16 +83,34 @@ class MeanOrder:
 
 
 @dataclass(frozen=True)
+class ParameterOrder:
+    """An inequality between two parameters."""
+
+    smaller: str
+    larger: str
+    is_equality = False
+
+    def declaration(self) -> str:
+        return f"{self.smaller} <= {self.larger}"
+
+    def expressions(self) -> list[str]:
+        return []
+
+    def rows(self, points: Points) -> sparse.sparray:
+        return sparse.csr_array([points.evaluate(self.smaller) - points.evaluate(self.larger)])
+
+
+@dataclass(frozen=True)
 class MeanIndependence:
-    """Equal means across the levels of the column `of`, within each level of `given`."""
+    """Equal means across the levels of `of`, within each level of `given`."""
 
     value: str
-    of: str
+    of: tuple[str, ...]
     given: tuple[str, ...] = ()
     is_equality = True
 
     def declaration(self) -> str:
-        return f"pb.mean_independent([{self.value}], of={self.of}{_keyword('given', self.given)})"
+        return f"pb.mean_independent([{self.value}]{_keyword('of', self.of)}{_keyword('given', self.given)})"
 
     def expressions(self) -> list[str]:
         return [self.value]
@@ -107,12 +125,14 @@ class Independence:
     """Each combination of the latents is equally likely across the levels of `of`, within each level of `given`."""
 
     latents: tuple[str, ...]
-    of: str
+    of: tuple[str, ...]
     given: tuple[str, ...] = ()
+    bins: int | None = None
     is_equality = True
 
     def declaration(self) -> str:
-        return f"pb.independent([{', '.join(self.latents)}], of={self.of}{_keyword('given', self.given)})"
+        keywords = _keyword("of", self.of) + _keyword("given", self.given)
+        return f"pb.independent([{', '.join(self.latents)}]{keywords}, bins={self.bins})"
 
     def expressions(self) -> list[str]:
         return []
@@ -129,11 +149,13 @@ class Distribution:
     shocks: tuple[str, ...]
     stated: tuple[str, ...]
     law: Law
+    arguments: str
     of: tuple[str, ...] = ()
     is_equality = True
 
     def declaration(self) -> str:
-        return f"pb.distributed([{', '.join(self.stated)}], {self.law.declaration}{_keyword('of', self.of)})"
+        law = f"pb.{self.law.family}({self.arguments})"
+        return f"pb.distributed([{', '.join(self.stated)}], {law}{_keyword('of', self.of)})"
 
     def expressions(self) -> list[str]:
         return []
@@ -168,11 +190,11 @@ def _sums(group: np.ndarray, values: np.ndarray) -> sparse.sparray:
 
 
 def _contrasts(
-    points: Points, values: np.ndarray, group: np.ndarray, of: str, given: tuple[str, ...]
+    points: Points, values: np.ndarray, group: np.ndarray, of: tuple[str, ...], given: tuple[str, ...]
 ) -> sparse.sparray:
     """Each group's part of the conditional mean at a level of `of`, less that at the first level."""
-    level = points.levels([of])
-    conditional = values / _share_of(points.levels([*given, of]), points)
+    level = points.levels(of)
+    conditional = values / _share_of(points.levels([*given, *of]), points)
     blocks = []
     for other in range(1, level.max() + 1):
         sign = 1.0 * (level == other) - (level == 0)

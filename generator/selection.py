@@ -1,4 +1,8 @@
-"""Who is treated. A rule returns the condition for treatment as a function of the instrument's text."""
+"""Who is treated.
+
+A rule returns the condition for treatment as a function of the instrument's text. If the latents leave the treatment
+open, the rule fills in the column d itself.
+"""
 
 from collections.abc import Callable
 from itertools import permutations
@@ -7,7 +11,7 @@ import numpy as np
 
 from generator.case import Case, Variable, require
 from generator.expressions import entry
-from generator.laws import CUTS, LAWS
+from generator.laws import CORRELATION, CUTS, LAWS
 from generator.population import TYPES
 from generator.restrictions import Distribution, MeanBound
 from generator.units import INDEX, INDEX_GAP, constant
@@ -20,11 +24,9 @@ SHOCK_REACH = 4
 
 def draw_treatment(case: Case) -> None:
     _declare_shocks(case)
-    case.treated_at = case.use_one(RULES)
     case.declare(Variable("d", role="observed"))
-    if case.treated_at is None:
-        case.columns["d"] = case.random.integers(2, size=len(case.weights))
-    else:
+    case.treated_at = case.use_one(RULES)
+    if case.treated_at:
         case.columns["d"] = case.people.evaluate(case.treated_at("z")).astype(int)
         case.support.append(f"d == ({case.treated_at('z')})")
     # An outcome that nobody shows would leave it open whether the support pins it.
@@ -51,12 +53,49 @@ def _declare_shocks(case: Case) -> None:
         case.features.add("law of one shock of two")
         case.mark_inexact("the LP imposes a law on both shocks")
     of = case.pick([(), ("z",), ("z",), ("z", "x")])
-    case.restrictions.append(Distribution(shocks=case.shocks, stated=stated, law=case.law, of=of))
+    arguments = case.use_one(LAW_ARGUMENTS)
+    case.restrictions.append(Distribution(shocks=case.shocks, stated=stated, law=case.law, arguments=arguments, of=of))
     case.features.update(f"{name} law" for name, law in LAWS.items() if law is case.law)
+
+
+def known_law(case: Case) -> str:
+    return case.law.arguments
+
+
+def unknown_correlation(case: Case) -> str:
+    require(case.law is LAWS["correlated normal"] and len(case.shocks) == 2)
+    _declare_nonlinear(case, Variable("rho", role="parameter", bounds=(0, 0.75)), truth=CORRELATION)
+    return "corr=rho"
+
+
+def unknown_end_of_a_uniform_law(case: Case) -> str:
+    require(case.law is LAWS["uniform"] and case.variables["u0"].bounds[1] == "far")
+    _declare_nonlinear(case, Variable("end", role="parameter", unit=INDEX, bounds=(1.5, 3)), truth=2)
+    return "index(-2), end"
 
 
 def unexplained_treatment(case: Case) -> None:
     require(not case.shocks)
+    case.columns["d"] = case.random.integers(2, size=len(case.weights))
+
+
+def entry_game(case: Case) -> None:
+    """Each of two firms is less keen to enter if the other does. Of two equilibria, either is played."""
+    require(len(case.shocks) == 2)
+    profits = _by_level(case, unit=INDEX, values=[0, 1])
+    case.equilibrium_at = lambda z, own, rival: [
+        f"{own} == (u0 <= select({z}, {profits}) - index_gap(1) * {rival})",
+        f"{rival} == (u1 <= index(1) - index_gap(1) * {own})",
+    ]
+    plays = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+    is_equilibrium = []
+    for own, rival in plays:
+        first, second = case.equilibrium_at("z", str(own), str(rival))
+        is_equilibrium.append(case.people.evaluate(f"({first}) & ({second})"))
+    priorities = is_equilibrium * case.random.uniform(1, 2, size=np.shape(is_equilibrium))
+    case.columns["d"], case.columns["rival"] = plays[priorities.argmax(axis=0)].T
+    case.declare(Variable("rival", role="observed"))
+    case.support += case.equilibrium_at("z", "d", "rival")
 
 
 def compliance_types(case: Case) -> AtInstrument:
@@ -116,11 +155,18 @@ def threshold_with_listed_values(case: Case, unit: str) -> AtInstrument:
 
 def threshold_moved_by_a_parameter(case: Case, unit: str) -> AtInstrument:
     case.theta["b"] = case.pick([-1, 0])
-    bounds = case.pick([(-1, 1), (-1, 1), ("-far", "far")])
+    bounds, reach = case.pick([((-1, 1), range(-1, 1)), ((-1, 1), range(-1, 1)), (("-far", "far"), range(-3, 2))])
     # One value between each two at which thresholds change their order.
-    candidates = [{"b": -0.5}, {"b": 0.5}]
+    candidates = [{"b": whole + 0.5} for whole in reach]
     _declare_searched(case, Variable("b", role="parameter", unit=unit, bounds=bounds, candidates=candidates))
     return _shifted_by_instrument(case)
+
+
+def nonlinear_threshold(case: Case, unit: str) -> AtInstrument:
+    _declare_nonlinear(case, Variable("c", role="parameter", bounds=(-1, 1)), truth=0)
+    curve = case.pick(["apply(np.exp, c) - 1", "c * c + c - 1"])
+    control = case.levels("z")[0]
+    return lambda z: f"{unit}({curve}) + index_gap(1) * ({z} != {control!r})"
 
 
 def threshold_by_level(case: Case, unit: str) -> AtInstrument:
@@ -144,8 +190,16 @@ def propensity_score(case: Case, unit: str) -> AtInstrument:
     return lambda z: f"g.at({z})"
 
 
+def _declare_nonlinear(case: Case, parameter: Variable, truth: float) -> None:
+    case.theta[parameter.name] = truth
+    parameter.candidates = [{parameter.name: truth}]
+    case.declare(parameter)
+    case.mark_inexact("the LP tries only the true value of a nonlinear parameter")
+
+
 def _declare_searched(case: Case, parameter: Variable) -> None:
     """Declare a continuous parameter that moves thresholds."""
+    parameter.moves = case.shocks
     case.declare(parameter)
     truth = {key: case.theta[key] for key in case.entries(parameter)}
     if stated_law(case):
@@ -154,7 +208,7 @@ def _declare_searched(case: Case, parameter: Variable) -> None:
     else:
         parameter.candidates.append(truth)
     bounds = [*parameter.bounds, *case.variables["u0"].bounds]
-    if "far" in parameter.bounds or (len(case.shocks) > 1 and "far" in bounds) or stated_law(case):
+    if stated_law(case) or (len(case.shocks) > 1 and "far" in bounds):
         _mark_unlisted_orders(case)
 
 
@@ -184,11 +238,14 @@ RULES = {
     compared_shocks: 6,
     extreme_shock: 3,
     close_shocks: 1,
+    entry_game: 3,
 }
+LAW_ARGUMENTS = {known_law: 2, unknown_correlation: 2, unknown_end_of_a_uniform_law: 1}
 THRESHOLDS = {
     constant_threshold: 4,
     threshold_with_listed_values: 2,
     threshold_moved_by_a_parameter: 2,
+    nonlinear_threshold: 0.4,
     threshold_by_level: 1,
     propensity_score: 4,
 }

@@ -9,6 +9,7 @@ LEVEL, GAP = "level", "gap"  # of outcomes
 INDEX, INDEX_GAP = "index", "index_gap"  # of the shocks that decide the treatment
 SHARE = "share"  # probabilities, and whatever else has no unit
 NAMES = (LEVEL, GAP, INDEX, INDEX_GAP, SHARE)
+UNIT_OF_DIFFERENCES = {LEVEL: GAP, GAP: GAP, INDEX: INDEX_GAP, INDEX_GAP: INDEX_GAP, SHARE: SHARE}
 
 OFFSETS = (1e9, -1e9, 2.0**20)
 TINY_SCALES = (2.0**-30, 2.0**-17)

@@ -17,7 +17,7 @@ from generator.reference import Reference
 from generator.units import Unit
 
 QUICK_SEEDS = range(150)
-SEEDS_FOR_FEATURES = range(600)
+SEEDS_FOR_FEATURES = range(1000)
 EXACT = Reference(truth=(0.5, 0.5), lp=(0.25, 0.75), inexact_because=())
 
 
@@ -35,6 +35,7 @@ def test_every_feature_turns_up():
         outcomes.OBSERVATIONS,
         quantities.AMOUNTS,
         quantities.CONDITIONS,
+        selection.LAW_ARGUMENTS,
         selection.RULES,
         selection.THRESHOLDS,
     ]
@@ -42,7 +43,7 @@ def test_every_feature_turns_up():
     expected |= {f"{name} law" for name in laws.LAWS}
     expected |= {f"{kind} outcomes" for kind in population.OUTCOME_KINDS}
     expected |= {f"{size} range of a {role}" for size in ("wide", "infinite") for role in ("latent", "parameter")}
-    expected |= {"offset", "tiny unit", "huge unit", "rare cell", "counts", "weights", "text labels"}
+    expected |= {"offset", "tiny unit", "huge unit", "rare cell", "counts", "weights", "text labels", "repeated rows"}
     expected |= {"observed where", "latent where", "parameter with by", "policy with by", "conditional independence"}
     expected |= {"ties between compared latents", "independence of one of two compared latents"}
     seen = {feature for seed in SEEDS_FOR_FEATURES for feature in generate(seed).features}
