@@ -14,6 +14,23 @@ def two_point():
     return m
 
 
+def potential_outcomes(**support):
+    """A model that says only which of two outcomes is seen; the outcomes; and an instrument to use."""
+    m = pb.Model()
+    y, d, z = m.observed("y", "d", "z")
+    y0, y1 = m.latent("y0", "y1", **support)
+    m.support(y == pb.where(d, y1, y0))
+    return m, y0, y1, z
+
+
+def mean_effect(**support):
+    """The average effect, where the instrument moves neither outcome's mean."""
+    m, y0, y1, z = potential_outcomes(**support)
+    m.moment(pb.mean_independent([y0, y1], of=z))
+    m.objective(y1 - y0)
+    return m
+
+
 def instrument(levels, choose_treatment=False):
     """The average effect, or the mean outcome when all or none are treated."""
     m = pb.Model()

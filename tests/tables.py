@@ -65,3 +65,6 @@ AIRLINES = frame("y_lcc y_oa presence_lcc_high presence_oa_high market_size_high
     (1, 1, 1, 0, 1): 176, (1, 1, 1, 1, 0): 226, (1, 1, 1, 1, 1): 574,
 })
 # fmt: on
+
+# A population in which the treatment changes nobody's outcome, and the outcome is independent of everything.
+NO_EFFECT = frame("z d y", {(z, d, y): 30 if d == z else 10 for z in (0, 1) for d in (0, 1) for y in (0.25, 0.75)})
