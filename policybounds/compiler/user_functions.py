@@ -1,6 +1,7 @@
 """Calls of the functions that users pass to `pb.apply` and `pb.estimated`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def check_elementwise(node: Expression, arguments: Sequence[np.ndarray], result:
     return varying != {0}
 
 
-def _is_same(alone: object, among: object, result: np.ndarray) -> bool:
+def _is_same(alone: Any, among: Any, result: np.ndarray) -> bool:
     if result.dtype.kind != "f" or not isinstance(alone, np.number):
         return str(alone) == str(among) or bool(alone == among)
     finite = result[np.isfinite(result)]

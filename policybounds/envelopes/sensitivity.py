@@ -78,7 +78,8 @@ class Path:
     def _tree(self, fitted: Tree, slack: float) -> Tree:
         compiler, domain = fitted.compiler, fitted.root.domain
         moments = tuple(k for k, statement in enumerate(compiler.moments) if statement.name == self.name)
-        conditions = [s for s in compiler.model.statements if s.name == self.name and s.section != "moment"]
+        supports = [*compiler.model.section("support"), *compiler.model.section("counterfactual support")]
+        conditions = [statement for statement in supports if statement.name == self.name]
         if conditions:
             model = compiler.model.without()
             exempt = model.latent(f"exempt from {self.name}", values=[0, 1])
