@@ -38,20 +38,28 @@ def to_column(name: str, series: pd.Series, numeric: bool) -> Column:
 
 
 def to_cluster_column(name: str, series: pd.Series) -> Column:
-    """A column that only tells rows apart. Its numbers give way to their ranks, so they may have any length."""
+    """A column that only tells rows apart. Its integers give way to their ranks, so they may have any length."""
     codes, levels = _factorize(name, series)
     if not _are_numbers(levels):
         return to_column(name, series, numeric=False)
     numbers = levels.to_numpy()
-    large = numbers[(numbers >= EXACT_BELOW) | (numbers <= -EXACT_BELOW)]
-    if any(isinstance(number, float) for number in large.tolist()):
-        warnings.warn(
-            f'Column "{name}" holds codes such as {large[0]:.0f} as floats, which keep about 16 digits, so clusters '
-            "may have merged before they were passed. Read the codes from their source as text.",
-            stacklevel=2,
-        )
+    if numbers.dtype.kind == "f":
+        # Floats merge no further, and ranks would hide an infinity from the checks.
+        _warn_of_merged_codes(name, numbers)
+        return to_column(name, series, numeric=False)
     ranks = np.argsort(np.argsort(numbers))
     return Column(_decode(codes, ranks))
+
+
+def _warn_of_merged_codes(name: str, codes: np.ndarray) -> None:
+    exact_below = 2.0 ** (np.finfo(codes.dtype).nmant + 1)
+    large = codes[np.isfinite(codes) & (np.abs(codes) >= exact_below)]
+    if len(large):
+        warnings.warn(
+            f'Column "{name}" holds codes such as {large[0]:.0f} as {codes.dtype}, which cannot keep so many digits, '
+            "so clusters may have merged before they were passed. Read the codes from their source as text.",
+            stacklevel=2,
+        )
 
 
 def _numbers(name: str, series: pd.Series) -> np.ndarray:

@@ -14,7 +14,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     frame = None
-    if hasattr(data, "to_pandas") and hasattr(data, "__arrow_c_stream__"):
+    # A lone column has Arrow's interface too, but no schema.
+    if all(hasattr(data, attribute) for attribute in ("to_pandas", "__arrow_c_stream__", "schema")):
         frame = from_arrow(pa.table(data))
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()

@@ -27,7 +27,8 @@ class Grid:
 
 def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_likely: bool = False) -> pd.DataFrame:
     """The needed columns, indexed by row number from 1. `commas_likely` says that decimal commas would be usual."""
-    positions = locate([cells.text(header_row) for cells in grid.columns], needs)
+    names = [cells.text(header_row) for cells in grid.columns]
+    positions = locate(names, needs)
     is_filled = [pc.binary_length(cells.texts).to_numpy() > 0 for cells in grid.columns]
     occupied = [position for position, filled in enumerate(is_filled) if filled[header_row:].any()]
 
@@ -46,7 +47,9 @@ def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_lik
     _refuse_cut_row(grid, rows, width)
     index = pd.Index(rows + 1)
     table = {position: grid.columns[position].take(rows) for position in occupied}
-    refuse_totals(list(table.values()), index)
+    # pandas and R number the rows, a row of sums too, in a column without a name.
+    variables = [cells for position, cells in table.items() if names[position] or not cells.readings]
+    refuse_totals(variables, index)
     return parse_columns({name: table[position] for name, position in positions.items()}, index, needs, commas_likely)
 
 

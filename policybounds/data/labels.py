@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from policybounds.data.numerals import SHEET_ERRORS
 from policybounds.errors import DataError
@@ -32,15 +33,16 @@ _IDLE_PUNCTUATION = re.compile(
 def read_labels(name: str, texts: pa.ChunkedArray) -> pd.Categorical:
     """Each cell as a label, or as missing where it is empty or a sheet's error."""
     encoded = texts.combine_chunks().dictionary_encode()
-    labels = [_normalized(text) for text in encoded.dictionary.to_pylist()]
-    if doubtful := sorted(_MISSING_OR_LABEL.intersection(labels)):
+    labels = pd.Series(encoded.dictionary, dtype="string[pyarrow]")
+    if not pc.all(pc.string_is_ascii(encoded.dictionary)).as_py():
+        labels = labels.map(_normalized)
+    if doubtful := sorted(labels[labels.isin(_MISSING_OR_LABEL)]):
         warnings.warn(
             f'Column "{name}" holds text, so "{doubtful[0]}" is read as a label. If it means missing, empty those '
             "cells, or pass pd.read_csv(path).",
             stacklevel=2,
         )
-    categories = pd.Index(sorted(set(labels) - {"", *SHEET_ERRORS}), dtype=object)
-    codes = categories.get_indexer(pd.Index(labels, dtype=object))
+    codes, categories = pd.factorize(labels.mask(labels.isin(["", *SHEET_ERRORS])), sort=True)
     return pd.Categorical.from_codes(codes[np.asarray(encoded.indices)], categories=categories)
 
 
@@ -49,7 +51,9 @@ def refuse_lookalikes(name: str, labels: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for label in labels:
         folded = unicodedata.normalize("NFKC", label).casefold()
-        key = _IDLE_PUNCTUATION.sub("", folded) or label
+        key = folded
+        if not folded.isalnum():
+            key = _IDLE_PUNCTUATION.sub("", folded) or label
         if seen.setdefault(key, label) != label:
             raise DataError(
                 f'Column "{name}" has both "{seen[key]}" and "{label}", which differ only in case or punctuation. '

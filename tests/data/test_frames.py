@@ -146,6 +146,7 @@ def test_infinities_pass_where_allowed():
         ({"y": [1, 2], "w": [1, -1]}, {"weights": "w"}, "weight cannot be negative"),
         ({"y": [1, 2], "w": [0, 0]}, {"weights": "w"}, "Every weight"),
         ({"y": [1, 2], "n": [1, 0], "w": [0, 1]}, {"counts": "n", "weights": "w"}, "sample is empty"),
+        ({"y": [1, 2], "v": [1, np.inf]}, {"cluster": "v"}, '"v" is infinite'),
         ({"y": [1, 2], "v": ["a", None]}, {"cluster": "v"}, '1 in "v"'),
         ({"y": [1, 2]}, {"weights": np.ones(2)}, "weights= takes the name of one column"),
     ],
@@ -162,6 +163,7 @@ def test_bad_tables(table, options, message):
         (pd.DataFrame({"y": [1], "x": [2]}).set_index("y"), "reset_index"),
         (pd.DataFrame({("y", "mean"): [1]}), "several levels"),
         ({"y": [1]}, "not a dict"),
+        (pa.chunked_array([[1]]), "not a ChunkedArray"),
     ],
 )
 def test_bad_shapes(data, message):

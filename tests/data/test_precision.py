@@ -121,6 +121,7 @@ def test_large_numbers_that_floats_hold_are_kept():
     assert load(pd.DataFrame({"x": large}), {"x": Need()}).columns["x"].values.tolist() == large
 
 
-def test_clusters_that_may_have_merged_already_draw_a_warning():
+@pytest.mark.parametrize(("code", "dtype"), [(2**53, "float64"), (2**24, "float32")])
+def test_clusters_that_may_have_merged_already_draw_a_warning(code, dtype):
     with pytest.warns(UserWarning, match="may have merged"):
-        load(pd.DataFrame({"code": np.array(CODES, dtype=float)}), {}, cluster="code")
+        load(pd.DataFrame({"code": np.array([code, code + 1], dtype=dtype)}), {}, cluster="code")

@@ -73,6 +73,7 @@ def test_text_below_a_column_of_numbers_is_a_note(read):
         "region,y\nnorth,10\nsouth,20\nBoth,30\n",
         "y,n\n3,10\n4,12\n7,22\n",
         "y\n3\n4\n5\n12\n",
+        ",region,y\n0,north,10\n1,south,25\n2,All,35\n",
         "id,y,d\n1,1,0\n2,1,0\n3,0,0\nAll,2,0\n",
         "region,y\na,3\nb,NA\nc,-7\nAll,-4\n",
         "region,y,share\na,1,0.33\nb,1,0.33\nc,1,0.33\nAll,3,1.00\n",

@@ -66,6 +66,12 @@ def test_computed_formulas_are_their_values(save):
     assert load(path, NEEDS).columns["y"].values.tolist() == [1, 0]
 
 
+def test_a_formula_that_gives_empty_text_is_an_empty_cell(save):
+    as_text = {'<c r="B3">': '<c r="B3" t="str">', "<v />": "<v></v>"}
+    sample = load(save([["d", "y"], [0, 1], [1, '=""']], COMPUTED | as_text), NEEDS, missing="drop")
+    assert (sample.columns["y"].values.tolist(), sample.dropped) == ([1], 1)
+
+
 def test_formulas_in_unused_columns_do_no_harm(save):
     path = save([["d", "y", "both"], [0, 1, "=A2*B2"], [1, 0, "=A3*B3"]])
     assert load(path, NEEDS).columns["y"].values.tolist() == [1, 0]

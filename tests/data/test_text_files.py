@@ -168,6 +168,7 @@ def test_codes_with_leading_zeros_stay_apart(save):
         ('y,x\n1,"a\n2,b\n', "Row 2 has a quotation mark"),
         ("Title\n\ny,x\n1,1\n12%,1\n", '"12%" in row 5'),
         ("y,x\n2\n1,1\n", r"missing in 1 row \(2\)"),
+        ("y,x\n1,Zürich\n2,\n", r"missing in 1 row \(3\)"),
         ("y,x\n1,a\n2,#DIV/0!\n", r"missing in 1 row \(3\)"),
         ('y,x\n1,a\n2,"b\n3,"c\n4,d\n', "Row 3 has a quotation mark"),
         ("y,x\n1,1\n0x10,1\n", '"0x10" in row 3'),
