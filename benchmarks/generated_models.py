@@ -19,10 +19,14 @@ from generator import check, generate, program
 from generator.checks import Report
 
 SEEDS_SHOWN = 20
+SLOWEST_SHOWN = 8
 
 
-def check_seed(seed: int) -> Report:
-    return check(generate(seed))
+def check_seed(seed: int) -> tuple[Report, float]:
+    """The report, and the processor's seconds."""
+    start = time.process_time()
+    report = check(generate(seed))
+    return report, time.process_time() - start
 
 
 def print_counts(title: str, items: Iterable[str]) -> None:
@@ -50,6 +54,12 @@ def print_summary(reports: list[Report]) -> None:
     print(f"\nFaults in {sum(bool(report.faults) for report in reports)} of {len(reports)} models")
     for fault, seeds in sorted(seeds_by_fault.items()):
         print(f"{len(seeds):7}  {fault}\n         seeds {' '.join(map(str, seeds[:SEEDS_SHOWN]))}")
+
+
+def print_times(seconds_by_seed: dict[int, float], elapsed: float) -> None:
+    slowest = Counter(seconds_by_seed).most_common(SLOWEST_SHOWN)
+    print(f"\n{elapsed:.0f} seconds, and {sum(seconds_by_seed.values()):.0f} on the processors")
+    print("Slowest seeds:", ", ".join(f"{seed} ({seconds:.1f} s)" for seed, seconds in slowest))
 
 
 def show(seed: int) -> None:
@@ -84,9 +94,10 @@ def main() -> int:
 
     start = time.perf_counter()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.models)
-    reports = Parallel(n_jobs=arguments.jobs)(delayed(check_seed)(seed) for seed in seeds)
+    results = Parallel(n_jobs=arguments.jobs)(delayed(check_seed)(seed) for seed in seeds)
+    reports = [report for report, _ in results]
     print_summary(reports)
-    print(f"\n{time.perf_counter() - start:.0f} seconds")
+    print_times({report.seed: seconds for report, seconds in results}, elapsed=time.perf_counter() - start)
     return int(any(report.faults for report in reports))
 
 

@@ -3,6 +3,7 @@
 from generator.case import Case, Quantity, require
 from generator.laws import CUTS
 from generator.population import OUTCOMES
+from generator.selection import make_rarer_under_a_joint_law
 from generator.units import GAP, INDEX, INDEX_GAP, LEVEL
 
 INEQUALITIES = ("<", "<=", ">", ">=")
@@ -102,6 +103,7 @@ def effect_on_an_event(case: Case) -> Quantity:
 
 def value_of_a_shock(case: Case) -> Quantity:
     require(case.shocks)
+    make_rarer_under_a_joint_law(case)
     options = [Quantity("u0", INDEX), Quantity("d * (u0 - index(0))", INDEX_GAP)]
     if len(case.shocks) == 2:
         options += [Quantity("maximum(u0, u1)", INDEX), Quantity("abs(u0 - u1)", INDEX_GAP)]

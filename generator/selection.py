@@ -20,6 +20,7 @@ AtInstrument = Callable[[str], str]
 
 # Where shocks are unbounded, every region that the thresholds cut has points within this distance of zero.
 SHOCK_REACH = 4
+SLOW_FEATURE_CHANCE = 0.25
 
 
 def draw_treatment(case: Case) -> None:
@@ -35,6 +36,12 @@ def draw_treatment(case: Case) -> None:
 
 def stated_law(case: Case) -> Distribution | None:
     return next((restriction for restriction in case.restrictions if isinstance(restriction, Distribution)), None)
+
+
+def make_rarer_under_a_joint_law(case: Case) -> None:
+    """With a law on two shocks, some features take the package seconds. They still come up, but less often."""
+    if len(case.shocks) == 2 and stated_law(case):
+        require(case.chance(SLOW_FEATURE_CHANCE))
 
 
 def _declare_shocks(case: Case) -> None:
@@ -147,6 +154,7 @@ def constant_threshold(case: Case, unit: str) -> AtInstrument:
 
 
 def threshold_with_listed_values(case: Case, unit: str) -> AtInstrument:
+    make_rarer_under_a_joint_law(case)
     values = [-1, 0]
     case.theta["b"] = case.pick(values)
     case.declare(Variable("b", role="parameter", unit=unit, values=values, candidates=[{"b": b} for b in values]))
@@ -154,6 +162,7 @@ def threshold_with_listed_values(case: Case, unit: str) -> AtInstrument:
 
 
 def threshold_moved_by_a_parameter(case: Case, unit: str) -> AtInstrument:
+    make_rarer_under_a_joint_law(case)
     case.theta["b"] = case.pick([-1, 0])
     bounds, reach = case.pick([((-1, 1), range(-1, 1)), ((-1, 1), range(-1, 1)), (("-far", "far"), range(-3, 2))])
     # One value between each two at which thresholds change their order.
