@@ -19,9 +19,9 @@ To add a feature, write one function and list it in the table at the end of its 
     a rule of selection                selection.RULES, selection.THRESHOLDS
     a way to observe the outcome       outcomes.OBSERVATIONS
     an objective or a policy           objectives.OBJECTIVES
-    a law                              laws.LAWS
+    a law                              laws.LAWS, selection.LAW_ARGUMENTS
     a function of the language         expressions.FUNCTIONS
-    a call to check, such as one on a sample drawn from `case.people`    checks.CALLS
+    a call of the package to check     checks.CALLS (a finite sample can be drawn from `case.people`)
 
 A function's name is counted as a feature of each case that uses it. It raises `Unsuitable`, before it changes the case,
 if it does not apply. It calls `case.mark_inexact(reason)` if the grid may then miss states: the LP is then only an

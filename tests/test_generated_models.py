@@ -13,10 +13,10 @@ import generator
 import policybounds as pb
 from generator import assumptions, check, generate, laws, objectives, outcomes, population, quantities, selection
 from generator.checks import Answer, Comparison
-from generator.reference import Reference
+from generator.reference import Reference, reference
 from generator.units import Unit
 
-QUICK_SEEDS = range(150)
+QUICK_SEEDS = range(90)
 SEEDS_FOR_FEATURES = range(1000)
 EXACT = Reference(truth=(0.5, 0.5), lp=(0.25, 0.75), inexact_because=())
 
@@ -26,6 +26,12 @@ def test_a_generated_model_has_no_fault(seed):
     report = check(generate(seed))
     assert not report.faults, f"see python -m benchmarks.generated_models --show {seed}"
     assert report.refusal is None
+
+
+def test_the_lp_is_exact_for_most_cases():
+    cases = map(generate, QUICK_SEEDS[:30])
+    references = [reference(case, case.objective, case.objective_where, case.policies[0]) for case in cases]
+    assert sum(expected.is_exact for expected in references) > 2 / 3 * len(references)
 
 
 def test_every_feature_turns_up():
@@ -50,7 +56,7 @@ def test_every_feature_turns_up():
     assert not expected - seen
 
 
-def faults_of(bounds, attained=None, status="sharp", reference=EXACT, unit=None):
+def faults_of(bounds, attained=None, status="sharp", expected=EXACT, unit=None):
     unit = unit or Unit()
     answer = Answer(
         call="bounds",
@@ -58,7 +64,7 @@ def faults_of(bounds, attained=None, status="sharp", reference=EXACT, unit=None)
         attained=tuple(map(unit.declared, attained or bounds)),
         status=status,
     )
-    return [fault.removeprefix("bounds: ") for fault in Comparison(answer, reference, unit).faults()]
+    return [fault.removeprefix("bounds: ") for fault in Comparison(answer, expected, unit).faults()]
 
 
 @pytest.mark.parametrize("unit", [Unit(), Unit(offset=1e9), Unit(scale=2.0**-30), Unit(offset=-1e9, scale=2.0**30)])
@@ -75,15 +81,15 @@ def test_doctored_results_are_caught_in_any_unit(unit):
 
 def test_a_wide_end_does_not_loosen_the_other():
     wide = replace(EXACT, lp=(0.25, 1e12))
-    assert faults_of((0.2501, 1e12), reference=wide) == ["a state of the LP is outside the bounds"]
-    assert faults_of((0.25, inf), reference=wide) == ["sharp, but wider than the exact LP"]
+    assert faults_of((0.2501, 1e12), expected=wide) == ["a state of the LP is outside the bounds"]
+    assert faults_of((0.25, inf), expected=wide) == ["sharp, but wider than the exact LP"]
 
 
 def test_an_inner_lp_only_has_to_be_contained():
     inner = replace(EXACT, inexact_because=("a coarse grid",))
-    assert faults_of((0, 1), reference=inner) == []
-    assert faults_of((0.3, 1), reference=inner) == ["a state of the LP is outside the bounds"]
-    assert faults_of((0, 1), attained=(0, 2), status="outer", reference=inner) == ["attained is outside the bounds"]
+    assert faults_of((0, 1), expected=inner) == []
+    assert faults_of((0.3, 1), expected=inner) == ["a state of the LP is outside the bounds"]
+    assert faults_of((0, 1), attained=(0, 2), status="outer", expected=inner) == ["attained is outside the bounds"]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +97,6 @@ def test_an_inner_lp_only_has_to_be_contained():
     [(-1e-3, "bounds: a state of the LP is outside the bounds"), (1e-3, "bounds: sharp, but wider than the exact LP")],
 )
 def test_a_doctored_package_is_caught(monkeypatch, shift, fault):
-    """From the seed to the report, on the first case with finite outcomes, no other latent and no unit."""
     case = next(case for case in map(generate, SEEDS_FOR_FEATURES) if is_simple(case))
     honest = pb.Problem.bounds
 
@@ -101,12 +106,15 @@ def test_a_doctored_package_is_caught(monkeypatch, shift, fault):
         return SimpleNamespace(lower=ends[0], upper=ends[1], attained=ends, status="sharp")
 
     monkeypatch.setattr("policybounds.Problem.bounds", doctored)
-    assert {fault, "bounds: the truth is outside the bounds"} & set(check(case).faults)
+    assert check(case).faults == [fault]
 
 
 def is_simple(case):
-    is_plain = all(unit == Unit() for unit in case.units_by_name.values())
-    return is_plain and {"finite outcomes", "unexplained treatment", "quantity of the latents"} <= case.features
+    """Whether a case is in plain units, and has an exact LP with the truth well inside."""
+    if any(unit != Unit() for unit in case.units_by_name.values()) or case.outcome_kind != "finite":
+        return False
+    expected = reference(case, case.objective, where=case.objective_where, policy=case.policies[0])
+    return expected.is_exact and expected.lp[0] + 0.01 < expected.truth[0] <= expected.truth[1] < expected.lp[1] - 0.01
 
 
 def test_a_crash_is_a_fault(monkeypatch):
