@@ -21,10 +21,7 @@ def to_problem(named: NamedProgram) -> Any:
         is_binary = program.integer is not None and bool(program.integer[columns].all())
         variable = cp.Variable(len(columns), name=f"{name}_in_units" if has_twin else name, boolean=is_binary)
         if has_twin:
-            twins.append(
-                cp.Variable(len(columns), name=name) / np.maximum(units, 1)
-                == cp.multiply(np.minimum(units, 1), variable)
-            )
+            twins.append(cp.Variable(len(columns), name=name) == cp.multiply(units, variable))
         parts.append(variable)
         order.append(columns)
     x, columns = cp.hstack(parts), np.concatenate(order)

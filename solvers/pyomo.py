@@ -37,8 +37,7 @@ def to_model(named: NamedProgram) -> Any:
         if labels and has_twin[name]:
             model.add_component(name, twin := pyo.Var(labels))
             for label, column in zip(labels, columns, strict=True):
-                unit = float(scaled.units[column])
-                model.constraints.add(twin[label] / max(unit, 1) == min(unit, 1) * variables[column])
+                model.constraints.add(twin[label] == float(scaled.units[column]) * variables[column])
     return model
 
 
@@ -74,7 +73,7 @@ def least_found(named: NamedProgram, solver: Any, time_limit: float) -> float:
         # Pyomo refuses to load the point of a solver that gave up. The check below decides whether it is of use.
         results.solver.status = SolverStatus.ok
         model.solutions.load_from(results)
-    found = np.array([variable.value or 0.0 for variable in variables])
+    found = np.array([variable.value for variable in variables])
     point = Checks(replace(scaled.program, tolerance=_THEIR_TOLERANCE)).point(found)
     return inf if point is None else float(cost @ point)
 
@@ -91,6 +90,8 @@ def _model(named: NamedProgram) -> tuple[Any, list[Any]]:
             if program.integer is not None and program.integer[column]:
                 block[label].domain = pyo.Binary
             block[label].bounds = _ends(program.lower[column], program.upper[column])
+            # A solver returns nothing for a variable that no row or cost mentions.
+            block[label].value = float(np.clip(0, program.lower[column], program.upper[column]))
 
     def linear(columns: np.ndarray, values: np.ndarray) -> Any:
         return LinearExpression(

@@ -22,7 +22,11 @@ class Fingerprint:
     def of(cls, design: Design) -> "Fingerprint":
         study = design.study
         table = np.column_stack([study.outcome, study.strata, study.people.counts])
-        labelled = pd.DataFrame(table, index=study.sample.index[study.rows])
+        index = study.sample.index[study.rows]
+        if not pd.api.types.is_numeric_dtype(index):
+            # pandas cannot hash every label that it can hold.
+            index = pd.Index([ascii(label) for label in index])
+        labelled = pd.DataFrame(table, index=index)
         row_hashes = pd.util.hash_pandas_object(labelled).to_numpy()
         trained = [fold.train for fold in design.folds]
         scored = [fold.scored for fold in design.folds]

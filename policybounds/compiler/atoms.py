@@ -17,12 +17,14 @@ from policybounds.compiler.arrays import (
 from policybounds.compiler.evaluator import Evaluator
 from policybounds.compiler.partitions import Partition, Thresholds, distinct_regions
 from policybounds.compiler.regions import Regions
-from policybounds.compiler.scales import are_far_apart
+from policybounds.compiler.scales import least_gap
 from policybounds.language.model import Statement
 
 _TYPES_OF_BINS = 100
 _TYPES_OF_GRID = 400
 _MOST_POINT_MASSES = 40
+# Refining by families takes pieces thinner than 1e-11 of the largest limit for slivers, so real ones must be far wider.
+_LEAST_GAP_OF_FAMILIES = 1e-8
 
 
 @dataclass
@@ -106,7 +108,7 @@ class Typing:
             and not by_value
             and symbols.width == 1
             and not space.pinned[list(component)].any()
-            and not are_far_apart(table.regions.limit[:, space.directions(component), 0])
+            and least_gap(table.regions.limit[:, space.directions(component), 0]) > _LEAST_GAP_OF_FAMILIES
         ):
             return [(self._by_families(component, touching), True)]
 

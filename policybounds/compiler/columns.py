@@ -128,7 +128,7 @@ class Columns:
                 if symbol.kind == "latent" and symbol.number in self.coordinates:
                     forms = slope[:, None] * self.coordinates[symbol.number]
                     on_data, on_theta = forms[:, : symbols.first_parameter], forms[:, symbols.first_parameter :]
-                    values[index] = snapped(values[index] + on_data, np.abs(on_data))
+                    values[index] = snapped(values[index] + on_data, np.abs(on_data), ACCUMULATED_ROUNDING)
                     parts += [(np.full(len(self), slot), on_theta[:, k]) for k, slot in enumerate(symbols.moving)]
                 elif symbol.kind == "feature":
                     own = slope * self.is_point

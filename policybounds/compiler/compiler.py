@@ -16,7 +16,7 @@ from policybounds.compiler.columns import Columns
 from policybounds.compiler.counterfactuals import Option, Outcomes
 from policybounds.compiler.domain import Domain
 from policybounds.compiler.evaluator import Evaluator
-from policybounds.compiler.far_ends import Ranges
+from policybounds.compiler.far_ends import Ranges, far_ranges
 from policybounds.compiler.features import Features
 from policybounds.compiler.moments import Comparison, MomentRows, event_cells
 from policybounds.compiler.program import Payoff, Program, Query
@@ -48,6 +48,7 @@ class Compiler:
     ----------
     parameters, policies : the layouts of θ and γ.
     domain : all of Θ.
+    far_ranges : the declared ranges that reach far beyond the data.
     boxed : the parameters that are read as intervals, to be branched on by halving.
     opaque : the uses of `pb.apply` whose function could not take intervals.
     """
@@ -69,6 +70,7 @@ class Compiler:
                     f"Group it first, as in pb.bins({column}, 5)."
                 )
             self._discrete.add(column.key)
+        self.far_ranges = {} if opened else far_ranges(self.model, features)
         self.cells = self._cells()
         self.opaque: set[str] = set()
         self._memory: dict[object, object] = {}
@@ -78,8 +80,8 @@ class Compiler:
         self.parameters = Slots(self.model.of_role("parameter"), every_node, self.cells)
         self.policies = Slots(self.model.of_role("policy"), every_node, self.cells)
         self.domain = Domain(*self.parameters.box())
-        ranges = [variable.bounds for variable in self.parameters.variables if variable.bounds]
-        self._fineness = min((fineness(np.array(ends)) for ends in ranges), default=1.0)
+        ranges = [v.bounds or v.values for v in self.parameters.variables if v.kind == "number"]
+        self._fineness = min((fineness(np.array(ends, dtype=float)) for ends in ranges), default=1.0)
         self.boxed = {variable for variable in self.parameters.variables if variable.values}
         self.compared = inspection.threshold_parameters(stated)
         self.pinned_latents = inspection.pinned_latents(self.model)
@@ -219,6 +221,11 @@ class Compiler:
                 query.name for query, payoff in zip(queries, payoffs, strict=True) if payoff.low is not payoff.high
             }
         coarse = self.cells.levels([f for f in self._beyond_support if f.key not in self.cells.position])[0]
+        finenesses = [rows.fineness, self._fineness, symbols.domain.fineness]
+        finenesses += [_fineness_of(payoff, columns) for payoff in payoffs]
+        finenesses += [
+            self.far_ranges[latents[k]].fineness for k in columns.coordinates if latents[k] in self.far_ranges
+        ]
         return Program(
             self.cells,
             symbols.domain,
@@ -232,7 +239,7 @@ class Compiler:
             np.flatnonzero(evaluator.boxed_reads),
             tuple(sorted(atoms.binned)),
             tuple(sorted(weakened)),
-            min([rows.fineness, self._fineness, *(_fineness_of(p, columns) for p in payoffs)]),
+            min(finenesses),
         )
 
     def _apply_support(self, evaluator: Evaluator) -> dict[int, str]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product, snapped
+from policybounds.compiler.scales import FINE, fineness
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
@@ -138,6 +139,13 @@ class Domain:
         return np.where(np.isfinite(smallest), smallest, 1.0)
 
     @cached_property
+    def fineness(self) -> float:
+        """The differences between the cuts' distances from zero, as a share of their size."""
+        if not self.cuts:
+            return 1.0
+        return fineness(np.abs(self.forms[:, 0]) / np.abs(self.forms[:, 1:]).max(axis=1))
+
+    @cached_property
     def row_ends(self) -> tuple[np.ndarray, np.ndarray]:
         equal = np.array([cut.relation == "==" for cut in self.cuts], dtype=bool)
         return -self.forms[:, 0], np.where(equal, -self.forms[:, 0], np.inf)
@@ -145,8 +153,9 @@ class Domain:
     @cached_property
     def _solver(self) -> Highs:
         matrix = sparse.csc_array(self.forms[:, 1:])
-        # Small units make the solver's absolute tolerance finer than the one that signs are judged by.
-        return Highs(LinearProgram(matrix, *self.row_ends, self.lower, self.upper, 1e-3 * self.units))
+        # Signs are judged far more finely than a solver's usual tolerance.
+        tolerance = _WITNESS_ROUNDING / 10 * min(1.0, self.fineness / FINE)
+        return Highs(LinearProgram(matrix, *self.row_ends, self.lower, self.upper, self.units, tolerance=tolerance))
 
 
 def _sign(form: np.ndarray, point: np.ndarray, rounding: float = ACCUMULATED_ROUNDING) -> int:

@@ -6,6 +6,7 @@ place, and is well scaled. Its bounds hold for the declared model too, and are t
 
 from collections.abc import Iterator
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,23 +22,35 @@ Ranges = dict[Variable, tuple[float, float]]
 _FAR = 1e5
 
 
-def without_far_ends(model: Model, features: Features) -> Ranges:
-    """For each continuous latent or counterfactual that has a far end: its range with that end at infinity."""
+class FarRange(NamedTuple):
+    """What to make of a declared range that has a far end."""
+
+    opened: tuple[float, float]
+    """The range with such ends at infinity."""
+    fineness: float
+    """The data's spread as a share of the declared range."""
+
+
+def far_ranges(model: Model, features: Features) -> dict[Variable, FarRange]:
+    """For each continuous latent or counterfactual that has a far end."""
     variables = [*model.of_role("latent"), *model.of_role("counterfactual")]
     declared = {variable: variable.bounds for variable in variables if variable.bounds}
     if not declared:
         return {}
     meetings = list(_meetings(model))
-    opened: Ranges = {}
+    found = {}
     for variable, (low, high) in declared.items():
         numbers = _numbers_beside(variable, meetings, features)
         if not numbers.any():
             continue
-        reach = _FAR * (np.ptp(numbers) or np.abs(numbers).max())
-        ends = (-inf if low < numbers.min() - reach else low, inf if high > numbers.max() + reach else high)
-        if ends != (low, high):
-            opened[variable] = ends
-    return opened
+        spread = np.ptp(numbers) or np.abs(numbers).max()
+        is_low_far = -inf < low < numbers.min() - _FAR * spread
+        is_high_far = inf > high > numbers.max() + _FAR * spread
+        if is_low_far or is_high_far:
+            farthest = max(abs(end) for end in (low, high) if np.isfinite(end))
+            opened = (-inf if is_low_far else low, inf if is_high_far else high)
+            found[variable] = FarRange(opened=opened, fineness=float(spread / farthest))
+    return found
 
 
 def _meetings(model: Model) -> Iterator[list[Expression]]:
@@ -80,6 +93,8 @@ def _numbers_beside(variable: Variable, meetings: list[list[Expression]], featur
             for summand in meeting:
                 if summand.is_data or summand.op == "constant":
                     numbers += _extremes(summand, features)
+                elif summand.payload.values and summand.kind == "number":
+                    numbers += summand.payload.values
                 elif summand.payload.bounds and summand.payload.role in ("parameter", "policy"):
                     numbers += summand.payload.bounds
                 elif summand.payload.bounds and summand.payload not in linked:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.compiler.arrays import ROUNDING
-from policybounds.compiler.scales import are_far_apart
+from policybounds.compiler.scales import least_gap
 from policybounds.errors import TooLarge
 
 _MAX_RAYS = 20_000
 # In floating point, each generator carries the rounding of all the combinations that made it.
 _TOLERANCE = 1e-11
+# That rounding grows as differences shrink beside the largest number. Down to this ratio it stays within the tolerance.
+_LEAST_FLOAT_GAP = 1e-3
 
 
 class Generators(NamedTuple):
@@ -40,7 +42,7 @@ def vertices_and_rays(normals: np.ndarray, limits: np.ndarray) -> Generators:
     # Starting from the box would make all its corners, only for the comparisons to cut them off.
     order = np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")
     constraints = np.vstack([-np.eye(1, 1 + normals.shape[1]), np.column_stack([-limits / size, normals])[order]])
-    if are_far_apart(limits):
+    if min(least_gap(limits), least_gap(normals)) < _LEAST_FLOAT_GAP:
         # A near vertex is found as a mixture of far ones, which floating point would lose.
         constraints = np.vectorize(Fraction, otypes=[object])(constraints)
     rays, lines, tight = cone_generators(constraints)

@@ -6,16 +6,18 @@ where that is exact. What remains is measured here, and then sets how strictly a
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
 
 # Below this ratio of difference to size, a solver's tolerance of 1e-9 could reach the fifth digit of an answer.
 FINE = 1e-4
+# Numbers that spread over less than this share of their size have an offset.
+_OFFSET_SPREAD = 1e-2
 
 
 def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """What to subtract from numbers between `low` and `high`: `low` if their spread is fine beside it, else zero."""
+    """What to subtract from numbers between `low` and `high`: `low` if their spread is small beside it, else zero."""
     with np.errstate(invalid="ignore"):
-        is_offset = np.isfinite(low) & (np.subtract(high, low) < FINE * np.abs(low))
+        is_offset = np.isfinite(low) & (np.subtract(high, low) < _OFFSET_SPREAD * np.abs(low))
     return np.where(is_offset, low, 0.0)
 
 
@@ -29,16 +31,19 @@ def resolution(numbers: np.ndarray) -> float:
 
 
 def fineness(numbers: np.ndarray) -> float:
-    """The numbers' resolution as a share of their size; 1 if they are all equal."""
-    gap = resolution(numbers)
-    return min(1.0, gap / np.abs(numbers[np.isfinite(numbers)]).max()) if gap else 1.0
+    """The numbers' resolution as a share of their size; 1 if they are all equal, up to rounding."""
+    numbers = numbers[np.isfinite(numbers)]
+    size = np.abs(numbers).max(initial=0)
+    # What is left of a cancellation would otherwise count as a difference from zero.
+    gap = resolution(snapped(numbers, size, ACCUMULATED_ROUNDING))
+    return min(1.0, gap / size) if gap else 1.0
 
 
-def are_far_apart(limits: np.ndarray) -> bool:
-    """Whether any two of a region's limits, or one and zero, differ by very little beside the largest."""
-    sizes = np.abs(limits[np.isfinite(limits)])
+def least_gap(numbers: np.ndarray) -> float:
+    """The least difference between two of the numbers' sizes, or one and zero, as a share of the largest."""
+    sizes = np.abs(numbers[np.isfinite(numbers)])
     gaps = _gaps(np.append(sizes, 0))
-    return bool(len(gaps)) and bool(gaps.min() < FINE**2 * sizes.max())
+    return float(gaps.min() / sizes.max()) if len(gaps) else 1.0
 
 
 def _gaps(numbers: np.ndarray) -> np.ndarray:

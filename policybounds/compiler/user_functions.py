@@ -14,9 +14,9 @@ _SAME_RESULT = 1e-6
 
 
 def called(node: Expression, length: int, arguments: Sequence[np.ndarray]) -> np.ndarray:
-    """The function's result, with its failures explained."""
+    """The function's result, with its failures explained. It gets copies, which it may overwrite."""
     try:
-        return np.broadcast_to(np.asarray(node.payload(*arguments)), length)
+        return np.broadcast_to(np.asarray(node.payload(*map(np.copy, arguments))), length)
     except (TypeError, ValueError, IndexError, KeyError, AttributeError) as error:
         raise ModelError(
             f"{node} failed: {error}\nIts function must take arrays and return one value a row."
@@ -27,16 +27,16 @@ def check_elementwise(node: Expression, arguments: Sequence[np.ndarray], result:
     """Raise if some entries give another result alone than among the others. Returns whether the arguments varied.
 
     The compiler calls a function on rows, cells or atoms, without their weights. So a mean, a rank or a lag inside
-    it would be over the wrong things. Those show at the extremes of the arguments, or at the ends of the array.
+    it would be over the wrong things. Those show at the extremes of the arguments or the result, or at the ends.
     """
     if isinstance(node.payload, np.ufunc):
         return True
-    numeric = [argument for argument in arguments if argument.dtype != object]
+    numeric = [array for array in (*arguments, result) if array.dtype.kind in "biuf"]
     extremes = {int(extreme(argument)) for argument in numeric for extreme in (np.argmin, np.argmax)}
     varying = {int((argument != argument[0]).argmax()) for argument in arguments}
     for entry in sorted({0, len(result) - 1, *extremes, *varying}):
         try:
-            alone = called(node, 1, [argument[entry : entry + 1].copy() for argument in arguments])[0]
+            alone = called(node, 1, [argument[entry : entry + 1] for argument in arguments])[0]
         except ModelError as error:
             raise _not_elementwise(node, "fails on a single row") from error.__cause__
         if not _is_same(alone, result[entry], result):

@@ -10,7 +10,7 @@ import numpy as np
 
 from policybounds.envelopes.costs import Solution
 from policybounds.envelopes.fit import Fit
-from policybounds.envelopes.minimiser import NEGLIGIBLE
+from policybounds.envelopes.minimiser import NEGLIGIBLE, SHARP_GAP
 from policybounds.envelopes.search import Search
 
 # An end is reported to this many digits, which every order of the same solves agrees on.
@@ -78,16 +78,20 @@ class Brackets:
         )
 
     def tightened(self, other: Brackets) -> Brackets:
-        """With the better of each end, where `other` is for the same objectives and the same states."""
-        takes_other = ~self.is_sharp & (other.is_sharp | (other.value < self.value))
+        """With the better of each end, where `other` is for the same objectives on some or all of the same states."""
+        # A state that goes beyond what the other proves is not one of its states.
+        with np.errstate(invalid="ignore"):
+            is_refuted = self.value < other.bound - SHARP_GAP * self.scale
+        is_sharp = self.is_sharp & ~is_refuted
+        takes_other = is_refuted | (~is_sharp & (other.is_sharp | (other.value < self.value)))
         pairs = zip(self.solutions, other.solutions, takes_other.ravel(), strict=False)
         return replace(
             self,
-            bound=np.maximum(self.bound, other.bound),
+            bound=np.where(is_sharp, self.bound, np.maximum(self.bound, other.bound)),
             value=np.where(takes_other, other.value, self.value),
-            is_sharp=self.is_sharp | other.is_sharp,
+            is_sharp=is_sharp | other.is_sharp,
             scale=np.where(takes_other, other.scale, self.scale),
-            is_complete=self.is_complete and other.is_complete,
+            is_complete=self.is_complete and (other.is_complete or bool(is_sharp.all())),
             binned=_united([self.binned, other.binned]),
             weakened=_united([self.weakened, other.weakened]),
             solutions=tuple(theirs if is_taken else own for own, theirs, is_taken in pairs),

@@ -23,6 +23,10 @@ class Deferred(Generic[T]):
         self._compute: Callable[..., T] | None = compute
         self._known: list[T] = []
 
+    @property
+    def is_available(self) -> bool:
+        return self._compute is not None or bool(self._known)
+
     def __call__(self, *options: Any) -> T:
         """With options, it is worked out anew, if the problem is still at hand."""
         if self._compute is not None and (options or not self._known):

@@ -10,7 +10,6 @@ from math import inf
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.far_ends import without_far_ends
 from policybounds.compiler.program import Query
 from policybounds.envelopes import additive, coherence
 from policybounds.envelopes.brackets import Brackets
@@ -64,8 +63,9 @@ class Engine:
     def unranged(self) -> Engine | None:
         """The engine of the same model with its far declared ends at infinity, if it has any."""
         compiler = self.compiler
-        if compiler.opened or not (opened := without_far_ends(compiler.model, compiler.features)):
+        if not compiler.far_ranges:
             return None
+        opened = {variable: far.opened for variable, far in compiler.far_ranges.items()}
         engine = Engine(Compiler(compiler.model, compiler.sample, opened))
         engine.on_misfit = self.on_misfit
         return engine
@@ -97,6 +97,8 @@ class Engine:
         return self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
 
     def program(self, policy: np.ndarray, sign: int, options: Options) -> NamedProgram:
+        if self.unranged is not None and self._is_set_by_data(policy, SIGNS.index(sign), options):
+            return self.unranged.program(policy, sign, options)
         query = self.compiler.query(policy)
         goal = coherence.Checked(Mean(sign), self.compiler, [policy])
         return exported(self.fit(options, [query]).tree, query, goal, sign, options.budget)
@@ -106,13 +108,18 @@ class Engine:
         if self.unranged is None:
             return route(self, options)
         near = route(self.unranged, replace(options, budget=options.budget.share(1 / 2)))
-        if near.is_sharp.all() and not near.fit.relaxation:
-            return near
         far = route(self, options)
         if near.fit.relaxation or far.fit.relaxation:
             # The two are then about different states. The one that saw the greater misfit has the wider allowance.
             return far if far.fit.relaxation >= (1 - SHARP_GAP) * near.fit.relaxation else near
         return near.tightened(far)
+
+    def _is_set_by_data(self, policy: np.ndarray, end: int, options: Options) -> bool:
+        """Whether one end is the same with the far ends at infinity."""
+        assert self.unranged is not None
+        own = replace(options, solver=None)
+        near, both = self.unranged.brackets(policy[None], own), self.brackets(policy[None], own)
+        return bool(both.is_sharp[0, end] and near.bound[0, end] == both.bound[0, end])
 
     def _projections(self, slots: Sequence[int], options: Options) -> Brackets:
         fit = self.fit(options)

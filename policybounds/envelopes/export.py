@@ -26,6 +26,8 @@ from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
 MAX_ORDERS = 5000
+# Most solvers meet a row to within this share of its size.
+_LEAST_FINENESS = 1e-6
 
 
 def exported(tree: Tree, query: Query, goal: Goal, sign: int, budget: Budget) -> NamedProgram:
@@ -108,6 +110,11 @@ def _exact_minimisers(tree: Tree, query: Query, budget: Budget) -> Iterator[Mini
             continue
         minimiser = tree.minimiser(node, [query])
         program = minimiser.program
+        if program.fineness < _LEAST_FINENESS:
+            raise ModelError(
+                "The differences that matter are under a millionth of this program's numbers, so another solver would "
+                "miss them. Subtract any large offset from the data, and declare a range near the data's, or math.inf."
+            )
         if any(tree.compiler.parameters.owner[slot].bounds for slot in program.open_slots):
             raise ModelError(
                 f"{tree.compiler.parameters.names[program.open_slots[0]]} enters nonlinearly, so this is no MILP. "

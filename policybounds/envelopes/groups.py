@@ -47,7 +47,8 @@ class Groups(ABC):
         at_mean = lines[:, 0] + (lines[:, 1:] * cells.means[cell]).sum(axis=1)
         best = np.lexsort((at_mean, cell))[starts[:-1]]
         means = at_mean[best]
-        undercut = np.isfinite(at_mean) & (cells.range(lines - lines[best[cell]], cell)[0] < 0)
+        undercut = np.isfinite(at_mean)
+        undercut[undercut] = cells.range(lines[undercut] - lines[best[cell[undercut]]], cell[undercut])[0] < 0
         for contested in np.unique(cell[undercut]):
             rivals = np.flatnonzero(undercut[starts[contested] : starts[contested + 1]]) + starts[contested]
             means[contested] = self._price(contested, lines[[best[contested], *rivals]])

@@ -18,11 +18,14 @@ from policybounds.compiler.program import Program
 from policybounds.envelopes.costs import Cost, Solution, State
 from policybounds.envelopes.goals import Goal
 from policybounds.envelopes.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
+from policybounds.envelopes.states import interior_points
 
 # Mass that stands in for a ray must be this small a part of its cell, or it would itself move the objective.
 _TRACE = SHARP_GAP / 10
 # Or else this small a part of its own atom.
 _SMALL_PART = 1e-3
+# A smaller part of a cell can be moved off a face by the solver's tolerance, or by the allowance for a near fit.
+_LEAST_MOVE = 1e-6
 
 
 class OpenFaces(NamedTuple):
@@ -36,6 +39,8 @@ class OpenFaces(NamedTuple):
     @classmethod
     def of(cls, program: Program) -> "OpenFaces":
         columns, regions = program.columns, program.columns.table.regions
+        if not columns.coordinates:
+            return cls(*np.zeros((2, 0, len(columns)), dtype=bool))
         space, symbols = regions.space, regions.space.symbols
         regions.widen()
         declared = space.whole(np.zeros(1, dtype=int))
@@ -68,12 +73,12 @@ class Reached:
 
     def __call__(self, minimiser: Minimiser) -> Solution:
         solution, program = self.goal(minimiser), minimiser.program
-        if program.is_relaxation or not program.columns.coordinates:
+        if program.is_relaxation:
             return solution
         found = solution
         if minimiser.allowance.penalty is None and not (program.binned or program.weakened):
             found = self._without_stuck_atoms(minimiser, solution)
-        if found.state is not None and not _is_in_declared_ranges(found):
+        if found.state is not None and program.columns.table.space.opened and not _is_in_declared_ranges(found):
             found = Solution(-inf)
         return replace(found, bound=solution.bound, multipliers=solution.multipliers)
 
@@ -113,7 +118,7 @@ def stuck_columns(minimiser: Minimiser, faces: OpenFaces, in_use: np.ndarray) ->
         reward = np.zeros((1, len(atom), 1 + len(program.cells.continuous)))
         reward[0, :, 0] = -(pending & faces.is_off).any(axis=0).astype(float) / shares
         state = minimiser.minimise(Cost(reward)).state
-        moved = np.arange(0) if state is None else state.column[state.mass > NEGLIGIBLE * shares[state.column]]
+        moved = np.arange(0) if state is None else state.column[state.mass > _LEAST_MOVE * shares[state.column]]
         if state is None or not (pending & faces.is_off)[:, moved].any():
             return np.isin(atom, atom[pending.any(axis=0)])
         direction, place = np.nonzero(faces.is_off[:, moved])
@@ -133,20 +138,24 @@ def _is_in_declared_ranges(solution: Solution) -> bool:
     assert solution.state is not None
     state, program = solution.state, solution.state.program
     columns, space = program.columns, program.columns.table.space
-    if space.opened and solution.value == -inf:
+    if solution.value == -inf:
         return False
     is_point, atom = columns.is_point[state.column], columns.atom[state.column]
     own_mass = np.bincount(atom, state.mass * is_point)[atom]
     spare_mass = np.maximum(_SMALL_PART * own_mass, _TRACE * program.cells.shares[columns.cell[state.column]])
     symbols = np.column_stack([state.features, np.tile(state.theta[space.symbols.moving], (len(atom), 1))])
-    for latent, coordinates in columns.coordinates.items():
-        variable = space.latents[latent]
+    inside = interior_points(state, np.arange(len(atom)), symbols)
+    for latent, variable in enumerate(space.latents):
         if variable not in space.opened:
             continue
         assert variable.bounds is not None
         low, high = variable.bounds
+        if not ((inside[:, latent] >= low) & (inside[:, latent] <= high)).all():
+            return False
+        if latent not in columns.coordinates:
+            continue
         is_needed = columns.of_rows(columns.needed[latent])[state.column]
-        values = (coordinates[state.column] * symbols).sum(axis=1)
+        values = (columns.coordinates[latent][state.column] * symbols).sum(axis=1)
         points = values[is_point & is_needed]
         if ((points < low) | (points > high)).any():
             return False

@@ -18,8 +18,6 @@ from policybounds.report import Result, Summary
 
 # An LP's optimum may lie on the boundary of an open set. Reported points move this far towards its middle.
 _INWARDS = 1e-9
-# Groups with fewer observations than this, on average, give away the rows of a continuous column.
-_LEAST_GROUP = 10
 
 
 class ReachedState(Result):
@@ -37,7 +35,7 @@ class ReachedState(Result):
         self._theta = Deferred(".theta", partial(_shown_theta, state, compiler))
         self._multipliers = Deferred(".multipliers", partial(_multipliers_frame, solution, compiler))
         self._masses = Deferred(
-            ".masses", partial(atoms_frame, state, compiler, sign), is_carried=lambda: _is_summary(state, compiler)
+            ".masses", partial(atoms_frame, state, compiler, sign), is_carried=partial(_is_of_a_table, compiler)
         )
 
     @property
@@ -64,7 +62,7 @@ class ReachedState(Result):
     def summary(self) -> Summary:
         by_slot = self._theta()[1]
         notes = ("θ: " + ", ".join(f"{name} = {value:.4g}" for name, value in by_slot.items()),)
-        shown = self.masses.copy()
+        shown = self.masses.copy() if self._masses.is_available else pd.DataFrame()
         for name, values in shown.select_dtypes(float).items():
             shown[name] = values.where(values.abs() > 10 * _INWARDS * values.abs().max(), 0.0)
         return Summary("State", (f"value {self.value:.4g}",), shown, notes if by_slot else ())
@@ -85,13 +83,9 @@ def _multipliers_frame(solution: Solution, compiler: Compiler) -> pd.DataFrame:
     return pd.DataFrame({"statement": names, "moment": moments.level, "multiplier": scaled})
 
 
-def _is_summary(state: State, compiler: Compiler) -> bool:
-    """Whether a state's atoms stand for groups of the sample, and not for its rows one by one."""
-    features = compiler.features
-    if not any(has_many_values(features, feature) for feature in features.all):
-        return True
-    keys = [state.program.columns.cell[state.column], *state.features[:, 1:].T]
-    return len(number_groups(keys, len(state.column))[1]) * _LEAST_GROUP <= compiler.sample.n
+def _is_of_a_table(compiler: Compiler) -> bool:
+    """Whether atoms stand for cells of a table. Those of a continuous column give away the values of some rows."""
+    return not any(has_many_values(compiler.features, feature) for feature in compiler.features.all)
 
 
 def theta_of(state: State, compiler: Compiler) -> np.ndarray:
@@ -127,7 +121,7 @@ def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame
             frame[str(feature)] = features.show(feature, cells.value(feature)[columns.cell[column]])
     theta = theta_of(state, compiler)
     symbols = np.column_stack([state.features, np.tile(theta[table.symbols.moving], (len(state.column), 1))])
-    points = _interior_points(state, example, symbols[example])
+    points = interior_points(state, example, symbols[example])
     finite = table.finite
     for latent in compiler.model.of_role("latent"):
         if latent.values:
@@ -153,7 +147,7 @@ def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame
     return pd.DataFrame({**frame, "mass": mass[present]})
 
 
-def _interior_points(state: State, entries: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+def interior_points(state: State, entries: np.ndarray, symbols: np.ndarray) -> np.ndarray:
     """A point inside the region of each of some entries of a state."""
     columns = state.program.columns
     space, column = columns.table.space, state.column[entries]

@@ -7,7 +7,10 @@ import numpy as np
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
 from policybounds.compiler.compiler import Compiler
 from policybounds.envelopes.costs import Cost, Solution
-from policybounds.envelopes.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.envelopes.minimiser import Minimiser
+
+# θ can be this far from a wall, relative to its size, through the solver's tolerance alone.
+_ON_WALL = 1e-7
 
 
 class Wall(NamedTuple):
@@ -34,22 +37,26 @@ def forced_wall(minimiser: Minimiser, solution: Solution, compiler: Compiler) ->
     axes = np.eye(len(domain.lower))[moving]
     sides = np.vstack([np.column_stack([-domain.lower[moving], axes]), np.column_stack([domain.upper[moving], -axes])])
     walls = np.vstack([domain.forms[[cut.relation != "==" for cut in domain.cuts]], sides[np.isfinite(sides[:, 0])]])
-    theta: np.ndarray | None = solution.state.theta
     size = np.abs(walls[:, 0]) + np.abs(walls[:, 1:]) @ domain.units
-    walls = walls / size[:, None]
-    walls = walls[[domain.signs(wall + 0.0, False)[1] > 0 for wall in walls]]
-    while theta is not None:
-        tight = walls[:, 0] + walls[:, 1:] @ theta <= 100 * NEGLIGIBLE
-        if not tight.any():
-            break
-        walls = walls[tight]
+    if program.is_fine:
+        size = size * program.fineness
+    can_leave = np.array([domain.signs(wall + 0.0, False)[1] > 0 for wall in walls], dtype=bool)
+    walls = (walls / size[:, None])[can_leave]
+    theta = solution.state.theta
+    while len(walls := walls[_is_on(walls, theta)]):
         farthest = minimiser.minimise(Cost.of_columns(program, parameters=-walls[:, 1:].sum(axis=0)))
-        if (room := walls[:, 0].sum() - farthest.bound) <= NEGLIGIBLE:
-            terms = np.abs(walls[:, 0]).sum() + (np.abs(walls[:, 1:]) @ np.abs(theta)).sum()
-            return Wall(form=walls[0] + 0.0, is_proven=bool(room <= ACCUMULATED_ROUNDING * terms))
-        theta = (
-            farthest.state.theta
-            if farthest.state and (walls[:, 0] + walls[:, 1:] @ farthest.state.theta > 100 * NEGLIGIBLE).any()
-            else None
-        )
+        room = walls[:, 0].sum() - farthest.bound
+        if room <= _rounding(walls, theta).sum():
+            return Wall(form=walls[0] + 0.0, is_proven=True)
+        if farthest.state is None or _is_on(walls, farthest.state.theta).all():
+            return Wall(form=walls[0] + 0.0, is_proven=False)
+        theta = farthest.state.theta
     return None
+
+
+def _is_on(walls: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    return np.asarray(walls[:, 0] + walls[:, 1:] @ theta <= np.maximum(_ON_WALL, _rounding(walls, theta)))
+
+
+def _rounding(walls: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    return ACCUMULATED_ROUNDING * (np.abs(walls[:, 0]) + np.abs(walls[:, 1:]) @ np.abs(theta))

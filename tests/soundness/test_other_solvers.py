@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
-from declarations import entry_game, instrument
+from declarations import entry_game, instrument, mean_effect
 from tables import LIPID, MARKETS
 
 import policybounds as pb
@@ -85,3 +85,19 @@ def test_a_solver_that_fails_narrows_nothing(monkeypatch, answer):
     bounds = pb.Problem(instrument([0, 1]), LIPID, counts="n").bounds(solver="scip")
     assert (bounds.lower, bounds.status) == (pytest.approx(0.391332, abs=1e-6), "outer")
     assert '"scip" found no checked solution' in str(bounds)
+
+
+def test_a_far_end_that_sets_no_bound_is_left_out_of_the_export():
+    m = mean_effect(bounds=(0, 1e9))
+    m.objective(m["y1"])
+    problem = pb.Problem(m, LIPID, counts="n")
+    assert problem.to_cvxpy(None, "lower").solve(solver="HIGHS") == pytest.approx(78 / 165)
+    with pytest.raises(pb.ModelError, match="declare a range near the data's"):
+        problem.to_cvxpy(None, "upper")
+
+
+@pytest.mark.parametrize("solver", ["highs", installed("glpk")])
+def test_a_solved_model_has_a_value_for_every_variable(solver):
+    model = pb.Problem(instrument([0, 1]), LIPID, counts="n").to_pyomo()
+    pyo.SolverFactory(solver).solve(model)
+    assert pyo.value(model.objective) == pytest.approx(0.391332, abs=1e-6)

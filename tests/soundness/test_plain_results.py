@@ -70,11 +70,15 @@ def test_a_continuous_outcome_stays_behind():
     assert len(pickle.dumps(pb.Problem(m, data).bounds())) < 20_000
 
 
-def test_masses_that_list_the_rows_stay_behind():
-    wages = np.random.default_rng(0).random(200)
-    m = pb.Model()
-    m.objective(m.observed("wage") * m.latent("u", bounds=(0, 1)))
-    saved = pickle.dumps(pb.Problem(m, pd.DataFrame({"wage": wages})).bounds())
+@pytest.mark.parametrize("is_binned", [False, True])
+def test_masses_that_hold_rows_stay_behind(is_binned):
+    random = np.random.default_rng(0)
+    wages, arm = random.random(2000), random.integers(2, size=2000)
+    m, y0, y1, z = potential_outcomes(bounds=(0, 1))
+    m.objective(y1 - y0 if is_binned else m["y"] * y1)
+    m.moment([pb.independent([y0, y1], of=z, bins=2)] * is_binned)
+    saved = pickle.dumps(pb.Problem(m, pd.DataFrame({"y": wages, "d": arm, "z": 0})).bounds())
+    assert "State" in repr(pickle.loads(saved).lower_state)
     assert not any(wage.tobytes() in saved for wage in wages)
     with pytest.raises(pb.ModelError, match=r"\.masses needs the data"):
         _ = pickle.loads(saved).lower_state.masses

@@ -99,6 +99,7 @@ def test_policies_are_a_list_of_dicts():
         lambda a: np.clip(a, *np.quantile(a, [0.1, 0.9])),
         lambda a: np.roll(a, 1),
         lambda a: pd.qcut(a, 2, labels=False),
+        lambda a: (a > np.quantile(a, 0.25)) & (a < np.quantile(a, 0.75)),
         np.cumsum,
         np.sum,
     ],
@@ -110,3 +111,8 @@ def test_a_function_of_the_whole_array_is_refused(function, role):
     m.objective(pb.apply(function, argument))
     with pytest.raises(pb.ModelError, match=r"(?s)not elementwise.*pb\.estimated"):
         pb.Problem(m, TABLE, counts="n").bounds()
+
+
+def test_a_function_may_overwrite_its_argument():
+    doubled = mean_of(lambda x: pb.apply(lambda a: np.multiply(a, 2, out=a), x))
+    assert doubled == pytest.approx(np.average(2 * X, weights=TABLE["n"]))

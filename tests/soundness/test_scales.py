@@ -141,3 +141,72 @@ def test_a_code_that_no_float_holds_is_refused():
     m.objective(m.observed("code") == 2**53 + 1)
     with pytest.raises(pb.ModelError, match="9007199254740993 has more digits"):
         pb.Problem(m, pd.DataFrame({"code": [0, 2**53]})).bounds()
+
+
+@pytest.mark.parametrize("top", [1e4, 3.16e5, 1e6, 1e7, 1e8])
+def test_compared_latents_keep_their_far_corners_too(top):
+    data = pd.DataFrame({"y": [0.1, 0.2, 0.3, 0.4] * 2, "d": [0] * 4 + [1] * 4})
+    model = pb.models.treatment_effects("y", "d", bounds=(-top, top), monotone_response="increasing")
+    assert_sharp(pb.Problem(model, data).bounds(), 0, top, within=1e-9 * top)
+
+
+@pytest.mark.parametrize(
+    ("declare", "expected"),
+    [
+        (lambda m, u, x: m.objective(u / 1e6 >= x), (0, 1 / 3)),
+        (lambda m, u, x: m.objective((u >= x) & (u >= m.latent("v", bounds=(2e6, 3e6)))), (0, 0)),
+        (lambda m, u, x: m.objective((u >= x) & (u >= m.parameter("price", values=[2e6]))), (0, 0)),
+    ],
+    ids=["other units", "another latent", "a listed value"],
+)
+def test_an_end_that_looks_far_may_bind(declare, expected):
+    m = pb.Model()
+    declare(m, m.latent("u", bounds=(0, 600_000)), m.observed("x"))
+    assert_sharp(pb.Problem(m, pd.DataFrame({"x": [0.5, 0.7, 0.9]})).bounds(), *expected)
+
+
+def test_so_may_that_of_a_counterfactual():
+    m = pb.Model()
+    spending = m.counterfactual("spending", bounds=(0, 1e6))
+    m.counterfactual_support(spending >= m.observed("x"))
+    m.objective(spending)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"x": [0.5, 0.7, 0.9]})).bounds(), 0.7, 1e6)
+
+
+@pytest.mark.parametrize("box", [(-inf, inf), (0, 3.4e9)])
+def test_the_median_of_timestamps(box):
+    m = pb.Model()
+    low, u, median = m.observed("low"), m.latent("u", bounds=(-inf, inf)), m.parameter("median", bounds=box)
+    m.support(low <= u, u <= low + 0.0625)
+    m.moment(pb.E(u <= median) == 0.5)
+    m.objective(median)
+    data = pd.DataFrame({"low": 1.7e9 + np.array([0.125, 0.25, 0.375, 0.5, 0.75])})
+    assert_sharp(pb.Problem(m, data).bounds(), 1.7e9 + 0.375, 1.7e9 + 0.4375)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_an_order_of_thresholds_that_a_moment_closes_holds_no_state(offset):
+    m = pb.Model()
+    d, z = m.observed("d", "z")
+    u = m.latent("u", bounds=(offset - 2, offset + 2))
+    cut = m.parameter("cut", bounds=(offset - 1, offset + 1), by=z)
+    m.support(d == (u <= cut))
+    m.moment(cut.at(0) <= cut.at(1))
+    m.objective(u <= cut.at(0))
+    table = frame("z d", {(0, 0): 30, (0, 1): 20, (1, 0): 10, (1, 1): 40})
+    assert_sharp(pb.Problem(m, table, counts="n").bounds(), 0.2, 0.6)
+
+
+def test_listed_values_may_have_an_offset():
+    m = pb.Model()
+    values = [(-1e9 - 1) * 2**-30, -1e9 * 2**-30]
+    m.objective(m.parameter("b", values=values))
+    bounds = pb.Problem(m, pd.DataFrame({"y": [0]})).bounds()
+    assert [bounds.lower, bounds.upper] == values
+
+
+def test_a_mean_near_zero_loses_no_corner():
+    values = np.random.default_rng(7).normal(size=1000)
+    data = pd.DataFrame({"y": np.tile(values - values.mean() + 1e-5, 2), "d": np.repeat([0, 1], 1000)})
+    model = pb.models.treatment_effects("y", "d", bounds=(-100, 100), monotone_response="increasing")
+    assert_sharp(pb.Problem(model, data).bounds(), 0, 100)
