@@ -66,12 +66,13 @@ class Highs:
             (np.zeros(columns) if program.integer is None else program.integer).astype(np.int32),
         )
         # After a failed load, run() would report success on an empty program.
-        if loaded == highspy.HighsStatus.kError:
-            raise SolverError("HiGHS did not accept the program.")
+        self._is_loaded = loaded != highspy.HighsStatus.kError
 
     def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
         if not np.isfinite(cost).all():
             raise SolverError("A cost is not finite.")
+        if not self._is_loaded:
+            return Outcome("stopped")
         deadline = monotonic() + time_limit
         outcome = self._minimise(cost, time_limit)
         if self._magnification == 1 or outcome.status in ("optimal", "unbounded") or monotonic() > deadline:

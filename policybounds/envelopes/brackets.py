@@ -47,11 +47,6 @@ class Brackets:
         is_sharp = (is_state & [search.is_sharp for search in searches]).reshape(-1, 2)
         binned = _united(search.binned for search in searches)
         weakened = _united(search.weakened for search in searches)
-        if not (binned or weakened):
-            # An end that a far limit sets cannot be found to the data's scale, and need not be.
-            with np.errstate(invalid="ignore"):
-                size = np.minimum(np.abs(value), -value.sum(axis=1, keepdims=True))
-                is_sharp |= np.isfinite(size) & (value - bound < NEGLIGIBLE * size)
         return cls(
             fit=fit,
             bound=bound,
@@ -82,7 +77,10 @@ class Brackets:
         # A state that goes beyond what the other proves is not one of its states.
         with np.errstate(invalid="ignore"):
             is_refuted = self.value < other.bound - SHARP_GAP * self.scale
+            # An end that the other's far limit sets cannot be found to the data's scale, and need not be.
+            meets_far_end = (self.bound == -inf) & (other.value - other.bound < NEGLIGIBLE * np.abs(other.value))
         is_sharp = self.is_sharp & ~is_refuted
+        other = replace(other, is_sharp=other.is_sharp | (meets_far_end & (not other.binned and not other.weakened)))
         takes_other = is_refuted | (~is_sharp & (other.is_sharp | (other.value < self.value)))
         pairs = zip(self.solutions, other.solutions, takes_other.ravel(), strict=False)
         return replace(

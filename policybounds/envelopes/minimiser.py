@@ -55,6 +55,9 @@ class Minimiser:
         self.dead = np.zeros(len(program.columns), dtype=bool)
         """The columns that states do not use: the rays of atoms that can have no mass, and those that are barred."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
+        features = program.cells.features
+        # Counts add up exactly.
+        self._sums_weights = program.is_fine and features.sample.weights is not None
         self._shapes = Shapes(program)
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
         self.groups, self.keeps_groups = Groups.of(program.cells), False
@@ -179,8 +182,10 @@ class Minimiser:
                 outside = -inf
             lines[:, rays, 0] = inf
         if self.program.is_fine or self.program.cells.offsets.any():
-            lines[:, :, 0] -= _FLOAT_ERROR * self._priced_sizes(duals)
-            outside -= _FLOAT_ERROR * np.abs(on_rows).sum()
+            # Each cell's share is a sum over its rows, whose rounding grows like the root of their number.
+            error = _FLOAT_ERROR * np.sqrt(self.program.cells.features.rows if self._sums_weights else 1)
+            lines[:, :, 0] -= error * self._priced_sizes(duals)
+            outside -= error * np.abs(on_rows).sum()
         lines[:, self.dead, 0] = inf
         return float(outside), lines
 
