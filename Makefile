@@ -25,7 +25,7 @@ docs: .venv/docs.installed layout
 	$(BIN)/mkdocs build --strict
 
 benchmark: .venv/test.installed
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m benchmarks.speed
 
 # mypy and mkdocs read the source without running it, so they need models/ and solvers/ inside the package, as in a wheel.
 layout:

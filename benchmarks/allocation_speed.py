@@ -1,6 +1,6 @@
 """ROC bands against one argsort a draw, and how the other allocation calls scale.
 
-python benchmarks/allocation_speed.py [--scale]
+python -m benchmarks.allocation_speed [--scale]
 """
 
 import argparse

@@ -1,13 +1,12 @@
 """Coverage of the default 95% interval, and the size of the specification test at 5%.
 
-    python benchmarks/coverage.py                          # every design, at its own number of replications
-    python benchmarks/coverage.py regular tied --scale 0.1 --jobs 2
+    python -m benchmarks.coverage                          # every design, at its own number of replications
+    python -m benchmarks.coverage regular tied --scale 0.1 --jobs 2
 
 Each replication has its own seed, so the table is the same for any number of jobs.
 """
 
 import argparse
-import sys
 import time
 import warnings
 from pathlib import Path
@@ -15,10 +14,7 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 
-ROOT = Path(__file__).parents[1]
-sys.path[:0] = [str(ROOT), str(ROOT / "tests"), str(ROOT / "tests" / "inference")]
-
-from inference_designs import DESIGNS, replicate  # noqa: E402
+from designs.inference import DESIGNS, replicate
 
 COVERAGE_TARGET, SIZE_TARGET = 0.93, 0.07
 

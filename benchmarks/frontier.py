@@ -1,6 +1,6 @@
 """The largest models: multinomial demand with 5 goods at 30 price vectors, and an entry game of three firms.
 
-python benchmarks/frontier.py [demand] [game] [--seconds 60]
+python -m benchmarks.frontier [demand] [game] [--seconds 60]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often each finite-sample guarantee holds, and how much slack it has.
 
-    python benchmarks/guarantees.py [--scale 1] [instrument | plans | threshold ...]
+    python -m benchmarks.guarantees [--scale 1] [instrument | plans | threshold ...]
 
 Each population fits its model exactly, and its best policies are nearly tied. The truth is the lower envelope of the
 population's table: the constrained one for the region, and the penalized one for the paper's theorems.

@@ -1,6 +1,6 @@
 """Time the loading of a million rows beside pandas' own reader, and print each ratio.
 
-    python benchmarks/reading.py
+    python -m benchmarks.reading
 
 A time is the least CPU time of a few runs. A CSV file should take at most 3 times as long as `pd.read_csv`.
 """

@@ -1,6 +1,6 @@
 """Time each job beside its baseline, in one process, and print each ratio beside its target.
 
-    python benchmarks/speed.py [WORD ...]
+    python -m benchmarks.speed [WORD ...]
 
 With words, only the rows whose name contains one are run. A time is the best of a few runs, compiling included.
 """
@@ -10,18 +10,14 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linprog
 
 import policybounds as pb
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import allocation_speed
-import declarations
-import tables
+from benchmarks import allocation_speed
+from designs import declarations, tables
 
 
 def best_of(repeats, job):

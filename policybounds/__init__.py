@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 # A wheel holds models/ and solvers/ inside this folder. In a clone they lie beside it.
 if not Path(__file__).with_name("solvers").is_dir():
@@ -16,10 +16,30 @@ from policybounds.language.model import Model
 from policybounds.language.moments import E, distributed, independent, mean_independent
 from policybounds.problem import Problem
 from policybounds.report.comparison import compare
+from policybounds.results.bounds import Bounds, Envelopes
+from policybounds.results.identified_set import IdentifiedSet
+from policybounds.results.states import ReachedState
+
+if TYPE_CHECKING:
+    from policybounds import allocation as allocation
+    from policybounds import models as models
+    from policybounds.decisions.choice.rules import Choice
+    from policybounds.decisions.guarantees.results import LevelSet, RegretBound, SampleSize
+    from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet
+    from policybounds.inference.specification import SpecificationTest
+    from policybounds.sensitivity.path import Sensitivity
 
 __all__ = [
+    "Bounds",
+    "Choice",
+    "ConfidenceBands",
+    "ConfidenceInterval",
+    "ConfidenceSet",
     "DataError",
     "E",
+    "Envelopes",
+    "IdentifiedSet",
+    "LevelSet",
     "Logistic",
     "Model",
     "ModelError",
@@ -27,7 +47,12 @@ __all__ = [
     "Normal",
     "PolicyBoundsError",
     "Problem",
+    "ReachedState",
+    "RegretBound",
+    "SampleSize",
+    "Sensitivity",
     "SolverError",
+    "SpecificationTest",
     "TooLarge",
     "Uniform",
     "apply",
@@ -47,9 +72,23 @@ __all__ = [
     "where",
 ]
 
+# What not every user needs loads on first use, from these modules.
+_MODULE_OF = {
+    "Choice": "decisions.choice.rules",
+    "ConfidenceBands": "inference.intervals",
+    "ConfidenceInterval": "inference.intervals",
+    "ConfidenceSet": "inference.intervals",
+    "LevelSet": "decisions.guarantees.results",
+    "RegretBound": "decisions.guarantees.results",
+    "SampleSize": "decisions.guarantees.results",
+    "Sensitivity": "sensitivity.path",
+    "SpecificationTest": "inference.specification",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    """The subpackages that not every user needs load on first use."""
+
+def __getattr__(name: str) -> Any:
     if name in ("allocation", "models"):
         return import_module(f"policybounds.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"policybounds.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'policybounds' has no attribute {name!r}")

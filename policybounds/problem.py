@@ -1,28 +1,56 @@
-"""The front door: a model with its data. It delegates, and computes nothing."""
+"""The front door: a model with its data, and every call on them. It delegates, and computes nothing.
+
+Calls beyond the bounds import their machinery when they are made, which keeps `import policybounds` quick.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from inspect import signature
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.fit import Fit
+from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.reading import read
+from policybounds.compiler.sample.reading import read
 from policybounds.data import Sample
-from policybounds.decisions.calls import DecisionCalls
-from policybounds.envelopes.budget import Budget
-from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.identified_set import IdentifiedSet
-from policybounds.envelopes.options import Options
-from policybounds.envelopes.results import Bounds, Envelopes
-from policybounds.errors import ModelError
-from policybounds.inference.calls import InferenceCalls
+from policybounds.errors import ModelError, did_you_mean
 from policybounds.language.model import Model
+from policybounds.results.bounds import Bounds, Envelopes
+from policybounds.results.identified_set import IdentifiedSet
+from policybounds.runtime import Runtime
 from policybounds.solvers.linear import NamedProgram
 
+if TYPE_CHECKING:
+    from policybounds.decisions.choice.rules import Choice
+    from policybounds.decisions.guarantees.results import LevelSet, RegretBound, SampleSize
+    from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet
+    from policybounds.inference.specification import SpecificationTest, Watch
+    from policybounds.sensitivity.path import Sensitivity
+
 Policy = Mapping[Any, Any]
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 
-class Problem(DecisionCalls, InferenceCalls):
+def _suggests_keywords(call: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Answer a keyword that a call lacks with the nearest that it has."""
+    parameters = signature(call).parameters.values()
+    keywords = [each.name for each in parameters if each.name != "self" and each.kind != each.VAR_POSITIONAL]
+
+    @wraps(call)
+    def checked(*positional: Arguments.args, **given: Arguments.kwargs) -> Returned:
+        for name in given:
+            if name not in keywords:
+                raise ModelError(f"{call.__name__}() has no option {name}=. {did_you_mean(name, keywords)}")
+        return call(*positional, **given)
+
+    return checked
+
+
+class Problem:
     """A model and a sample. Later changes to either do not affect it.
 
     Parameters
@@ -69,11 +97,7 @@ class Problem(DecisionCalls, InferenceCalls):
             )
         self._start(model, read(model, data, counts, weights, cluster, missing))
 
-    def _start(self, model: Model, sample: Sample) -> None:
-        self.model = model.without()
-        self._engine = Engine(Compiler(self.model, sample))
-        self._engine.on_misfit = self._reject_if_gross
-
+    @_suggests_keywords
     def bounds(
         self,
         policy: Policy | None = None,
@@ -113,22 +137,459 @@ class Problem(DecisionCalls, InferenceCalls):
         seed : int
             For the search for states, where parameters enter nonlinearly.
         """
-        options = Options(tolerance, penalty, multipliers, solver, Budget.of(time_limit, progress, seed, n_jobs))
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
         return Bounds.of(self._engine, self._engine.space.parse(policy), options)
 
-    def envelopes(self, policies: Iterable[Policy] | None = None, **options: Any) -> Envelopes:
+    @_suggests_keywords
+    def envelopes(
+        self,
+        policies: Iterable[Policy] | None = None,
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        multipliers: str = "continuous",
+        solver: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> Envelopes:
         """I_lb and I_ub of some policies, or of all that meet the constraints. An interval is shown on a grid.
 
-        The options are those of `bounds`.
+        The keywords are those of `bounds`.
         """
-        from policybounds.decisions.choice import to_show
+        from policybounds.decisions.choice.rules import to_show
 
-        chosen = Options.of(**options)
-        return Envelopes.of(self._engine, to_show(self._engine, policies, chosen), chosen)
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
+        return Envelopes.of(self._engine, to_show(self._engine, policies, options), options)
 
-    def identified_set(self, *names: str, **options: Any) -> IdentifiedSet:
-        """Projections of Θ* on some parameters, or on all. The options are those of `bounds`."""
-        return IdentifiedSet.of(self._engine, names, Options.of(**options))
+    @_suggests_keywords
+    def identified_set(
+        self,
+        *names: str,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> IdentifiedSet:
+        """Projections of Θ* on some parameters, or on all. The keywords are those of `bounds`."""
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        return IdentifiedSet.of(self._engine, names, options)
+
+    @_suggests_keywords
+    def choose(
+        self,
+        rule: str = "maximin",
+        epsilon: float = 0,
+        policies: Iterable[Policy] | None = None,
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        multipliers: str = "continuous",
+        solver: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> Choice:
+        """The best policy by a rule, among those that meet the policy constraints. They need not be listed.
+
+        Parameters
+        ----------
+        rule : {"maximin", "minimax", "minimax_regret"}
+            The best worst case (the eME rule); the same where φ is a loss; or the least largest regret, which compares
+            two policies in one shared state.
+        epsilon : float
+            Policies within this of the best count as tied, and a search over an interval may stop this near it.
+        policies : list of dict, optional
+            Choose among these only.
+        tolerance, penalty, multipliers, solver, time_limit, n_jobs, progress, seed
+            As in `bounds`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0), name="outcome")
+        >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
+        >>> pb.Problem(m, table, counts="n").choose()
+        Maximin choice: treat = 1    n = 100    sharp
+          lower  0.4000
+          upper  0.9000
+        Assumes: outcome
+        """
+        from policybounds.decisions.choice.rules import choose
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
+        return choose(self._engine, rule, epsilon, policies, options)
+
+    @_suggests_keywords
+    def regret_bound(
+        self,
+        level: float = 0.95,
+        method: str = "region",
+        epsilon: float = 0,
+        policies: Iterable[Policy] | None = None,
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        multipliers: str = "continuous",
+        solver: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> RegretBound:
+        """c_n: how far the maximin choice's worst case can fall short of the best policy's, in the population.
+
+        It holds in finite samples of independent rows. Sampling weights and clusters are refused.
+
+        Parameters
+        ----------
+        level : float
+            The probability κ with which it holds.
+        method : {"region", "rademacher"}
+            An exact confidence region, or the much wider Theorem 5.1. That is about the envelope at `penalty=`, by
+            default twice the range of φ, and draws its signs with `seed=`.
+        epsilon, policies, and the keywords
+            As for `choose`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
+        >>> round(pb.Problem(m, table, counts="n").regret_bound().value, 2)
+        0.04
+        """
+        from policybounds.decisions.guarantees.regret import regret_bound
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
+        return regret_bound(self._engine, level, method, epsilon, policies, options)
+
+    @_suggests_keywords
+    def level_set(
+        self,
+        delta: float | None = None,
+        level: float = 0.95,
+        method: str = "region",
+        policies: Iterable[Policy] | None = None,
+        a: float = 2.0,
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        multipliers: str = "continuous",
+        solver: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> LevelSet:
+        """Inner and outer sets for G*(δ): the policies whose worst case is within δ of the best, in the population.
+
+        Parameters
+        ----------
+        delta : float, optional
+            By default the least that is guaranteed: for the maximin choice by the region, and a·δ* by Theorem 5.2.
+            At 0, `outer` holds the policies that the data cannot rule out as the best.
+        level, method, policies, and the keywords
+            As for `regret_bound`. A policy in an interval is shown on a grid.
+        a : float
+            Theorem 5.2's constant, above 1.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [300, 200, 100, 400]})
+        >>> pb.Problem(m, table, counts="n").level_set(0.05).outer["treat"].tolist()
+        [1]
+        """
+        from policybounds.decisions.guarantees.regret import level_set
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
+        return level_set(self._engine, delta, level, method, a, policies, options)
+
+    @_suggests_keywords
+    def sample_size(
+        self,
+        regret: float,
+        level: float = 0.95,
+        penalty: float | None = None,
+        epsilon: float = 0,
+        policies: Iterable[Policy] | None = None,
+        *,
+        tolerance: float | None = None,
+        multipliers: str = "continuous",
+        solver: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> SampleSize:
+        """ζ(c, κ): a sample size at which the eME rule's regret is at most `regret`, whatever the population.
+
+        Parameters
+        ----------
+        regret : float
+            c, in the units of φ.
+        level : float
+            κ.
+        penalty : float, optional
+            The μ of the envelopes. Left out, it is taken from this sample, and the answer is an estimate.
+        epsilon, policies, and the keywords
+            As for `choose`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+        >>> pilot = pd.DataFrame({"d": [0, 1], "y": [0, 1]})
+        >>> pb.Problem(m, pilot).sample_size(0.1, penalty=1).n
+        1154
+        """
+        from policybounds.decisions.guarantees.sample_size import sample_size
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
+        return sample_size(self._engine, regret, level, epsilon, policies, options)
+
+    @_suggests_keywords
+    def confidence_interval(
+        self,
+        policy: Policy | None = None,
+        level: float = 0.95,
+        *,
+        method: str = "asymptotic",
+        draws: int = 1000,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> ConfidenceInterval:
+        """An interval that covers the population's whole identified set under one policy.
+
+        Parameters
+        ----------
+        policy : dict, optional
+        level : float
+            The probability of covering.
+        method : {"asymptotic", "finite"}
+            "finite" is exact at every sample size, and wider.
+        draws : int
+            The number of resamples behind the critical value.
+        tolerance, time_limit, n_jobs, progress, seed
+            As in `bounds`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0), name="outcome")
+        >>> m.objective(y1 - y0)
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [300, 200, 100, 400]})
+        >>> interval = pb.Problem(m, table, counts="n").confidence_interval()
+        >>> round(interval.lower, 2), round(interval.upper, 2)
+        (-0.33, 0.73)
+        """
+        from policybounds.inference.intervals import ConfidenceInterval, Request
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        request = Request.of(level, method, draws, options)
+        return ConfidenceInterval.of(self._engine, self._engine.space.parse(policy), request)
+
+    @_suggests_keywords
+    def confidence_bands(
+        self,
+        level: float = 0.95,
+        *,
+        policies: Iterable[Policy] | None = None,
+        method: str = "asymptotic",
+        draws: int = 1000,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> ConfidenceBands:
+        """Bands that cover the identified sets of some policies, or of all, at once.
+
+        The other arguments are those of `confidence_interval`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [300, 200, 100, 400]})
+        >>> pb.Problem(m, table, counts="n").confidence_bands().lower.round(2)
+        array([0.17, 0.37])
+        """
+        from policybounds.inference.intervals import ConfidenceBands, Request
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        request = Request.of(level, method, draws, options)
+        return ConfidenceBands.of(self._engine, self._engine.space.listed(policies), request)
+
+    @_suggests_keywords
+    def confidence_set(
+        self,
+        *names: str,
+        level: float = 0.95,
+        joint: bool = False,
+        draws: int = 1000,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> ConfidenceSet:
+        """Intervals that cover the identified sets of some parameters, or of all.
+
+        Parameters
+        ----------
+        joint : bool
+            Make the intervals hold all at once. Otherwise each has probability `level` by itself.
+
+        The other arguments are those of `confidence_interval`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> low, high = m.observed("low", "high")
+        >>> mean = m.parameter("mean", bounds=(0, 10))
+        >>> m.moment(pb.E(low) <= mean, pb.E(high) >= mean)
+        >>> table = pd.DataFrame({"low": [0, 2, 4], "high": [2, 4, 8], "n": [300, 400, 300]})
+        >>> pb.Problem(m, table, counts="n").confidence_set("mean").to_frame().round(1)
+                   lower  upper  estimate_lower  estimate_upper
+        parameter
+        mean         1.9    4.8             2.0             4.6
+        """
+        from policybounds.inference.intervals import ConfidenceSet, Request
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        return ConfidenceSet.of(self._engine, names, joint, Request.of(level, "asymptotic", draws, options))
+
+    @_suggests_keywords
+    def test(
+        self,
+        level: float = 0.95,
+        *,
+        draws: int = 1000,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> SpecificationTest:
+        """Test whether the model can hold in the population.
+
+        If it is rejected at `1 - level`, the result names a smallest set of statements that conflict. The other
+        arguments are those of `confidence_interval`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y = m.observed("y")
+        >>> m.moment(pb.E(y) <= 0.5, name="minority")
+        >>> m.moment(pb.E(y) >= 0.1, name="not rare")
+        >>> result = pb.Problem(m, pd.DataFrame({"y": [0, 1], "n": [400, 600]}), counts="n").test()
+        >>> result.p_value < 0.001, result.conflict
+        (True, ('minority',))
+        """
+        from policybounds.inference.intervals import Request
+        from policybounds.inference.specification import SpecificationTest
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        return SpecificationTest.of(self._engine, Request.of(level, "asymptotic", draws, options))
+
+    @_suggests_keywords
+    def sensitivity(
+        self,
+        name: str,
+        slack: float | Iterable[float] | None = None,
+        policy: Policy | Iterable[Policy] | None = None,
+        *,
+        divergence: str = "share",
+        tolerance: float | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        seed: int = 0,
+    ) -> Sensitivity:
+        """The bounds as one named assumption is loosened, and the slack at which the conclusion breaks down.
+
+        Parameters
+        ----------
+        name : str
+            Of a support, moment or counterfactual support statement.
+        slack : float or list of floats, optional
+            By default, a grid from zero.
+        policy : dict or list of dicts, optional
+            By default, all. With one, the conclusion is the objective's sign; with several, the maximin choice.
+        divergence : {"share", "kl", "chi2"}
+            The slack is the share of people who would have to change for the assumption to hold, or a radius around the
+            distributions in which it does.
+        tolerance, time_limit, n_jobs, progress, seed
+            As in `bounds`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> y, d = m.observed("y", "d")
+        >>> y0, y1 = m.latent("y0", "y1", values=[0, 1])
+        >>> m.support(y == pb.where(d, y1, y0))
+        >>> m.moment(pb.independent([y0, y1], of=d), name="random assignment")
+        >>> m.objective(y1 - y0)
+        >>> table = pd.DataFrame({"d": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 20, 10, 40]})
+        >>> result = pb.Problem(m, table, counts="n").sensitivity("random assignment", [0, 0.1])
+        >>> result.to_frame()
+           slack  lower  upper status
+        0    0.0    0.4    0.4  sharp
+        1    0.1    0.2    0.6  sharp
+        >>> round(result.breakdown, 3)
+        0.2
+        """
+        from policybounds.sensitivity.path import Sensitivity
+
+        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
+        options = Options(tolerance=tolerance, runtime=runtime)
+        return Sensitivity.of(self._engine, name, slack, policy, divergence, options)
 
     def without(self, *names: str) -> Problem:
         """The same data, and the model less the statements with these names."""
@@ -136,24 +597,55 @@ class Problem(DecisionCalls, InferenceCalls):
         problem._start(self.model.without(*names), self._engine.compiler.sample)
         return problem
 
-    def to_pyomo(self, policy: Policy | None = None, side: str = "lower", **options: Any) -> Any:
-        """The program of one end, as a Pyomo model. Takes `tolerance=` or `penalty=`."""
-        from policybounds.solvers.pyomo import to_model  # slow to import
+    @_suggests_keywords
+    def to_pyomo(
+        self,
+        policy: Policy | None = None,
+        side: str = "lower",
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """The program of one end, as a Pyomo model. The keywords are those of `bounds`."""
+        from policybounds.solvers.pyomo import to_model
 
+        options = Options(tolerance=tolerance, penalty=penalty, runtime=Runtime.of(time_limit=time_limit))
         return to_model(self._program(policy, side, options))
 
-    def to_cvxpy(self, policy: Policy | None = None, side: str = "lower", **options: Any) -> Any:
-        """The program of one end, as a CVXPY problem. Takes `tolerance=` or `penalty=`."""
-        from policybounds.solvers.cvxpy import to_problem  # slow to import
+    @_suggests_keywords
+    def to_cvxpy(
+        self,
+        policy: Policy | None = None,
+        side: str = "lower",
+        *,
+        tolerance: float | None = None,
+        penalty: float | None = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """The program of one end, as a CVXPY problem. The keywords are those of `bounds`."""
+        from policybounds.solvers.cvxpy import to_problem
 
+        options = Options(tolerance=tolerance, penalty=penalty, runtime=Runtime.of(time_limit=time_limit))
         return to_problem(self._program(policy, side, options))
-
-    def _program(self, policy: Policy | None, side: str, options: dict[str, Any]) -> NamedProgram:
-        if side not in ("lower", "upper"):
-            raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
-        return self._engine.program(
-            self._engine.space.parse(policy), 1 if side == "lower" else -1, Options.of(**options)
-        )
 
     def __repr__(self) -> str:
         return f"Problem with n = {self._engine.compiler.sample.n:,}\n{self.model}"
+
+    def _start(self, model: Model, sample: Sample) -> None:
+        self.model = model.without()
+        self._engine = Engine(Compiler(self.model, sample))
+        self._engine.on_misfit = self._reject_if_gross
+        self._watch: Watch | None = None
+
+    def _program(self, policy: Policy | None, side: str, options: Options) -> NamedProgram:
+        if side not in ("lower", "upper"):
+            raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
+        return self._engine.program(self._engine.space.parse(policy), 1 if side == "lower" else -1, options)
+
+    def _reject_if_gross(self, fit: Fit, runtime: Runtime) -> None:
+        """The engine's `on_misfit`."""
+        from policybounds.inference.specification import Watch
+
+        self._watch = self._watch or Watch(self._engine.compiler)
+        self._watch(fit, runtime)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from tables import LIPID, PROGRAM
 
 import policybounds as pb
+from designs.tables import LIPID, PROGRAM
 from policybounds.cli import main
 
 EFFECT = 'import policybounds as pb\nmodel = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="z"{})\n'

@@ -4,7 +4,8 @@ import runpy
 from pathlib import Path
 
 import pandas as pd
-from tables import AIRLINES, frame, shared_file
+
+from designs.tables import AIRLINES, frame, shared_file
 
 
 def example(name):

@@ -9,13 +9,25 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CHAIN = ["problem", "decisions", "inference", "envelopes", "compiler", "language"]
-LEAVES = {"data", "solvers", "report", "errors"}
+CHAIN = [
+    "problem",
+    "decisions",
+    "inference",
+    "sensitivity",
+    "results",
+    "bounds",
+    "search",
+    "programs",
+    "compiler",
+    "language",
+]
+LEAVES = {"data", "solvers", "report", "runtime", "errors"}
 ALLOWED = {
     **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
     **{leaf: {leaf, "errors"} for leaf in LEAVES},
     "language": {"language", "errors"},
-    "allocation": {"allocation", *LEAVES},
+    "learning": {"learning", *LEAVES},
+    "allocation": {"allocation", "learning", *LEAVES},
     "models": {"models", ""},
     "cli": {"", *CHAIN, *LEAVES},
 }
@@ -28,15 +40,20 @@ def source_files(layer):
     return sorted(Path(spec.origin).parent.rglob("*.py"))
 
 
-def imported_layers(path):
+def imported_modules(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
-            package, _, rest = name.partition(".")
-            if package == "policybounds":
-                yield rest.partition(".")[0]
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def imported_layers(path):
+    for name in imported_modules(path):
+        package, _, rest = name.partition(".")
+        if package == "policybounds":
+            yield rest.partition(".")[0]
 
 
 @pytest.mark.parametrize("layer", sorted(ALLOWED))
@@ -52,3 +69,10 @@ def test_importing_the_package_loads_no_heavy_library():
     code = f"import sys, policybounds; print([name for name in {heavy} if name in sys.modules])"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT, check=True)
     assert done.stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize(("folder", "other"), [("tests", "benchmarks"), ("benchmarks", "tests")])
+def test_tests_and_benchmarks_do_not_import_each_other(folder, other):
+    theirs = {other, *(path.stem for path in (ROOT / other).iterdir() if path.is_dir())}
+    for path in (ROOT / folder).rglob("*.py"):
+        assert not {name.partition(".")[0] for name in imported_modules(path)} & theirs, path

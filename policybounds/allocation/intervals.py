@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from policybounds.allocation.people import People
 from policybounds.errors import DataError, ModelError
+from policybounds.learning.people import People
 
 BANDS = ("pointwise", "uniform")
 

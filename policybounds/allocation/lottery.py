@@ -8,7 +8,7 @@ label and covariates, so that a row gets the same answer in any batch and any or
 import numpy as np
 import pandas as pd
 
-from policybounds.allocation.features import Features
+from policybounds.learning.features import Features
 
 
 def uniforms(features: Features, index: pd.Index, seed: int, stream: int) -> np.ndarray:

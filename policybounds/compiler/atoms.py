@@ -14,9 +14,9 @@ from policybounds.compiler.arrays import (
     matches,
     number_groups,
 )
-from policybounds.compiler.evaluator import Evaluator
-from policybounds.compiler.partitions import Partition, Thresholds, distinct_regions
-from policybounds.compiler.regions import Regions
+from policybounds.compiler.evaluation.evaluator import Evaluator
+from policybounds.compiler.geometry.partitions import Partition, Thresholds, distinct_regions
+from policybounds.compiler.geometry.regions import Regions
 from policybounds.compiler.scales import least_gap
 from policybounds.language.model import Statement
 
@@ -37,7 +37,7 @@ class Atoms:
     weakened: set[str] = field(default_factory=set)
 
 
-class Typing:
+class AtomBuilder:
     """Finds the atoms of a table whose expressions have all been evaluated.
 
     Parameters

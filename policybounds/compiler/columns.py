@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.affine import HUGE, Affine
 from policybounds.compiler.arrays import (
     ACCUMULATED_ROUNDING,
     MAX_COLUMNS,
@@ -22,12 +21,13 @@ from policybounds.compiler.arrays import (
     summed,
 )
 from policybounds.compiler.atoms import Atoms
-from policybounds.compiler.partitions import distinct_regions
-from policybounds.compiler.polyhedra import vertices_and_rays
+from policybounds.compiler.evaluation.affine import HUGE, Affine
+from policybounds.compiler.evaluation.table import Table
+from policybounds.compiler.geometry.partitions import distinct_regions
+from policybounds.compiler.geometry.polyhedra import vertices_and_rays
+from policybounds.compiler.geometry.regions import Regions
+from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.program import ParameterTerms
-from policybounds.compiler.regions import Regions
-from policybounds.compiler.symbols import NotAffine
-from policybounds.compiler.table import Table
 
 NO_PARAMETERS = ParameterTerms(np.arange(0), np.arange(0), np.zeros(0))
 

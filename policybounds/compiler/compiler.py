@@ -9,24 +9,24 @@ from typing import NoReturn
 import numpy as np
 
 from policybounds.compiler import inspection
-from policybounds.compiler.affine import FREE, TINY
-from policybounds.compiler.atoms import Typing
-from policybounds.compiler.cells import Cells, has_many_values, looks_continuous
+from policybounds.compiler.atoms import AtomBuilder
 from policybounds.compiler.columns import Columns
-from policybounds.compiler.counterfactuals import Option, Outcomes
-from policybounds.compiler.domain import Domain
-from policybounds.compiler.evaluator import Evaluator
-from policybounds.compiler.far_ends import Ranges, far_ranges
-from policybounds.compiler.features import Features
+from policybounds.compiler.evaluation.affine import FREE, TINY
+from policybounds.compiler.evaluation.counterfactuals import Option, Outcomes
+from policybounds.compiler.evaluation.evaluator import Evaluator
+from policybounds.compiler.evaluation.splines import shape_polynomials
+from policybounds.compiler.evaluation.table import Table
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.geometry.regions import Space
+from policybounds.compiler.geometry.symbols import NotAffine, Symbols
 from policybounds.compiler.moments import Comparison, MomentRows, event_cells
 from policybounds.compiler.program import Payoff, Program, Query
-from policybounds.compiler.regions import Space
 from policybounds.compiler.rewriting import prepared
+from policybounds.compiler.sample.cells import Cells, has_many_values, looks_continuous
+from policybounds.compiler.sample.far_ends import Ranges, far_ranges
+from policybounds.compiler.sample.features import Features
+from policybounds.compiler.sample.slots import Slots
 from policybounds.compiler.scales import fineness
-from policybounds.compiler.slots import Slots
-from policybounds.compiler.splines import shape_polynomials
-from policybounds.compiler.symbols import NotAffine, Symbols
-from policybounds.compiler.table import Table
 from policybounds.data import Sample
 from policybounds.errors import DataError
 from policybounds.language.curves import Shape
@@ -177,12 +177,12 @@ class Compiler:
                 table.statement = statement.name
                 shapes += shape_polynomials(statement.body, evaluator)
         factual = table.regions.take(np.arange(len(table)))
-        # The factual world's open questions come first, since their answers prune the search for every policy.
-        asked_before = symbols.question
+        # The factual world's open signs come first, since settling them prunes the search for every policy.
+        asked_before = symbols.branching_hyperplane
         outcomes = [
             Outcomes(evaluator, self.model.section("counterfactual support"), query).options() for query in queries
         ]
-        asked_by_policy, symbols.question = symbols.question, asked_before
+        asked_by_policy, symbols.branching_hyperplane = symbols.branching_hyperplane, asked_before
 
         values = [value for comparison in comparisons.values() for _, value in comparison.terms]
         needed: dict[int, np.ndarray] = {}
@@ -192,8 +192,8 @@ class Compiler:
                     needed[symbol.number] = used | needed.get(symbol.number, False)
         linking = [statement for statement in statements.values() if isinstance(statement.body, Independence)]
         by_value = set(needed)
-        atoms = Typing(evaluator, linking, by_value, factual).run()
-        symbols.question = symbols.question or asked_by_policy
+        atoms = AtomBuilder(evaluator, linking, by_value, factual).run()
+        symbols.branching_hyperplane = symbols.branching_hyperplane or asked_by_policy
         for partition in atoms.partitions:
             if by_value & set(table.space.component(partition.latents[0])):
                 needed.update(dict.fromkeys(partition.latents, np.array(True)))
@@ -213,7 +213,7 @@ class Compiler:
         weakened = atoms.weakened | rows.weakened
         if any((payoff.possible.sum(axis=0) > 1).any() for payoff in payoffs):
             weakened |= rows.laws_by_value
-        if symbols.question is None and not evaluator.boxed_reads.any():
+        if symbols.branching_hyperplane is None and not evaluator.boxed_reads.any():
             weakened |= {
                 statements[k].name for k, found in comparisons.items() if not all(v.is_exact for _, v in found.terms)
             }
@@ -235,7 +235,7 @@ class Compiler:
             tuple(shapes),
             coarse,
             unexplained,
-            symbols.question,
+            symbols.branching_hyperplane,
             np.flatnonzero(evaluator.boxed_reads),
             tuple(sorted(atoms.binned)),
             tuple(sorted(weakened)),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policybounds.compiler import laws
-from policybounds.compiler.affine import Affine, Symbol, Value, pick
 from policybounds.compiler.arrays import (
     MAX_NONZEROS,
     MAX_SHARED_ATOMS,
@@ -17,12 +16,13 @@ from policybounds.compiler.arrays import (
     number_groups,
     snapped,
 )
-from policybounds.compiler.cells import Cells
 from policybounds.compiler.columns import Columns
-from policybounds.compiler.evaluator import Evaluator
+from policybounds.compiler.evaluation.affine import Affine, Symbol, Value, pick
+from policybounds.compiler.evaluation.evaluator import Evaluator
+from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.program import Entries, Moments, ParameterEntries, ParameterTerms
+from policybounds.compiler.sample.cells import Cells
 from policybounds.compiler.scales import fineness, offset_of
-from policybounds.compiler.symbols import NotAffine
 from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
 from policybounds.language.laws import Uniform

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped, summed
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.domain import Domain
+from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.inspection import threshold_parameters
 from policybounds.language.moments import Moment
 

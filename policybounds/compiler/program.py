@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.cells import Cells
-from policybounds.compiler.domain import Domain
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.sample.cells import Cells
 from policybounds.compiler.scales import FINE
 from policybounds.language.expressions import Variable
 from policybounds.language.moments import Term
@@ -143,7 +143,7 @@ class Program:
     """Cells that only G⁻ tells apart share a number."""
     unexplained: dict[int, str]
     """The cells that no latent value explains, with the statement that ruled out the last one."""
-    question: tuple[np.ndarray, bool] | None
+    branching_hyperplane: tuple[np.ndarray, bool] | None
     """A form of θ whose sign is open and matters, and whether its ties do. The program is then a relaxation."""
     open_slots: np.ndarray
     """The slots of θ that were read as intervals. If there are any, the program is a relaxation."""
@@ -161,4 +161,4 @@ class Program:
 
     @property
     def is_relaxation(self) -> bool:
-        return self.question is not None or len(self.open_slots) > 0
+        return self.branching_hyperplane is not None or len(self.open_slots) > 0

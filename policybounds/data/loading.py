@@ -11,11 +11,11 @@ import pandas as pd
 
 from policybounds.data import checks
 from policybounds.data.columns import to_cluster_column, to_column
-from policybounds.data.files import read_file
+from policybounds.data.files.reading import read_file
 from policybounds.data.frames import as_frame, copy_index
-from policybounds.data.headers import select
-from policybounds.data.labels import refuse_lookalikes
 from policybounds.data.sample import Column, Need, Sample
+from policybounds.data.sheets.headers import select
+from policybounds.data.sheets.labels import refuse_lookalikes
 from policybounds.errors import DataError
 
 

@@ -16,12 +16,12 @@ import pandas as pd
 
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
-from policybounds.compiler.cells import has_many_values
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.domain import Domain
-from policybounds.compiler.features import Features
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.geometry.symbols import Symbols
 from policybounds.compiler.program import Program, Query
-from policybounds.compiler.symbols import Symbols
+from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.possible import Possible, declared_values

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.identified_set import slots_named
-from policybounds.envelopes.options import Options
-from policybounds.envelopes.results import Context, flat_policy, policy_text
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
 from policybounds.errors import ModelError, TooLarge, did_you_mean
-from policybounds.inference.limits import OUT_OF_TIME, Objective, limits
-from policybounds.inference.region_support import ASSUMPTION
-from policybounds.inference.regions import region_ends
-from policybounds.inference.sampling import Draws
-from policybounds.inference.study import Study
+from policybounds.inference.asymptotic.limits import OUT_OF_TIME, Objective, limits
+from policybounds.inference.asymptotic.sampling import Draws
+from policybounds.inference.asymptotic.study import Study
+from policybounds.inference.finite.regions import region_ends
+from policybounds.inference.finite.support import ASSUMPTION
 from policybounds.report import Result, Summary
 from policybounds.report.inference_plots import plot_bands, plot_limits
+from policybounds.results.bounds import Context, flat_policy, policy_text
+from policybounds.results.identified_set import slots_named
 
 METHODS = ("asymptotic", "finite")
 MAX_POLICIES = 2000
@@ -38,21 +38,18 @@ class Request:
     options: Options
 
     @classmethod
-    def of(cls, level: float, method: str, draws: int, options: dict[str, Any]) -> Request:
+    def of(cls, level: float, method: str, draws: int, options: Options) -> Request:
         if not isinstance(level, Real) or not 0.5 <= level < 1:
             raise ModelError(f"level= is a probability from 0.5 up to 1, such as 0.95, but is {level!r}.")
         if method not in METHODS:
             raise ModelError(f"There is no method {method!r}. {did_you_mean(method, METHODS)}")
-        parsed = Options.of(**options)
-        if parsed.penalty is not None or parsed.solver is not None:
-            raise ModelError("Inference is about the identified set itself, and takes neither penalty= nor solver=.")
-        return cls(float(level), method, Draws(draws, parsed.budget.seed), parsed)
+        return cls(float(level), method, Draws(draws, options.runtime.seed), options)
 
     @property
     def for_estimates(self) -> Options:
         """The sample's own bounds take part of the time."""
-        budget = self.options.budget
-        return replace(self.options, budget=replace(budget, deadline=budget.share(0.4).deadline))
+        runtime = self.options.runtime
+        return replace(self.options, runtime=replace(runtime, deadline=runtime.share(0.4).deadline))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -156,7 +153,7 @@ class ConfidenceSet(_Limits):
                 )
         own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
         objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, found.ends, strict=True)]
-        ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.budget)
+        ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.runtime)
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
         table = pd.DataFrame(np.hstack([ends, found.ends]), index, _COLUMNS)
         context = Context.of(engine, (*notes, *found.notes))
@@ -192,7 +189,7 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
     else:
         objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, found.ends, strict=True)]
         study = Study(engine.compiler, request.draws)
-        ends, notes = limits(study, objectives, 1 - request.level, True, request.options.budget)
+        ends, notes = limits(study, objectives, 1 - request.level, True, request.options.runtime)
     return np.hstack([ends, found.ends]), _overall(found.status), Context.of(engine, (*notes, *found.notes))
 
 

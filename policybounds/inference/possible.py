@@ -18,9 +18,9 @@ import pandas as pd
 
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
-from policybounds.compiler.cells import Cells, has_many_values
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.features import ARITHMETIC, Features
+from policybounds.compiler.sample.cells import Cells, has_many_values
+from policybounds.compiler.sample.features import ARITHMETIC, Features
 from policybounds.data import Sample
 from policybounds.errors import DataError, TooLarge
 from policybounds.language.expressions import CONDITIONS, Expression

@@ -15,20 +15,19 @@ from time import monotonic
 
 import pandas as pd
 
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.fit import DEFAULT_TOLERANCE, Fit
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.domain import Domain
-from policybounds.envelopes.budget import Budget
-from policybounds.envelopes.engine import Engine
-from policybounds.envelopes.fit import DEFAULT_TOLERANCE, Fit
-from policybounds.envelopes.results import Context
+from policybounds.compiler.geometry.domain import Domain
 from policybounds.errors import DataError, ModelRejected, TooLarge
+from policybounds.inference.asymptotic.parameter_search import ParameterSearch, point_of
+from policybounds.inference.asymptotic.sampling import Draws
+from policybounds.inference.asymptotic.study import Route, Study, is_table_of_shares
+from policybounds.inference.asymptotic.verdicts import Plausibility
 from policybounds.inference.intervals import Request
-from policybounds.inference.sampling import Draws
-from policybounds.inference.study import Route, Study, is_table_of_shares
-from policybounds.inference.union import Union, point_of
-from policybounds.inference.verdicts import Plausibility
-from policybounds.inference.workers import one_thread
 from policybounds.report import Result, Summary
+from policybounds.results.bounds import Context
+from policybounds.runtime import Runtime, one_thread
 
 REJECTION_LEVEL = 0.001
 # No test at any allowed level rejects beyond this, so the search over Θ for a higher p-value may end.
@@ -44,7 +43,7 @@ class PValue:
 
 
 def p_value(
-    compiler: Compiler, draws: Draws, budget: Budget, hints: Sequence[Domain] = (), level: float | None = None
+    compiler: Compiler, draws: Draws, runtime: Runtime, hints: Sequence[Domain] = (), level: float | None = None
 ) -> PValue:
     """With a `level`, only enough is done to tell on which side of it the p-value lies."""
     study = Study(compiler, draws)
@@ -53,7 +52,9 @@ def p_value(
     def task(route: Route) -> PValue:
         judge = partial(Plausibility, route.setting)
         limits = -(level or _SMALLEST_P), -(level or _AMPLE_P)
-        union = Union(route.tree, (), judge, budget, route.is_pinned, *limits, is_yes_or_no=level is not None)
+        union = ParameterSearch(
+            route.tree, (), judge, runtime, route.is_pinned, *limits, is_yes_or_no=level is not None
+        )
         value = -union.run(hints)
         notes = [*study.notes]
         if union.has_parts_left and value < 1:
@@ -62,12 +63,12 @@ def p_value(
             notes.append("Conservative: parameters enter nonlinearly, so their ranges are tested at a stricter level.")
         if union.failed:
             notes.append(f"The first stage failed in {union.failed:.0%} of its replicates, which the p-value includes.")
-        if not (is_complete := union.is_complete and not budget.is_spent()):
+        if not (is_complete := union.is_complete and not runtime.is_spent()):
             notes.append("Time ran out. The p-value is valid, and a longer time_limit= may lower it.")
         return PValue(max(value, 0.0) + 0.0, tuple(notes), is_complete)
 
     with one_thread():
-        return study.run(task, None, budget)
+        return study.run(task, None, runtime)
 
 
 def _best_fitting(fit: Fit) -> list[Domain]:
@@ -82,14 +83,14 @@ def _best_fitting(fit: Fit) -> list[Domain]:
     return [*orders, *(point_of(fit.tree, theta) for theta in fit.hints)]
 
 
-def smallest_conflict(compiler: Compiler, draws: Draws, level: float, budget: Budget) -> tuple[tuple[str, ...], bool]:
+def smallest_conflict(compiler: Compiler, draws: Draws, level: float, runtime: Runtime) -> tuple[tuple[str, ...], bool]:
     """Fewest statements that are rejected by themselves, and whether no smaller set is known to be missed.
 
     Statements are dropped one at a time while the rest stay rejected. Then smaller sets are tried, if they are few.
     """
     model = compiler.model
     names = list(dict.fromkeys(s.name for s in model.statements if s.section in ("support", "moment")))
-    budget = replace(budget, deadline=min(budget.deadline, monotonic() + _CONFLICT_SECONDS), patience=inf)
+    runtime = replace(runtime, deadline=min(runtime.deadline, monotonic() + _CONFLICT_SECONDS), patience=inf)
     known: dict[frozenset[str], bool] = {}
     unsure = []
 
@@ -97,10 +98,10 @@ def smallest_conflict(compiler: Compiler, draws: Draws, level: float, budget: Bu
         if (key := frozenset(kept)) not in known:
             part = model.without()
             part.statements = [s for s in model.statements if s.name in key and s.section in ("support", "moment")]
-            found = PValue(1.0, is_complete=not part.section("moment") or not budget.is_spent())
-            if part.section("moment") and not budget.is_spent():
+            found = PValue(1.0, is_complete=not part.section("moment") or not runtime.is_spent())
+            if part.section("moment") and not runtime.is_spent():
                 try:
-                    found = p_value(Compiler(part, compiler.sample), draws, budget.share(1 / 3), level=level)
+                    found = p_value(Compiler(part, compiler.sample), draws, runtime.share(1 / 3), level=level)
                 except TooLarge:
                     found = PValue(1.0, is_complete=False)
             known[key] = found.value <= level
@@ -142,12 +143,12 @@ class SpecificationTest(Result):
 
     @classmethod
     def of(cls, engine: Engine, request: Request) -> SpecificationTest:
-        compiler, budget, alpha = engine.compiler, request.options.budget, 1 - request.level
+        compiler, runtime, alpha = engine.compiler, request.options.runtime, 1 - request.level
         try:
             fit = engine.fit(replace(request.options, tolerance=DEFAULT_TOLERANCE))
         except ModelRejected as contradiction:
-            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, budget)
-            found = p_value(compiler, request.draws, budget)
+            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, runtime)
+            found = p_value(compiler, request.draws, runtime)
             notes = (str(contradiction), conflict_text(conflict, is_smallest))[: 1 + (found.value <= alpha)]
             return cls(found.value, inf, request.level, conflict * (found.value <= alpha), Context.of(engine, notes))
         if not fit.relaxation:
@@ -157,10 +158,10 @@ class SpecificationTest(Result):
                 f"The {compiler.sample.n} rows look like a table of shares. It misfits the model, but whether that is "
                 "noise depends on the sample's size, which weights= does not give. Pass the frequencies as counts=."
             )
-        found = p_value(compiler, request.draws, budget.share(2 / 3), _best_fitting(fit))
-        conflict, notes = (), (*(note.split(" The bounds allow")[0] for note in fit.notes), *found.notes)
+        found = p_value(compiler, request.draws, runtime.share(2 / 3), _best_fitting(fit))
+        conflict, notes = (), (*fit.findings, *found.notes)
         if found.value <= alpha:
-            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, budget)
+            conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, runtime)
             notes = (conflict_text(conflict, is_smallest), *notes)
         return cls(found.value, fit.relaxation, request.level, conflict, Context.of(engine, notes))
 
@@ -184,24 +185,24 @@ class Watch:
     compiler: Compiler
     _message: str | None = field(default=None, init=False)
 
-    def __call__(self, fit: Fit, budget: Budget) -> None:
+    def __call__(self, fit: Fit, runtime: Runtime) -> None:
         if self._message is None:
-            self._message = self._rejection(fit, budget)
+            self._message = self._rejection(fit, runtime)
         if self._message:
             raise ModelRejected(self._message)
 
-    def _rejection(self, fit: Fit, budget: Budget) -> str | None:
+    def _rejection(self, fit: Fit, runtime: Runtime) -> str | None:
         """Empty if the model is not rejected, and None if time ran out before that was known."""
         # The answer must not depend on the seed or the workers of whichever call came first.
-        own, draws = replace(budget, seed=0, n_jobs=None), Draws()
+        own, draws = replace(runtime, seed=0, n_jobs=None), Draws()
         brief = replace(own, deadline=min(own.deadline, monotonic() + own.patience))
         try:
             found = p_value(self.compiler, draws, brief, _best_fitting(fit), REJECTION_LEVEL)
         except (DataError, TooLarge):  # too few clusters, or too large to test: the bounds still say "relaxed"
             return ""
         if found.value > REJECTION_LEVEL:
-            return "" if found.is_complete or budget.deadline == inf else None
-        misfit = " ".join(note.split(" The bounds allow")[0] for note in fit.notes)
+            return "" if found.is_complete or runtime.deadline == inf else None
+        misfit = " ".join(fit.findings)
         return (
             f"The data reject the model (p ≤ {max(found.value, _SMALLEST_P):.1g}). {misfit}\n"
             f"{conflict_text(*smallest_conflict(self.compiler, draws, REJECTION_LEVEL, own))}\n"

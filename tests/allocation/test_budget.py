@@ -6,7 +6,7 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression
 
 from policybounds.allocation import budget_curve, lagrangian_dual
-from policybounds.allocation.budget_path import Path, Ranks, Spending
+from policybounds.allocation.budget.path import Path, Ranks, Spending
 from policybounds.errors import DataError, ModelError
 
 

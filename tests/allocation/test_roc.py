@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from policybounds.allocation import compare_decisions, roc
-from policybounds.allocation.roc_bootstrap import exact_draws
-from policybounds.allocation.roc_path import Ranking, height
+from policybounds.allocation.roc_curves.bootstrap import exact_draws
+from policybounds.allocation.roc_curves.path import Ranking, height
 from policybounds.errors import DataError, ModelError
 
 RECIDIVISM = Path(__file__).parents[2].parent / "shared" / "data" / "recidivism_human_predictions.csv"

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from benchmarks import allocation_coverage as coverage
-from benchmarks import allocation_paper as paper
+from designs import allocation_coverage as coverage
+from designs import allocation_paper as paper
 from policybounds.allocation import compare_decisions
 
 # Table 1's population curve, which the paper does not print, from a separate simulation.

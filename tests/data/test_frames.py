@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from tables import LIPID
 
 import policybounds as pb
+from designs.tables import LIPID
 from policybounds.data import Need, load
 from policybounds.errors import DataError
 

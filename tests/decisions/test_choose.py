@@ -5,13 +5,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import binary_response, instrument, program_evaluation
 from scipy.optimize import linprog
-from tables import PROGRAM, RESPONSE, VITAMIN_A
 
 import policybounds as pb
-from policybounds.decisions.constraints import feasible
-from policybounds.envelopes.options import Options
+from designs.declarations import binary_response, instrument, program_evaluation
+from designs.tables import PROGRAM, RESPONSE, VITAMIN_A
+from policybounds.bounds.options import Options
+from policybounds.decisions.choice.constraints import feasible
 
 TYPES = np.array(list(product((0, 1), repeat=4)))  # d at z = 0 and 1, then y0 and y1
 CELLS = list(product((0, 1), repeat=3))
@@ -91,7 +91,7 @@ def test_levels_that_interact_agree_with_listing(options, monkeypatch):
     problem = pb.Problem(m, by_level(4)[0], counts="n")
     listed = problem.choose(**options)
     for limit in ("_FEW", "_SEARCHED", "_SHARED"):
-        monkeypatch.setattr(f"policybounds.decisions.choice.{limit}", 1)
+        monkeypatch.setattr(f"policybounds.decisions.choice.rules.{limit}", 1)
     unlisted = problem.choose(**options)
     assert (listed.is_listed, unlisted.is_listed) == (True, False)
     assert (unlisted.value, unlisted.epsilon) == (pytest.approx(listed.value, abs=1e-8), 0)
@@ -104,8 +104,8 @@ def test_ranges_of_finite_policies_agree_with_listing(rule, monkeypatch):
     problem = pb.Problem(m, by_level(3)[0], counts="n")
     listed = problem.choose(rule)
     for limit in ("_FEW", "_SEARCHED"):
-        monkeypatch.setattr(f"policybounds.decisions.choice.{limit}", 1)
-    monkeypatch.setattr("policybounds.decisions.scenarios._MOST_SCENARIOS", 0)
+        monkeypatch.setattr(f"policybounds.decisions.choice.rules.{limit}", 1)
+    monkeypatch.setattr("policybounds.decisions.choice.scenarios._MOST_SCENARIOS", 0)
     found = problem.choose(rule)
     assert (found.value, found.epsilon, found.is_listed) == (pytest.approx(listed.value, abs=1e-8), 0, False)
 

@@ -6,14 +6,14 @@ from math import ceil, log, sqrt
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import instrument, program_evaluation
 from scipy.stats import beta
-from tables import LIPID, VITAMIN_A, frame
 
 import policybounds as pb
-from policybounds.decisions.localisation import Steps
-from policybounds.decisions.rademacher import Complexity, signs
-from policybounds.inference.region_support import Support
+from designs.declarations import instrument, program_evaluation
+from designs.tables import LIPID, VITAMIN_A, frame
+from policybounds.decisions.guarantees.localisation import Steps
+from policybounds.decisions.guarantees.rademacher import Complexity, signs
+from policybounds.inference.finite.support import Support
 
 NEAR_TIE = frame("z d y", dict(zip(np.ndindex(2, 2, 2), [4300, 3700, 1000, 1000, 1000, 1000, 4240, 3760], strict=True)))
 
@@ -49,7 +49,7 @@ def test_complexity_of_the_instrument_model_meets_brute_force(seed):
 
 @pytest.mark.parametrize(("is_continuous", "orders"), [(False, 64), (True, 64), (False, 1)])
 def test_complexity_with_thresholds_is_at_least_brute_force(is_continuous, orders, monkeypatch):
-    monkeypatch.setattr("policybounds.decisions.functions._MOST_PROGRAMS", orders)
+    monkeypatch.setattr("policybounds.decisions.guarantees.function_class._MOST_PROGRAMS", orders)
     rng = np.random.default_rng(1)
     y = rng.random(300) if is_continuous else rng.integers(0, 2, 300)
     m = pb.Model()

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import binary_response, instrument, pension_plans, program_evaluation, selected_outcome
 from scipy.stats import beta
-from tables import LIPID, RESPONSE, VITAMIN_A, frame
 
 import policybounds as pb
-from policybounds.envelopes.goals import Slot
-from policybounds.envelopes.options import Options
-from policybounds.inference.regions import region_bounds, region_ends, region_minimum, region_rejects
+from designs.declarations import binary_response, instrument, pension_plans, program_evaluation, selected_outcome
+from designs.tables import LIPID, RESPONSE, VITAMIN_A, frame
+from policybounds.bounds.options import Options
+from policybounds.inference.finite.regions import region_bounds, region_ends, region_minimum, region_rejects
+from policybounds.programs.goals import Slot
 
 EXAMPLE = frame(
     "z d y",

@@ -4,11 +4,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
-from inference_designs import DESIGNS, replicate
 from scipy import stats
-from tables import frame
 
 import policybounds as pb
+from designs.inference import DESIGNS, replicate
+from designs.tables import frame
 
 ARM = 20
 

@@ -6,12 +6,12 @@ from math import inf
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import binary_response, instrument, program_evaluation, selected_outcome
-from inference_designs import weak_model
 from scipy import stats
-from tables import LIPID, MST, PROGRAM, RESPONSE, VITAMIN_A, frame
 
 import policybounds as pb
+from designs.declarations import binary_response, instrument, program_evaluation, selected_outcome
+from designs.inference import weak_model
+from designs.tables import LIPID, MST, PROGRAM, RESPONSE, VITAMIN_A, frame
 
 Z = stats.norm.ppf(0.975)
 

@@ -1,10 +1,10 @@
 """The cells that are possible but were not seen."""
 
 import pandas as pd
-from declarations import instrument, pension_plans
-from tables import LIPID, frame
 
 import policybounds as pb
+from designs.declarations import instrument, pension_plans
+from designs.tables import LIPID, frame
 from policybounds.inference.possible import possible
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from declarations import airline_entry, binary_response, instrument
 from scipy import stats
-from tables import AIRLINES, LIPID, frame
 
 import policybounds as pb
+from designs.declarations import airline_entry, binary_response, instrument
+from designs.tables import AIRLINES, LIPID, frame
 
 
 def violating(excess, size):

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tables import LIPID, PROGRAM
 
 import policybounds as pb
+from designs.tables import LIPID, PROGRAM
 from policybounds import models
 
 FIRMS = {"y1": "z1", "y2": "z2"}

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tables import shared_file
 
 import policybounds as pb
+from designs.tables import shared_file
 from policybounds.models import interval_outcome, interval_regression, lee_bounds, missing_outcome
 
 

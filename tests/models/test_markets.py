@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import beta
-from tables import frame
 
 import policybounds as pb
+from designs.tables import frame
 from policybounds.models import english_auction, multinomial_demand
 
 ONE_GOOD = frame("price buys", {(1, 1): 80, (1, 0): 20, (3, 1): 30, (3, 0): 70})

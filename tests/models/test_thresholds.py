@@ -8,9 +8,9 @@ import pytest
 from scipy.optimize import linprog
 from scipy.special import expit, ndtr
 from scipy.stats import multivariate_normal
-from tables import AIRLINES, MARKETS, RESPONSE
 
 import policybounds as pb
+from designs.tables import AIRLINES, MARKETS, RESPONSE
 from policybounds.models import binary_response, entry_game, simultaneous_choice
 
 FIRMS = {"y1": "z1", "y2": "z2"}

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from properties.checks import TOLERANCE, assert_ends, assert_sharp
 from properties.random_models import as_policy, study
-from tables import RESPONSE
 
 import policybounds as pb
+from designs.tables import RESPONSE
 
 UNITS = [1e-6, 1e-3, 1e4, 1e9]
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from properties.checks import assert_ends, assert_sharp, assert_within
-from tables import RESPONSE
 
 import policybounds as pb
+from designs.tables import RESPONSE
 
 ONE_ROW = pd.DataFrame({"row": [1]})
 

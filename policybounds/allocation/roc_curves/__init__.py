@@ -1,0 +1,1 @@
+"""ROC curves, and human decisions against them."""

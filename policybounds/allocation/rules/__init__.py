@@ -1,0 +1,1 @@
+"""Rules over many arms, and their value."""

@@ -1,0 +1,157 @@
+"""Learn a rule over many arms, and estimate its value or its gain over a baseline.
+
+The estimate is the mean of Σ_j λ_j (φ̂_j − φ_cj)(X) Γ_j over the scored people, with φ_c = 0 for a value. This is
+Feng, Hong and Nekipelov's Algorithm 3, with the same contrast in the estimate and in the bootstrap.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from policybounds.allocation import intervals
+from policybounds.allocation.rules.baselines import baseline_rule
+from policybounds.allocation.rules.fingerprints import Fingerprint
+from policybounds.allocation.rules.learned_rule import LearnedRule
+from policybounds.allocation.rules.potential import plug_in, read_arm_weights
+from policybounds.learning import options
+from policybounds.learning.arm_models import fit_arms
+from policybounds.learning.arms import named_columns
+from policybounds.learning.people import People
+from policybounds.learning.resampling import exponential_factors, repeated
+from policybounds.learning.scores import Design, Scores
+from policybounds.learning.splitting import SCHEMES
+from policybounds.learning.study import Study
+from policybounds.runtime import starmapped
+
+
+def learn(
+    data: Any,
+    *,
+    outcome: Any,
+    treatment: str | None = None,
+    covariates: Any,
+    learner: Any = None,
+    propensity: Any = None,
+    arm_weights: Any = None,
+    baseline: Any = None,
+    scheme: str = "sequential",
+    folds: int = 5,
+    holdout: float = 0.5,
+    pooled: bool = False,
+    ci: str = "analytic",
+    draws: int = 1000,
+    level: float = 0.95,
+    counts: str | None = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str = "raise",
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> LearnedRule:
+    """Learn who should get which arm, with an interval for the learned rule's value or gain.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+    outcome : str or dict
+        The outcome, of which more is better. ``{arm: column}`` where every arm's outcome is observed.
+    treatment : str
+        The arm that each row received. Left out with a dict of outcomes.
+    covariates : list of str
+        What the rule may use. They must hold every confounder.
+    learner : scikit-learn estimator, optional
+        Fitted once for each arm. The default is a ridge regression, plus boosted trees where they help.
+    propensity : scikit-learn estimator or dict, optional
+        A learner, or known chances as ``{arm: number or column}``. Give the known ones in an experiment.
+    arm_weights : dict, optional
+        λ: each arm's outcome is multiplied by its weight. Arms left out weigh 1.
+    baseline : arm, callable or rule, optional
+        Estimate the gain over an arm, a function from the table to arms, or an object with ``predict``.
+    scheme : {"sequential", "holdout", "crossfit"}
+        Who trains and who is scored. Cross-fitting undercovers where arms tie.
+    folds : int
+        The number of blocks, under the sequential and cross-fit schemes.
+    holdout : float
+        The share scored, under the holdout scheme.
+    pooled : bool
+        Fit one model, with the arm's position as a further covariate.
+    ci : {"analytic", "percentile", "reverse_percentile"}
+        The last two are the multiplier bootstrap, without the default's small-sample allowances.
+    draws : int
+        The number of bootstrap draws.
+    level : float
+    counts, weights, cluster : str, optional
+        Columns of frequencies, of sampling weights, and of clusters.
+    missing : {"raise", "drop"}
+        For missing values outside the covariates.
+    seed : int
+    n_jobs : int, optional
+        joblib workers. The result does not depend on them.
+
+    Returns
+    -------
+    LearnedRule
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"old": [0, 0, 1, 1], "arm": ["a", "b", "a", "b"], "y": [1, 0, 0, 1], "n": 50})
+    >>> rule = learn(table, outcome="y", treatment="arm", covariates=["old"], counts="n", baseline="a", folds=2)
+    >>> rule.predict(pd.DataFrame({"old": [0, 1]})).tolist()
+    ['a', 'b']
+    >>> rule.ci[0] < 0.5 < rule.ci[1]
+    True
+    """
+    options.choice("scheme", scheme, SCHEMES)
+    options.choice("ci", ci, ("analytic", "percentile", "reverse_percentile"))
+    options.inference(level, draws, seed)
+    roles = {"counts": counts, "weights": weights, "cluster": cluster, "missing": missing}
+    study = Study.read(data, outcome, treatment, covariates, named_columns(propensity), **roles)
+    lam = read_arm_weights(study.arms, arm_weights)
+    design = Design.of(study, propensity, scheme, folds, holdout, seed, n_jobs)
+    other, other_name = baseline_rule(baseline, data, design)
+    scores = Scores.of(design, study.outcome, learner, pooled, seed, n_jobs)
+
+    loadings = lam * (plug_in(scores.means, lam, scores.eligible) - other)
+    contrast = (loadings * scores.values).sum(axis=1, keepdims=True)
+    means = intervals.Means.of(contrast, design.people)
+    critical = intervals.normal_critical(level)
+    if ci == "analytic":
+        se = np.sqrt(means.variance + scores.unseen_variance(loadings, np.abs(lam).max()))
+        margin = intervals.student(critical, means.freedom) * se
+        lower, upper = means.estimate - margin, means.estimate + margin
+    else:
+        intervals.require_draws(draws, level)
+        samples = repeated(partial(_multiplier_draw, contrast, design.people), draws, seed, n_jobs)
+        se = samples.std(axis=0, ddof=1)
+        if ci == "percentile":
+            lower, upper = intervals.percentiles(samples, critical)
+        else:
+            lower, upper = intervals.reverse_percentiles(means.estimate, samples, critical)
+
+    # The result keeps no rows, so the models on everyone cannot wait until they are asked for.
+    refitted = starmapped(fit_arms, [(study, study.outcome, study.people.counts, learner, pooled, seed)], 1)[0]
+    return LearnedRule(
+        estimate=float(means.estimate[0]),
+        se=float(se[0]),
+        ci=(float(lower[0]), float(upper[0])),
+        level=level,
+        baseline=other_name,
+        _arms=study.arms,
+        _encoder=study.encoder,
+        _scores=scores,
+        _index=study.sample.index[study.rows[design.rows]],
+        _arm_weights=lam,
+        _other=other,
+        _refitted=refitted,
+        _fingerprint=Fingerprint.of(design),
+        _seed=seed,
+        _facts=study.people.facts(),
+        _notes=design.notes,
+    )
+
+
+def _multiplier_draw(scores: np.ndarray, people: People, rng: np.random.Generator) -> np.ndarray:
+    masses = people.masses * exponential_factors(people, rng)
+    return masses @ scores / masses.sum()

@@ -1,0 +1,121 @@
+"""Many policies on one program.
+
+A cell's payoff depends on the policy only through the values that the policy takes at the cell's own levels: its
+*scenario*. So one program with a payoff for each scenario serves all policies, and only its costs change. Any state
+is then a state for every policy, any multipliers bound every policy, and both values add up over groups of cells. A
+few hundred solves settle tens of thousands of policies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.inspection import expressions_of, nodes
+from policybounds.compiler.program import Program
+from policybounds.compiler.sample.cells import Cells
+from policybounds.compiler.sample.slots import reads_elsewhere
+from policybounds.programs.costs import Cost
+from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Cells that read the same slots of the policy form a group."""
+
+    slots: np.ndarray
+    """By group and policy variable: the slot that it reads."""
+    of_cells: Callable[[Cells], np.ndarray]
+
+    @classmethod
+    def of(cls, compiler: Compiler) -> Groups | None:
+        """None if the model reads a policy at other levels than a row's own."""
+        layout = compiler.policies
+        every_node = nodes(expressions_of(compiler.model), into_data=False)
+        if not layout.variables or any(reads_elsewhere(n) and n.payload.role == "policy" for n in every_node):
+            return None
+        by = [column for variable in layout.variables for column in variable.by]
+        member = compiler.cells.levels(by)[1]
+        read = [
+            layout.locate(
+                compiler.model[v.name], [compiler.cells.value(column)[member] for column in v.by], len(member)
+            )
+            for v in layout.variables
+        ]
+        return cls(np.column_stack(read), lambda cells: cells.levels(by)[0])
+
+    def scenarios(self, compiler: Compiler, policies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scenarios that some policies use, as constant policies; and each policy's scenario in each group."""
+        values = [policies[:, slots].ravel() for slots in self.slots.T]
+        number, example = number_groups(values, len(values[0]))
+        layout = compiler.policies
+        constant = np.column_stack([values[layout.variables.index(owner)][example] for owner in layout.owner])
+        return constant, number.reshape(len(policies), len(self.slots))
+
+
+def is_additive(program: Program) -> bool:
+    """Whether each payoff is one fixed cost a column, in one LP."""
+    is_plain = (
+        not (program.is_relaxation or program.cells.continuous or program.shapes or program.is_fine)
+        and program.columns.is_point.all()
+    )
+    return bool(is_plain) and all(
+        payoff.counted is None
+        and not len(payoff.low_parameters.slot)
+        and payoff.low is payoff.high
+        and np.isfinite(payoff.low).all()
+        for payoff in program.payoffs
+    )
+
+
+def scenario_costs(program: Program, sign: int) -> np.ndarray:
+    """By scenario and column."""
+    return np.array([Cost.of_payoff(program, payoff, sign).lines[:, :, 0].min(axis=0) for payoff in program.payoffs])
+
+
+def minimise_all(
+    minimiser: Minimiser, costs: np.ndarray, group_of_cell: np.ndarray, choice: np.ndarray, runtime: Runtime
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each policy, a row of `choice`: the proven bound on its minimum, and the least value that a state reached."""
+    program, columns = minimiser.program, minimiser.program.columns
+    (scenarios, _), groups, group = costs.shape, choice.shape[1], group_of_cell[columns.cell]
+    by_group = np.eye(groups)[group_of_cell] * program.cells.shares[:, None]
+    tolerance, everywhere = 0.1 * NEGLIGIBLE * np.abs(costs).max(), np.arange(len(columns))
+    entry = np.ascontiguousarray((choice * groups + np.arange(groups)).T)
+    nothing = Cost.of_columns(program)
+
+    def totals(table: np.ndarray) -> np.ndarray:
+        return sum(table.ravel().take(part) for part in entry)  # type: ignore[return-value]
+
+    def proven(duals: np.ndarray) -> np.ndarray:
+        outside, prices = minimiser.priced(nothing, duals)
+        return outside + totals(np.minimum.reduceat(costs + prices[0, :, 0], columns.starts[:-1], axis=1) @ by_group)
+
+    bound, value = proven(np.zeros(len(minimiser.constraints))), np.full(len(choice), inf)
+    pending, low, high = np.arange(len(choice)), bound.copy(), value.copy()
+    minimiser.deadline = runtime.deadline
+    try:
+        while len(pending) and not runtime.is_spent():
+            widest = (high - low).argmax()
+            _, duals, found = minimiser.solve(Cost(costs[choice[pending[widest], group], everywhere][None, :, None]))
+            if duals is not None and found.state is not None:
+                state = found.state
+                reached = np.zeros((groups, scenarios))
+                np.add.at(reached, group[state.column], (costs[:, state.column] * state.mass).T)
+                low, high = np.maximum(low, proven(duals)), np.minimum(high, totals(reached.T))
+            settled = high - low <= tolerance
+            settled[widest] = True
+            bound[pending[settled]], value[pending[settled]] = low[settled], high[settled]
+            left = np.flatnonzero(~settled)
+            pending, low, high, entry = pending[left], low[left], high[left], entry.take(left, axis=1)
+    except KeyboardInterrupt:
+        runtime.interrupt()
+    if len(pending) == len(low):
+        bound[pending], value[pending] = low, high
+    return np.minimum(bound, value), value

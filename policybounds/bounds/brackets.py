@@ -1,0 +1,159 @@
+"""What the searches found for some objectives, and what that may be called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from policybounds.bounds.fit import Fit
+from policybounds.programs.costs import Solution
+from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP
+from policybounds.search.branch_and_bound import Search
+
+# An end is reported to this many digits, which every order of the same solves agrees on.
+_DIGITS = 13
+# An end this small beside the other is a zero that was computed in floating point, if the other is of a plain size.
+_NOISE, _LARGEST_PLAIN_END = 1e-14, 100.0
+
+
+@dataclass(frozen=True)
+class Brackets:
+    """Arrays have a row for each objective, and a column for each end. Each end is a minimum: the upper is negated."""
+
+    fit: Fit
+    bound: np.ndarray
+    value: np.ndarray
+    """What a state that meets the moments reached; +inf if none was found."""
+    is_sharp: np.ndarray
+    scale: np.ndarray
+    """The size against which a gap or a tie is judged."""
+    is_complete: bool
+    """Whether the searches ended by themselves."""
+    binned: tuple[str, ...] = ()
+    weakened: tuple[str, ...] = ()
+    solutions: tuple[Solution, ...] = ()
+    """Those behind `value`, in order, where they were kept."""
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, fit: Fit, searches: Sequence[Search], is_complete: bool) -> Brackets:
+        best = tuple(search.best for search in searches)
+        is_state = np.array([found.state is not None and found.state.violation == 0 for found in best])
+        value = np.where(is_state, [found.value for found in best], inf).reshape(-1, 2)
+        bound = np.array([search.bound for search in searches]).reshape(-1, 2)
+        is_sharp = (is_state & [search.is_sharp for search in searches]).reshape(-1, 2)
+        binned = _united(search.binned for search in searches)
+        weakened = _united(search.weakened for search in searches)
+        return cls(
+            fit=fit,
+            bound=bound,
+            value=value,
+            is_sharp=is_sharp,
+            scale=np.array([search.scale for search in searches]).reshape(-1, 2),
+            is_complete=is_complete,
+            binned=binned,
+            weakened=weakened,
+            solutions=best,
+        )
+
+    @classmethod
+    def stacked(cls, fit: Fit, parts: Sequence[Brackets]) -> Brackets:
+        return cls(
+            fit=fit,
+            bound=np.vstack([part.bound for part in parts]),
+            value=np.vstack([part.value for part in parts]),
+            is_sharp=np.vstack([part.is_sharp for part in parts]),
+            scale=np.vstack([part.scale for part in parts]),
+            is_complete=all(part.is_complete for part in parts),
+            binned=_united(part.binned for part in parts),
+            weakened=_united(part.weakened for part in parts),
+        )
+
+    def tightened(self, other: Brackets) -> Brackets:
+        """With the better of each end, where `other` is for the same objectives on some or all of the same states."""
+        # A state that goes beyond what the other proves is not one of its states.
+        with np.errstate(invalid="ignore"):
+            is_refuted = self.value < other.bound - SHARP_GAP * self.scale
+            # An end that the other's far limit sets cannot be found to the data's scale, and need not be.
+            meets_far_end = (self.bound == -inf) & (other.value - other.bound < NEGLIGIBLE * np.abs(other.value))
+        is_sharp = self.is_sharp & ~is_refuted
+        other = replace(other, is_sharp=other.is_sharp | (meets_far_end & (not other.binned and not other.weakened)))
+        takes_other = is_refuted | (~is_sharp & (other.is_sharp | (other.value < self.value)))
+        pairs = zip(self.solutions, other.solutions, takes_other.ravel(), strict=False)
+        return replace(
+            self,
+            bound=np.where(is_sharp, self.bound, np.maximum(self.bound, other.bound)),
+            value=np.where(takes_other, other.value, self.value),
+            is_sharp=is_sharp | other.is_sharp,
+            scale=np.where(takes_other, other.scale, self.scale),
+            is_complete=self.is_complete and (other.is_complete or bool(is_sharp.all())),
+            binned=_united([self.binned, other.binned]),
+            weakened=_united([self.weakened, other.weakened]),
+            solutions=tuple(theirs if is_taken else own for own, theirs, is_taken in pairs),
+        )
+
+    @property
+    def attained(self) -> np.ndarray:
+        """The least and greatest value that states reached; NaN if none is known to meet the model."""
+        reached = np.where(
+            (self.value == inf) | bool(self.weakened) | self.fit.may_be_needless, np.nan, self.value * [1, -1]
+        )
+        return self._cleaned(np.column_stack([np.fmin(*reached.T), np.fmax(*reached.T)]))
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The proven lower and upper bounds."""
+        attained = self.attained
+        return self._cleaned(
+            np.column_stack([np.fmin(self.bound[:, 0], attained[:, 0]), np.fmax(-self.bound[:, 1], attained[:, 1])])
+        )
+
+    @property
+    def status(self) -> np.ndarray:
+        is_sharp = np.asarray(self.is_sharp.all(axis=1))
+        if not (self.is_complete and self.fit.is_complete):
+            return np.full(len(is_sharp), "outer")
+        return np.full(len(is_sharp), "relaxed") if self.fit.relaxation else np.where(is_sharp, "sharp", "outer")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        penalty = self.fit.tree.allowance.penalty
+        notes = list(self.fit.notes) if penalty is None else [f"Theorem 3.1's value at penalty {penalty:g}."]
+        if penalty is not None and self.fit.relaxation:
+            notes.append(
+                "The sample does not fit the model, so the ends move inwards as the penalty grows, and may cross."
+            )
+        if self.binned:
+            notes.append(
+                f"Imposed on bins of a continuous outcome, and on the means within them: {', '.join(self.binned)}. "
+                "What is attained meets only that much."
+            )
+        if self.weakened:
+            notes.append(f"Imposed only in part, so no state is claimed: {', '.join(self.weakened)}.")
+        if opaque := sorted(self.fit.tree.compiler.opaque):
+            notes.append(
+                f"The proof lets {', '.join(opaque)} take any value, since the function cannot take intervals. "
+                "Write it with arithmetic, pb.where and ufuncs such as np.exp or scipy.special.ndtr."
+            )
+        if not (self.is_complete and self.fit.is_complete):
+            notes.append("The search stopped early. The bounds hold, and a longer time_limit= may narrow them.")
+        return (*notes, *self.remarks)
+
+    def _cleaned(self, ends: np.ndarray) -> np.ndarray:
+        """With rounding noise removed, so that results do not depend on the order in which LPs were solved."""
+        sizes = np.abs(np.where(np.isfinite(ends), ends, 0))
+        # Beside a far end, a small one may be real.
+        noise = _NOISE * np.minimum(sizes.max(axis=1, keepdims=True), _LARGEST_PLAIN_END)
+        ends = np.where(np.abs(ends) < noise, 0.0, ends)
+        unit = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(np.clip(sizes, 1e-200, None))))
+        rounded = np.round(ends * unit) / unit
+        # After a large offset, the last digits are the answer.
+        with np.errstate(invalid="ignore"):
+            return np.where(np.abs(rounded - ends) <= NEGLIGIBLE / 100 * self.scale, rounded, ends) + 0.0
+
+
+def _united(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(sorted({name for group in groups for name in group}))

@@ -1,0 +1,187 @@
+"""From policies to their bounds: fit the sample, pick the cheapest exact route, and judge the status."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from policybounds.bounds import additive, coherence
+from policybounds.bounds.brackets import Brackets
+from policybounds.bounds.export import exported
+from policybounds.bounds.fit import DEFAULT_TOLERANCE, Fit, Fitter, Misfit
+from policybounds.bounds.options import SIGNS, Options
+from policybounds.bounds.other_solvers import confirmed
+from policybounds.bounds.per_policy import search_policies
+from policybounds.bounds.policies import PolicySpace
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.program import Query
+from policybounds.errors import DataError, ModelRejected
+from policybounds.programs.costs import Allowance
+from policybounds.programs.goals import Mean, Slot
+from policybounds.programs.minimiser import SHARP_GAP
+from policybounds.programs.real_states import Reached, has_stuck_atoms
+from policybounds.runtime import Runtime
+from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.tree import Node, Tree
+from policybounds.solvers.linear import NamedProgram
+
+
+class Engine:
+    """
+    Attributes
+    ----------
+    on_misfit : called before bounds are given for a sample that does not fit, unless the caller chose a tolerance or
+        a penalty. It may raise.
+    """
+
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler, self.space = compiler, PolicySpace(compiler.policies)
+        self.on_misfit: Callable[[Fit, Runtime], None] | None = None
+        self._fitters: dict[tuple[object, ...], Fitter] = {}
+        self._penalized: Fit | None = None
+
+    def fit(self, options: Options, queries: Sequence[Query] = ()) -> Fit:
+        """The states that bounds range over. Takes up to a third of the time."""
+        if options.penalty is not None:
+            if self._penalized is None or self._penalized.tree.allowance.penalty != options.penalty:
+                tree = Tree(self.compiler, Node(self.compiler.domain), Allowance(penalty=options.penalty))
+                self.compiler.check_explained(tree.minimiser(tree.root, queries).program)
+                self._penalized = Fit(tree, 1.0)
+            return self._penalized
+        fitter = self._fitter(options)
+        fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
+        fit = fitter.fit(options.runtime.share(1 / 3), queries)
+        if options.tolerance is None and self.on_misfit and fit.may_be_gross:
+            self.on_misfit(fit, options.runtime.share(1 / 3))
+        return fit
+
+    @cached_property
+    def unranged(self) -> Engine | None:
+        """The engine of the same model with its far declared ends at infinity, if it has any."""
+        compiler = self.compiler
+        if not compiler.far_ranges:
+            return None
+        opened = {variable: far.opened for variable, far in compiler.far_ranges.items()}
+        engine = Engine(Compiler(compiler.model, compiler.sample, opened))
+        engine.on_misfit = self.on_misfit
+        return engine
+
+    def brackets(self, policies: np.ndarray, options: Options) -> Brackets:
+        """Both ends for each policy, a row."""
+        if options.solver is not None:
+            own = self.brackets(policies, replace(options, solver=None, runtime=options.runtime.share(1 / 3)))
+            return confirmed(
+                own, lambda row, sign: self.program(policies[row], sign, options), options.solver, options.runtime
+            )
+        found = self._near_and_far(
+            lambda engine, own: engine._together(policies, own) or engine._one_by_one(policies, own), options
+        )
+        if (found.bound == inf).any():
+            where = self.compiler.model.target.where
+            cause = "No state fits" if where is None else f"No state that fits gives `{where}` any probability"
+            raise DataError(f"{cause}, so {self.compiler.model.target} is undefined.")
+        if options.penalty is not None and not found.is_sharp.all():
+            try:
+                misfit = self.fit(Options(DEFAULT_TOLERANCE, runtime=options.runtime))
+                found = replace(found, fit=replace(found.fit, release=misfit.release, stretch=misfit.stretch))
+            except ModelRejected:  # the moments conflict, so that releasing the whole sample is not enough
+                found = replace(found, fit=replace(found.fit, release=Misfit(1.0, 1.0)))
+        return found
+
+    def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
+        """Both ends of Θ*'s projection on each slot."""
+        return self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
+
+    def program(self, policy: np.ndarray, sign: int, options: Options) -> NamedProgram:
+        if self.unranged is not None and self._is_set_by_data(policy, SIGNS.index(sign), options):
+            return self.unranged.program(policy, sign, options)
+        query = self.compiler.query(policy)
+        goal = coherence.Checked(Mean(sign), self.compiler, [policy])
+        return exported(self.fit(options, [query]).tree, query, goal, sign, options.runtime)
+
+    def _near_and_far(self, route: Callable[[Engine, Options], Brackets], options: Options) -> Brackets:
+        """Without far ends the data are resolved, and with them the bounds that they set. Each holds for the model."""
+        if self.unranged is None:
+            return route(self, options)
+        near = route(self.unranged, replace(options, runtime=options.runtime.share(1 / 2)))
+        far = route(self, options)
+        if near.fit.relaxation or far.fit.relaxation:
+            # The two are then about different states. The one that saw the greater misfit has the wider allowance.
+            return far if far.fit.relaxation >= (1 - SHARP_GAP) * near.fit.relaxation else near
+        return near.tightened(far)
+
+    def _is_set_by_data(self, policy: np.ndarray, end: int, options: Options) -> bool:
+        """Whether one end is the same with the far ends at infinity."""
+        assert self.unranged is not None
+        own = replace(options, solver=None)
+        near, both = self.unranged.brackets(policy[None], own), self.brackets(policy[None], own)
+        return bool(both.is_sharp[0, end] and near.bound[0, end] == both.bound[0, end])
+
+    def _projections(self, slots: Sequence[int], options: Options) -> Brackets:
+        fit = self.fit(options)
+        goals = [Reached(Slot(sign, slot)) for slot in slots for sign in SIGNS]
+        searches = [Search(fit.tree, goal, hints=fit.hints, descends=True) for goal in goals]
+        return Brackets.of(fit, searches, run(searches, options.runtime))
+
+    def _fitter(self, options: Options, queries: Sequence[Query] = ()) -> Fitter:
+        tolerance = options.tolerance or DEFAULT_TOLERANCE
+        if (key := (tolerance, *(query.key for query in queries))) not in self._fitters:
+            self._fitters[key] = Fitter(self.compiler, tolerance, queries)
+        return self._fitters[key]
+
+    def _together(self, policies: np.ndarray, options: Options) -> Brackets | None:
+        """All policies on one program, if their payoffs add up and that saves work."""
+        compiler = self.compiler
+        if len(policies) == 1 or options.penalty is not None or compiler.cells.continuous:
+            return None
+        if (groups := additive.Groups.of(compiler)) is None:
+            return None
+        scenarios, choice = groups.scenarios(compiler, policies)
+        # Each scenario's thresholds cut the regions of all, which pays only if scenarios are shared.
+        if len(scenarios) >= len(policies) and any(latent.bounds for latent in compiler.model.of_role("latent")):
+            return None
+        if self.fit(options, [compiler.query(scenarios[0])]).tree.is_branching():
+            return None
+        queries = [compiler.query(scenario) for scenario in scenarios]
+        fit = self.fit(options, queries)
+        minimiser = fit.tree.minimiser(fit.tree.root, queries)
+        program = minimiser.program
+        if not additive.is_additive(program) or minimiser.has_no_state:
+            return None
+        if any(payoff.incoherent.any() for payoff in program.payoffs) or has_stuck_atoms(minimiser):
+            return None
+        costs, cells = [additive.scenario_costs(program, sign) for sign in SIGNS], groups.of_cells(program.cells)
+        runtimes = options.runtime.share(1 / 2), options.runtime
+        ends = [
+            additive.minimise_all(minimiser, cost, cells, choice, runtime)
+            for cost, runtime in zip(costs, runtimes, strict=True)
+        ]
+        bound, value = (np.column_stack(part) for part in zip(*ends, strict=True))
+        scale = np.full(bound.shape, np.abs(costs[0]).max())
+        meets = value - bound <= SHARP_GAP / 10 * scale
+        return Brackets(
+            fit=fit,
+            bound=bound,
+            value=value,
+            is_sharp=meets & (not program.binned and not program.weakened),
+            scale=scale,
+            is_complete=not options.runtime.is_spent() or bool(meets.all()),
+            binned=program.binned,
+            weakened=program.weakened,
+        )
+
+    def _one_by_one(self, policies: np.ndarray, options: Options) -> Brackets:
+        first = [self.compiler.query(policies[0])]
+        if len(policies) == 1 or options.penalty is not None or not self._fitter(options).depends_on(first):
+            return search_policies(self.fit(options, first), policies, options)
+        found = [
+            self._one_by_one(policy[None], replace(options, runtime=options.runtime.share(1 / (len(policies) - done))))
+            for done, policy in enumerate(policies)
+        ]
+        return Brackets.stacked(
+            max((part.fit for part in found), key=lambda fit: (not fit.is_complete, fit.relaxation)), found
+        )

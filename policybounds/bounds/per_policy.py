@@ -1,0 +1,96 @@
+"""A search over Θ for each end of each policy. For an LP it ends at its first step.
+
+With several workers, each takes some policies, or for a single policy some orders of the thresholds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from policybounds.bounds import coherence
+from policybounds.bounds.binary_multipliers import BinaryMultipliersMean
+from policybounds.bounds.brackets import Brackets
+from policybounds.bounds.fit import Fit
+from policybounds.bounds.options import SIGNS, Options
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.rewriting import without_laws
+from policybounds.programs.goals import Goal, Mean
+from policybounds.programs.real_states import Reached
+from policybounds.runtime import Runtime, spread
+from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.tree import Node, Tree
+
+
+def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Brackets:
+    runtime, tree = options.runtime, fit.tree
+    parts = [] if runtime.n_jobs in (None, 1) or tree.compiler.boxed else tree.known_parts(tree.root)
+    if runtime.n_jobs in (None, 1) or (len(policies) == 1 and len(parts) <= 1):
+        return _search(fit, policies, options)
+    if len(policies) > 1:
+        found = spread(
+            lambda share, own: [_without_states(fit, np.array(share), replace(options, runtime=own))],
+            list(policies),
+            runtime,
+        )
+        return Brackets.stacked(fit, [brackets for brackets, _ in found])
+    found = spread(
+        lambda roots, own: [_without_states(fit, policies, replace(options, runtime=own), roots)], parts, runtime
+    )
+    # The states stay with the workers. Solving each end's best part again here brings them back.
+    searches = []
+    for end, sign in enumerate(SIGNS):
+        domain = min(found, key=lambda result: result[0].value[0, end])[1][end]
+        bound = min(brackets.bound[0, end] for brackets, _ in found)
+        roots = [] if domain is None else [Node(domain)]
+        queries = [tree.compiler.query(policies[0])]
+        searches.append(Search(tree, _goal(sign, options), queries, roots=roots, elsewhere=bound))
+    run(searches, Runtime(progress=False))
+    return Brackets.of(fit, searches, all(brackets.is_complete for brackets, _ in found))
+
+
+def _goal(sign: int, options: Options) -> Goal:
+    return BinaryMultipliersMean(sign) if options.multipliers == "binary" else Reached(Mean(sign))
+
+
+def _search(fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[Node] | None = None) -> Brackets:
+    tree, compiler, runtime = fit.tree, fit.tree.compiler, options.runtime
+    # Halving never rules out a thin region without an outcome, so there only the points that it tries are checked.
+    can_check = tree.is_branching() and not any(variable.bounds for variable in compiler.boxed)
+    searches, checks = [], []
+    for policy in policies:
+        queries, descends = [compiler.query(policy)], options.multipliers != "binary"
+        for sign in SIGNS:
+            goal = coherence.Checked(_goal(sign, options), compiler, [policy])
+            searches.append(Search(tree, goal, queries, hints=fit.hints, descends=descends, roots=roots))
+        if can_check and compiler.model.section("counterfactual support"):
+            goal = coherence.Checked(coherence.doubt, compiler, [policy])
+            checks.append(Search(tree, goal, queries, cutoff=-coherence.LEAST_MASS, tries_points=False, roots=roots))
+    if options.penalty is None and tree.is_branching() and (lawless := without_laws(compiler.model)):
+        if not run([*searches, *checks], runtime.share(0.3)) and any(search.is_halving for search in searches):
+            _borrow_bounds(searches, Compiler(lawless, compiler.sample, compiler.opened), policies, runtime.share(0.5))
+        runtime = replace(runtime, patience=0.35 * runtime.patience)
+    run([*searches, *checks], runtime)
+    return Brackets.of(fit, searches, all(search.is_done for search in [*searches, *checks]))
+
+
+def _borrow_bounds(searches: list[Search], weaker: Compiler, policies: np.ndarray, runtime: Runtime) -> None:
+    """Halving many parameters proves little in a minute. A weaker model keeps every state, and has orders instead."""
+    own = searches[0].tree
+    tree = Tree(weaker, Node(own.root.domain), own.allowance)
+    hints = [search.best.state.theta for search in searches[:1] if search.best.state]
+    others = [Search(tree, Mean(sign), [weaker.query(policy)], hints=hints) for policy in policies for sign in SIGNS]
+    run(others, runtime)
+    for search, other in zip(searches, others, strict=True):
+        # Its bins, if it has any, need not be coarser than the model's own.
+        search.floor = search.floor if other.binned else other.bound
+
+
+def _without_states(
+    fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[Node] | None = None
+) -> tuple[Brackets, list[Domain | None]]:
+    """What a worker sends back: its brackets, and the parts of Θ in which its best states lie."""
+    found = _search(fit, policies, options, roots)
+    domains = [None if solution.state is None else solution.state.program.domain for solution in found.solutions]
+    return replace(found, fit=None, solutions=()), domains  # type: ignore[arg-type]

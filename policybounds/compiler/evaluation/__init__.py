@@ -1,0 +1,1 @@
+"""Expressions, evaluated on the table of atoms."""

@@ -1,0 +1,1 @@
+"""Polyhedra: regions of the continuous latents, and parts of Θ."""

@@ -1,0 +1,235 @@
+"""Partitions of the latent space that are fine enough for every cell at once.
+
+Independence and laws speak of the latents' distribution across cells. If every atom's region is a union of pieces of
+one partition, they need only be imposed on the pieces' masses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from policybounds.compiler.arrays import (
+    MAX_COLUMNS,
+    MAX_SHARED_ATOMS,
+    check_size,
+    count_matches,
+    distinct_rows,
+    matches,
+    rank_within,
+)
+from policybounds.compiler.geometry.regions import Regions, Space
+
+_PAIRS = 200_000
+
+
+class Thresholds(NamedTuple):
+    """Cuts line·u <= limit, or <, each for one block of cells."""
+
+    block: np.ndarray
+    line: np.ndarray
+    limit: np.ndarray
+    strict: np.ndarray
+
+    @classmethod
+    def of(cls, regions: Regions, block: np.ndarray, directions: np.ndarray, known: Regions) -> Thresholds:
+        """The regions' limits that differ from those of `known`, which has one row or as many."""
+        regions.widen()
+        known.widen()
+        new = (regions.limit != known.limit).any(axis=2) | (regions.closed != known.closed)
+        row, place = np.nonzero(new[:, directions])
+        direction = directions[place]
+        ties = np.array([regions.space.may_tie(d) for d in directions], dtype=bool)[place]
+        opposite = direction % 2 == 1
+        limit = regions.limit[row, direction] * np.where(opposite, -1, 1)[:, None]
+        return cls(block[row], direction // 2, limit, ties & (regions.closed[row, direction] == opposite)).distinct()
+
+    @classmethod
+    def at(cls, points: np.ndarray, line: int, blocks: int, width: int) -> Thresholds:
+        """The same plain numbers in every block."""
+        limit = np.tile(points, blocks)[:, None] * np.eye(1, width)
+        return cls(
+            np.repeat(np.arange(blocks), len(points)), np.full(len(limit), line), limit, np.zeros(len(limit), bool)
+        )
+
+    def take(self, rows: np.ndarray) -> Thresholds:
+        return Thresholds(*(part[rows] for part in self))
+
+    def joined(self, other: Thresholds) -> Thresholds:
+        return Thresholds(*map(np.concatenate, zip(self, other, strict=True))).distinct()
+
+    def distinct(self) -> Thresholds:
+        return self.take(distinct_rows(np.column_stack(self))[1])
+
+    def apply(self, blocks: int, current: Callable[[], np.ndarray], cut: Callable[..., Any]) -> None:
+        """Cut by all of them, one for each block at a time. `current` gives the block of each region to be cut."""
+        turn = rank_within(self.block * (self.line.max(initial=0) + 1) + self.line)
+        for line, step in dict.fromkeys(zip(self.line.tolist(), turn.tolist(), strict=True)):
+            these = np.flatnonzero((self.line == line) & (turn == step))
+            of_block = np.full(blocks, -1)
+            of_block[self.block[these]] = these
+            chosen = of_block[current()]
+            rows = np.flatnonzero(chosen >= 0)
+            cut(rows, 2 * line, self.limit[chosen[rows]], self.strict[chosen[rows]])
+
+
+@dataclass
+class Partition:
+    """Pieces of the space of some latents. Each block of cells has pieces of its own."""
+
+    latents: tuple[int, ...]
+    directions: np.ndarray
+    pieces: Regions
+    block: np.ndarray
+    statement: str
+
+    @classmethod
+    def whole(cls, space: Space, latents: tuple[int, ...], blocks: int, statement: str) -> Partition:
+        pieces = space.whole(np.zeros(blocks, dtype=int))
+        pieces.widen()
+        return cls(latents, space.directions(latents), pieces, np.arange(blocks), statement)
+
+    def cut(self, thresholds: Thresholds) -> Partition:
+        def cut_once(rows: np.ndarray, direction: int, limit: np.ndarray, strict: np.ndarray) -> None:
+            if limit.shape[1] == 1:
+                high, minus_low = self.pieces.limit[rows, direction : direction + 2, 0].T
+                near = (-minus_low <= limit[:, 0]) & (limit[:, 0] <= high)
+                rows, limit, strict = rows[near], limit[near], strict[near]
+            split = self.pieces.cut(rows, direction, limit, strict)[2]
+            self.block = np.concatenate([self.block, self.block[rows[split]]])
+            check_size(len(self.block), MAX_COLUMNS, "regions", self.statement)
+
+        def cut_all() -> tuple[np.ndarray, ...]:
+            thresholds.apply(int(self.block.max()) + 1, lambda: self.block, cut_once)
+            return self.block, self.pieces.cell, self.pieces.limit, self.pieces.closed
+
+        self.block, *pieces = self._remembered([*thresholds], cut_all)
+        self.pieces = Regions(self.pieces.space, *(part.copy() for part in pieces))
+        return self
+
+    def refine(self, family: Regions) -> None:
+        """Split pieces only as far as it takes for each to lie within or outside each region of a family.
+
+        For one block, plain limits and no mass on thresholds. Cutting by all the family's hyperplanes would also split
+        pieces where no outcome changes, and that compounds over families.
+        """
+        space, directions = family.space, self.directions
+        fine = Partition.whole(space, self.latents, 1, self.statement)
+        fine.cut(
+            Thresholds.of(family, np.zeros(len(family), dtype=int), directions, space.whole(np.zeros(1, dtype=int)))
+        )
+        reach = fine.pieces.reach(directions)
+        signature, first = distinct_rows(np.column_stack([*_within(reach, family.limit[:, directions, 0])]))
+        parts = []
+        for group, member in enumerate(first):
+            hull = fine.pieces.take(np.array([member]))
+            hull.limit[0, directions, 0] = reach[signature == group].max(axis=0)
+            others = fine.pieces.take(np.flatnonzero(signature != group))
+            is_convex = not others.meet(hull.take(np.zeros(len(others), dtype=int)), directions)[1].any()
+            if is_convex:
+                parts.append(_without_implied(hull, directions))
+            else:
+                parts += [fine.pieces.take(np.array([piece])) for piece in np.flatnonzero(signature == group)]
+        # Limits are kept tight, so that most pieces are seen to lie within or outside a part by their limits alone.
+        reach, whole = np.asfortranarray(self.pieces.limit[:, :, 0]), np.zeros(len(self.pieces), dtype=bool)
+        refined = self.pieces.take(np.arange(0))
+        for part in parts:
+            sides = [(d, part.limit[0, d, 0]) for d in directions if part.limit[0, d, 0] < np.inf]
+            inside = reduce(np.logical_and, (reach[:, d] <= limit for d, limit in sides), ~np.zeros_like(whole))
+            near = reduce(np.logical_and, (-reach[:, d ^ 1] < limit for d, limit in sides), ~inside)
+            whole |= inside
+            met, exists = self.pieces.take(np.flatnonzero(near)).meet(
+                part.take(np.zeros(near.sum(), dtype=int)), directions
+            )
+            met = met.take(np.flatnonzero(exists))
+            met.limit[:, directions, 0] = met.reach(directions)
+            refined.append(met)
+            check_size(len(refined) + whole.sum(), MAX_COLUMNS, "regions", self.statement)
+        refined.append(self.pieces.take(np.flatnonzero(whole)))
+        self.pieces, self.block = refined, np.zeros(len(refined), dtype=int)
+
+    def meeting(self, regions: Regions, block: np.ndarray, nested: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which pieces each region may meet: a number for each distinct region, and pairs (that number, piece).
+
+        With `nested`, limits are plain numbers and every piece is known to lie within or outside each region.
+        """
+        # Limits on the other latents of the component reach these through comparisons, so they tell regions apart too.
+        space = self.pieces.space
+        linked = space.directions(space.component(self.latents[0]))
+        number, first = distinct_regions(regions, linked, block)
+        if nested:
+            reach, limits = (
+                np.asfortranarray(self.pieces.reach(self.directions)),
+                regions.limit[first][:, self.directions, 0],
+            )
+            found, total = [], 0
+            for inside in _within(reach, limits):
+                found.append(np.flatnonzero(inside))
+                check_size(total := total + len(found[-1]), MAX_SHARED_ATOMS, "atoms", self.statement)
+            return (
+                number,
+                np.repeat(np.arange(len(first)), list(map(len, found))),
+                np.concatenate([np.arange(0), *found]),
+            )
+        regions, block = regions.take(first), block[first]
+        inputs = [block, regions.limit[:, linked], regions.closed[:, linked]]
+        region, piece = self._remembered(inputs, lambda: self._pairs(regions, block))
+        return number, region, piece
+
+    def _remembered(
+        self, inputs: list[np.ndarray], compute: Callable[[], tuple[np.ndarray, ...]]
+    ) -> tuple[np.ndarray, ...]:
+        """Most parts of Θ share the order of one latent's thresholds with many others."""
+        space = self.pieces.space
+        if not len(space.symbols.moving):
+            return compute()
+        own = [np.array(space.lines), space.pinned, self.directions, self.block, self.pieces.limit, self.pieces.closed]
+        return space.symbols.remembered(tuple(array.tobytes() for array in [*own, *inputs]), compute)
+
+    def _pairs(self, regions: Regions, block: np.ndarray) -> tuple[np.ndarray, ...]:
+        check_size(count_matches(block, self.block), 5 * MAX_SHARED_ATOMS, "pairs of regions", self.statement)
+        region, piece = matches(block, self.block)
+        exists = np.zeros(len(region), dtype=bool)
+        for part in (slice(start, start + _PAIRS) for start in range(0, len(region), _PAIRS)):
+            exists[part] = regions.take(region[part]).meet(self.pieces.take(piece[part]), self.directions)[1]
+        return region[exists], piece[exists]
+
+
+def distinct_regions(regions: Regions, directions: np.ndarray, tag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the regions that agree in some directions and a tag. Limits on data agree within cells only."""
+    regions.widen()
+    limit = regions.limit[:, directions]
+    cell = np.where(regions.space.symbols.on_data(limit).any(axis=1), regions.cell, -1)
+    flat = limit.reshape(len(limit), limit.shape[1] * limit.shape[2])
+    return distinct_rows(np.column_stack([tag, cell, regions.closed[:, directions], flat]))
+
+
+def _within(reach: np.ndarray, limits: np.ndarray) -> Iterator[np.ndarray]:
+    """For each region: which pieces lie within it. A sliver may count for both sides."""
+    slack = 1e-11 * (
+        np.abs(limits[np.isfinite(limits)]).max(initial=0) or np.abs(reach[np.isfinite(reach)]).max(initial=0)
+    )
+    everywhere = np.packbits(np.ones(len(reach), dtype=bool))
+
+    @cache
+    def within_limit(direction: int, limit: float) -> np.ndarray:
+        return np.packbits(reach[:, direction] <= limit + slack)
+
+    for region in limits.tolist():
+        inside = reduce(
+            np.bitwise_and, (within_limit(*side) for side in enumerate(region) if side[1] < np.inf), everywhere
+        )
+        yield np.unpackbits(inside, count=len(reach)).view(bool)
+
+
+def _without_implied(region: Regions, directions: np.ndarray) -> Regions:
+    """One region, less the limits that its others imply."""
+    for direction in directions[np.isfinite(region.limit[0, directions, 0])]:
+        limit, region.limit[0, direction, 0] = region.limit[0, direction, 0], np.inf
+        if region.reach(np.array([direction]))[0, 0] > limit:
+            region.limit[0, direction, 0] = limit
+    return region

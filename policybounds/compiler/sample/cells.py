@@ -1,0 +1,187 @@
+"""Cells: rows that the model cannot tell apart, up to continuous features that it uses affinely.
+
+Such features stay symbols while compiling. A cell is split whenever one of them decides a comparison, so within a cell
+every coefficient of the program is affine in them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from policybounds.compiler.arrays import (
+    ACCUMULATED_ROUNDING,
+    distinct_rows,
+    number_groups,
+    product,
+    rank_within,
+    snapped,
+)
+from policybounds.compiler.sample.features import Features
+from policybounds.compiler.scales import offset_of
+from policybounds.language.expressions import Expression
+
+_FEW_LEVELS = 32
+_PROBE = 2000
+
+
+def looks_continuous(features: Features, node: Expression) -> bool:
+    """Whether a column's values mostly fail to repeat, so that its levels are rows rather than groups."""
+    values = features[node]
+    codes, distinct = pd.factorize(values)
+    if len(distinct) < 10:
+        return False
+    seen_once = np.mean(np.bincount(codes, features.counts) == 1)
+    if (distinct == np.round(distinct)).all():
+        return len(distinct) > _FEW_LEVELS and seen_once >= 0.5
+    return seen_once >= (0.1 if len(distinct) > _FEW_LEVELS else 0.5) or len(distinct) > 1000
+
+
+def has_many_values(features: Features, node: Expression) -> bool:
+    """Whether a feature is better kept as a symbol than given a cell for each value."""
+    values = features[node]
+    if len(values) < 10 or values.dtype == bool or features.is_text(node) or features.value_labels(node):
+        return False
+    if len(pd.unique(values[:: max(1, len(values) // _PROBE)])) > _FEW_LEVELS:
+        return True
+    if values.dtype.kind in "iu" and int(values.max()) - int(values.min()) < _FEW_LEVELS:
+        return False
+    return len(pd.unique(values)) > _FEW_LEVELS or looks_continuous(features, node)
+
+
+class Cells:
+    """A partition of the sample's rows.
+
+    Attributes
+    ----------
+    of_row : each row's cell.
+    shares : each cell's share of the sample's weight.
+    continuous : the features that vary within cells.
+    """
+
+    def __init__(self, features: Features, continuous: Sequence[Expression], keys: Sequence[np.ndarray] = ()) -> None:
+        self.features, self.continuous = features, tuple(continuous)
+        self.position = {feature.key: index for index, feature in enumerate(continuous)}
+        self.discrete = [feature for feature in features.all if feature.key not in self.position]
+        self.of_row, self.member = number_groups(keys or [features[node] for node in self.discrete], features.rows)
+        masses = np.bincount(self.of_row, features.masses)
+        self.total = float(masses.sum())
+        self.shares = masses / self.total
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def value(self, feature: Expression) -> np.ndarray:
+        """A discrete feature's value in each cell."""
+        return self.features[feature][self.member].astype(float)
+
+    def levels(self, features: Sequence[Expression]) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's level of some discrete features, and a cell of each level."""
+        return number_groups([self.features[feature][self.member] for feature in features], len(self))
+
+    def describe(self, cell: int, features: Sequence[Expression]) -> str:
+        row = self.member[cell : cell + 1]
+        return ", ".join(f"{f} = {self.features.show(f, self.features[f][row].astype(float))[0]}" for f in features)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each cell's rows start in `sorted_rows`, and where the last one's end."""
+        return np.concatenate([[0], np.cumsum(np.bincount(self.of_row))])
+
+    @cached_property
+    def sorted_rows(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The continuous features and the weights, by cell; within a cell in order, if there is one such feature."""
+        # NumPy sorts small integers in linear time.
+        order = np.argsort(self.of_row.astype(np.min_scalar_type(len(self))), kind="stable")
+        values = np.column_stack([self.features[feature][order] for feature in self.continuous]).astype(
+            float, copy=False
+        )
+        weights = None if self.features.masses is None else self.features.masses[order]
+        for start, stop in zip(self.starts[:-1], self.starts[1:], strict=True) if values.shape[1] == 1 else ():
+            if weights is None:
+                values[start:stop, 0].sort()
+            else:
+                within = start + np.argsort(values[start:stop, 0])
+                values[start:stop], weights[start:stop] = values[within], weights[within]
+        return values, weights
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """For each continuous feature, a large common part of its values, which long sums must leave out; or zero."""
+        return offset_of(self.extent[0].min(axis=0), self.extent[1].max(axis=0))
+
+    @cached_property
+    def centred_rows(self) -> np.ndarray:
+        """The features in `sorted_rows`, less their offsets."""
+        values = self.sorted_rows[0]
+        return values - self.offsets if self.offsets.any() else values
+
+    @cached_property
+    def running_sums(self) -> tuple[np.ndarray | None, np.ndarray]:
+        """Of the weights, and of the first continuous feature in `centred_rows`, weighted. Both start at zero."""
+        values, weights = self.centred_rows, self.sorted_rows[1]
+        sums = np.zeros(len(values) + 1)
+        np.cumsum(values[:, 0] if weights is None else values[:, 0] * weights, out=sums[1:])
+        return None if weights is None else np.concatenate([[0], np.cumsum(weights)]), sums
+
+    @cached_property
+    def extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest value of each continuous feature in each cell."""
+        if not self.continuous:
+            return np.zeros((len(self), 0)), np.zeros((len(self), 0))
+        values = self.sorted_rows[0]
+        return np.minimum.reduceat(values, self.starts[:-1]), np.maximum.reduceat(values, self.starts[:-1])
+
+    @cached_property
+    def centred_means(self) -> np.ndarray:
+        """By cell and continuous feature, less the offsets."""
+        if not self.continuous:
+            return self.extent[0]
+        values, weights = self.centred_rows, self.sorted_rows[1]
+        sums = np.add.reduceat(values if weights is None else values * weights[:, None], self.starts[:-1])
+        extent = np.array(self.extent) - self.offsets
+        means = np.clip(sums / (self.shares * self.total)[:, None], extent[0], extent[1])
+        return snapped(means, np.abs(extent).max(axis=0), ACCUMULATED_ROUNDING)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.centred_means + self.offsets
+
+    def range(self, forms: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds on affine forms of the continuous features, each within its cell."""
+        ends = [product(forms[:, 1:], end[cell]) for end in self.extent]
+        size = np.abs(forms[:, 0])
+        low, high = (snapped(forms[:, 0] + side(*ends).sum(axis=1), size) for side in (np.minimum, np.maximum))
+        return low, high
+
+    def signs(self, forms: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest sign that each form takes on the rows of its cell."""
+        low, high = map(np.sign, self.range(forms, cell))
+        loose = np.flatnonzero((low != high) & (np.count_nonzero(forms[:, 1:], axis=1) > 1))
+        if len(loose):
+            number, first = distinct_rows(np.column_stack([forms[loose], cell[loose]]))
+            rows = [self.sorted_rows[0][self.starts[c] : self.starts[c + 1]] for c in cell[loose[first]]]
+            found = [_signs(form, values) for form, values in zip(forms[loose[first]], rows, strict=True)]
+            low[loose], high[loose] = np.array([(signs.min(), signs.max()) for signs in found])[number].T
+        return low, high
+
+    def split(self, forms: np.ndarray, cell: np.ndarray) -> Cells:
+        """Finer cells, on each of which the forms given for its parent have one sign."""
+        first = distinct_rows(np.column_stack([forms, cell]))[1]
+        forms, cell = forms[first], cell[first]
+        values = np.column_stack([self.features[feature] for feature in self.continuous])
+        key, rank = self.of_row, rank_within(cell)
+        for turn in range(rank.max() + 1):
+            of_cell = np.zeros((len(self), forms.shape[1]))
+            of_cell[cell[rank == turn]] = forms[rank == turn]
+            key = number_groups([key, _signs(of_cell[self.of_row], values)], len(key))[0]
+        return Cells(self.features, self.continuous, [key])
+
+
+def _signs(forms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    terms = forms[..., 1:] * values
+    size = np.abs(forms[..., 0]) + (np.abs(terms).sum(axis=1) * (np.count_nonzero(forms[..., 1:], axis=-1) > 1))
+    return np.sign(snapped(forms[..., 0] + terms.sum(axis=1), size)).astype(np.int8)

@@ -1,0 +1,1 @@
+"""From the cells of a CSV file or a sheet to its columns."""

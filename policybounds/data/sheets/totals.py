@@ -1,0 +1,104 @@
+"""Refuse a last row that adds up the others, which would count as one more, very large, observation."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from policybounds.data.sheets.cells import Cells
+from policybounds.data.sheets.numerals import is_numeral
+from policybounds.errors import DataError
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+# Rounding could explain any gap in a long column of small numbers. Printed tables are not rounded so coarsely.
+_LARGEST_RELATIVE_GAP = 0.05
+# Whoever added the column may have done so in single precision.
+_ADDING_ERROR = 1e-6
+_MOST_DECIMALS = 15
+# With no label beside it, the 3 below 1 and 2 is too slight a coincidence.
+_FEWEST_UNLABELLED_TERMS = 3
+
+
+def refuse_totals(columns: Sequence[Cells], index: pd.Index) -> None:
+    """`columns` are all those of the table, used or not: each one that is no sum clears the row."""
+    if len(index) == 0:
+        return
+    texts = [cells.text(len(index) - 1) for cells in columns]
+    first_text = next(filter(None, texts), "")
+    if _TOTAL.fullmatch(first_text) or _holds_sums(columns):
+        raise DataError(
+            f'The last row, {index[-1]}, starts with "{first_text}" and seems to add up the others. Delete it. '
+            "If it is an observation, move it up, or read the file with pandas and pass the frame."
+        )
+
+
+def _holds_sums(columns: Sequence[Cells]) -> bool:
+    terms = 0
+    has_label = False
+    for cells in columns:
+        last = cells.take(np.array([len(cells) - 1]))
+        # A row of sums has a label, or nothing, under names and under numbers that make no sense to add.
+        if not _is_number(last):
+            has_label = True
+            continue
+        summed = [values for values in _readings(cells) if _ends_in_sum(values)]
+        if not summed:
+            return False
+        terms += _telling_terms(summed[0])
+    if has_label:
+        return terms > 0
+    return terms >= _FEWEST_UNLABELLED_TERMS
+
+
+def _is_number(cell: Cells) -> bool:
+    return any(not pd.isna(values[0]) for values in cell.readings.values())
+
+
+def _readings(cells: Cells) -> Iterator[np.ndarray]:
+    """A column's numbers under each decimal mark. Gaps and stray words are left out, as a spreadsheet's SUM does."""
+    if not cells.readings:
+        is_number = is_numeral(cells.texts, mark=".") | is_numeral(cells.texts, mark=",")
+        cells = cells.take(np.flatnonzero(is_number))
+    for values in cells.readings.values():
+        if values.dtype.kind != "i":
+            values = values[~pd.isna(values)].astype(float, copy=False)
+        yield values
+
+
+def _ends_in_sum(values: np.ndarray) -> bool:
+    """Whether the last value is the sum of the others, up to the rounding of printed numbers."""
+    above = values[:-1]
+    size = np.abs(above).sum(dtype=float)
+    if not np.isfinite(size):
+        return False
+    gap = abs(above.sum(dtype=float) - values[-1])
+    if gap <= _ADDING_ERROR * size:
+        return True
+    if gap > _LARGEST_RELATIVE_GAP * size:
+        return False
+    # Errors of rounding mostly cancel: a unit times the root of their number is 3.5 standard deviations of their sum.
+    return gap <= np.sqrt(len(above)) * _last_digit(above) + _last_digit(values[-1:]) / 2
+
+
+def _last_digit(values: np.ndarray) -> float:
+    """The unit that `values` are rounded to: 1, 0.1, 0.01, ..."""
+    for decimals in range(_MOST_DECIMALS):
+        if (np.round(values, decimals) == values).all():
+            return 10.0**-decimals
+    return 0.0
+
+
+def _telling_terms(values: np.ndarray) -> int:
+    """How many values add up to the last; or 0 where ordinary data would often end so, as data of 0 and 1 do."""
+    above = values[:-1]
+    last = values[-1]
+    terms = int(np.count_nonzero(above))
+    if last == 0 or last in above or terms <= 1:
+        return 0
+    # Values of both signs may add up to something of their own size, and then rounding would allow many a match.
+    stands_out = abs(last) > np.abs(above).max()
+    is_exact = np.isclose(above.sum(dtype=float), last, rtol=_ADDING_ERROR, atol=0)
+    if stands_out or is_exact:
+        return terms
+    return 0

@@ -1,0 +1,178 @@
+"""Choice among policies that are too many to list, as one MILP with a binary for each group and scenario.
+
+A worst case is a sum of table entries where groups do not interact, which makes a budget a knapsack. Otherwise it is
+the optimum of an LP whose costs are linear in the binaries, and so the largest value of that LP's dual.
+"""
+
+from __future__ import annotations
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
+from policybounds.decisions.choice.constraints import fitting, is_met, none_feasible, rooms
+from policybounds.decisions.choice.listed import Found
+from policybounds.decisions.choice.quantities import Quantity, bounded
+from policybounds.decisions.choice.scenarios import Menu, Scenarios
+from policybounds.inference.finite.cells import Rows, matrix
+from policybounds.programs.costs import Cost
+from policybounds.runtime import Runtime
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import LinearProgram
+
+
+class Concave(NamedTuple):
+    """A worst case, as the largest on_picks @ picks + on_own @ own + constant with on [picks, own] `rows` met."""
+
+    on_picks: np.ndarray
+    constant: float
+    on_own: np.ndarray = np.zeros(0)
+    lower: np.ndarray = np.zeros(0)
+    rows: Rows | None = None
+
+    @classmethod
+    def of(cls, scenarios: Scenarios | None, runtime: Runtime) -> Concave | None:
+        if scenarios is None:
+            return None
+        if (table := scenarios.table(runtime)) is not None:
+            return cls(table.ravel(), scenarios.constant)
+        return _dual(scenarios) if scenarios.is_discrete else None
+
+
+class Assignment:
+    """The feasible policies, as constraints on the binaries."""
+
+    def __init__(self, engine: Engine, menu: Menu, limits: list[tuple[Scenarios, Concave]]) -> None:
+        self._engine, self.menu, self._limits = engine, menu, limits
+        groups, scenarios = menu.shape
+        self._size, every = groups * scenarios, np.arange(groups * scenarios)
+        self._rows = [Rows(matrix(every // scenarios, every, 1.0, (groups, self._size)), *np.ones((2, groups)))]
+        # Groups that read the same slot must give it the same value.
+        for slots, values in zip(menu.groups.slots.T, menu.values.T, strict=True):
+            _, first, number = np.unique(slots, return_index=True, return_inverse=True)
+            if len(later := np.flatnonzero(first[number] != np.arange(groups))):
+                identity = sparse.eye_array(groups, format="csr")
+                has_value = sparse.csr_array(1.0 * (values == np.unique(values)[:, None]))
+                same = sparse.kron(identity[later] - identity[first[number][later]], has_value, format="csr")
+                self._rows.append(Rows(same, *np.zeros((2, same.shape[0]))))
+
+    @classmethod
+    def of(cls, engine: Engine, menu: Menu, options: Options) -> Assignment | None:
+        limits = []
+        for room in rooms(engine.compiler):
+            scenarios = Scenarios.of(engine, menu, room, fitting(options))
+            if scenarios is None or (concave := Concave.of(scenarios, options.runtime)) is None:
+                return None
+            limits.append((scenarios, concave))
+        return cls(engine, menu, limits)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether each group may choose by itself."""
+        return not self._limits and len(self._rows) == 1
+
+    def best(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray, float]:
+        """Feasible picks that maximise the least of some merits, and a ceiling on that maximum."""
+        if self.is_free and len(merits) == 1 and merits[0].rows is None:
+            table = merits[0].on_picks.reshape(self.menu.shape)
+            return table.argmax(axis=1), float(table.max(axis=1).sum() + merits[0].constant)
+        while True:
+            picks, ceiling = self._solve(merits, runtime)
+            # The solver's tolerance is not ours, so each constraint is proven again, whatever the time.
+            if all(is_met(limit.worst_cases(picks[None], Runtime())[0]) for limit, _ in self._limits):
+                return picks, ceiling
+            if runtime.is_spent():
+                raise none_feasible(self._engine.compiler, is_proven=False)
+            chosen = np.arange(len(picks)) * self.menu.shape[1] + picks
+            barred = matrix(0 * chosen, chosen, 1.0, (1, self._size))
+            self._rows.append(Rows(barred, np.array([-inf]), np.array([len(picks) - 1.0])))
+
+    def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray, float]:
+        """The variables are the picks, the least merit, and then each worst case's own."""
+        size, functions = self._size, [*merits, *(concave for _, concave in self._limits)]
+        starts = size + 1 + np.cumsum([0, *(len(function.on_own) for function in functions)])
+        rows, values = list(self._rows), np.zeros((len(functions), starts[-1]))
+        for value, function, start in zip(values, functions, starts, strict=False):
+            value[:size], value[start : start + len(function.on_own)] = function.on_picks, function.on_own
+            if function.rows is not None:
+                found = function.rows.matrix.tocoo()
+                column = np.where(found.col < size, found.col, found.col - size + start)
+                rows.append(
+                    function.rows._replace(matrix=matrix(found.row, column, found.data, (found.shape[0], starts[-1])))
+                )
+        unit = np.abs(values[: len(merits)]).max() or 1.0
+        constants, cost = np.array([function.constant for function in functions]), np.zeros(starts[-1])
+        if len(merits) == 1:
+            cost, shift, values, constants = -values[0], constants[0], values[1:], constants[1:]
+        else:
+            cost[size], shift, values[: len(merits), size] = -unit, 0.0, -unit
+        rows.append(Rows(sparse.csr_array(values), -constants, np.full(len(values), inf)))
+        stacked = Rows.stack(rows, starts[-1])
+        lower = np.concatenate([np.zeros(size), [-inf], *(function.lower for function in functions)])
+        is_pick = np.arange(starts[-1]) < size
+        program = LinearProgram(stacked.matrix.tocsc(), *stacked[1:], lower, np.where(is_pick, 1, inf), integer=is_pick)
+        # Even when time is up, a moment is spent on finding some policy.
+        outcome = Highs(program).minimise(cost, max(runtime.seconds, 0.5))
+        if outcome.x is None:
+            raise none_feasible(self._engine.compiler, is_proven=outcome.status == "infeasible")
+        return outcome.x[:size].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
+
+
+def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:
+    picks, ceiling = assignment.best([merit], bounded(runtime).share(0.9))
+    return Found(assignment.menu.policy(picks), objective.worst_cases(picks[None], Runtime())[0, 0], ceiling)
+
+
+def least_regret_assignment(
+    assignment: Assignment, objective: Scenarios, epsilon: float, runtime: Runtime
+) -> Found | None:
+    """None unless regret adds over groups. Under constraints, rivals are added until none beats the choice by more."""
+    leads, (groups, scenarios), runtime = objective.leads(), assignment.menu.shape, bounded(runtime)
+    if not objective.has_one_outcome or (flat := leads.table(runtime)) is None:
+        return None
+    table, every = flat.reshape(groups, scenarios, scenarios), np.arange(groups)
+    picks, ceiling = assignment.best([Concave(table.min(axis=2).ravel(), 0.0)], runtime.share(1 / 4))
+    ceiling, cuts, best = ceiling if assignment.is_free else 0.0, list[Concave](), (-inf, picks, picks)
+    while True:
+        rival, regret = assignment.best([Concave(-table[every, picks].ravel(), 0.0)], runtime.share(1 / 2))
+        best = max(best, (-regret, picks, rival), key=lambda entry: entry[0])
+        if ceiling - best[0] <= max(epsilon, 1e-9 * leads.scale) or runtime.is_spent():
+            return Found(assignment.menu.policy(best[1]), best[0], ceiling, rival=assignment.menu.policy(best[2]))
+        cuts.append(Concave(table[every, :, rival].ravel(), 0.0))
+        picks, highest = assignment.best(cuts, runtime.share(1 / 2))
+        ceiling = min(ceiling, highest)
+
+
+def objective_scenarios(engine: Engine, menu: Menu | None, sign: int, options: Options) -> Scenarios | None:
+    return Scenarios.of(engine, menu, Quantity.objective(engine.compiler, sign), options)
+
+
+def _dual(scenarios: Scenarios) -> Concave:
+    """A multiplier for each finite end of a row or variable, which together price each variable at its cost."""
+    minimiser, (groups, count) = scenarios.minimiser, scenarios.menu.shape
+    linear, program = minimiser.linear, minimiser.linear.reduced
+    group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.auxiliary_cost(Cost(np.zeros(0)))
+    by_column = scenarios.by_column()
+    costs = [
+        sparse.csr_array(linear.cost(by_column[scenario] * (group == number), 0 * prices, 0.0)[1][None])
+        for number in range(groups)
+        for scenario in range(count)
+    ]
+    forms = sparse.vstack([program.matrix, sparse.eye_array(len(program.lower))], format="csr")
+    low, high = np.append(program.row_lower, program.lower), np.append(program.row_upper, program.upper)
+    has_low, has_high = np.isfinite(low), np.isfinite(high) & (low != high)
+    # The multipliers are in units of the cost, so that the solver's tolerances are relative to it.
+    unit = scenarios.scale or 1.0
+    whole = sparse.vstack([-sparse.vstack(costs) / unit, forms[has_low], -forms[has_high]]).T.tocsr()
+    fixed = linear.cost(np.zeros(len(group)), prices, 0.0)[1] / unit
+    return Concave(
+        np.zeros(groups * count),
+        scenarios.constant,
+        unit * np.append(low[has_low], -high[has_high]),
+        np.append(np.where(low == high, -inf, 0)[has_low], np.zeros(has_high.sum())),
+        Rows(whole, fixed, fixed),
+    )

@@ -1,0 +1,109 @@
+"""Choice among listed policies. A rule's *merit* is what it maximises: a worst case, or minus the largest regret."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from policybounds.bounds.brackets import Brackets
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
+from policybounds.compiler.arrays import ROUNDING
+from policybounds.decisions.choice.quantities import Quantity, bounded, worst_cases
+from policybounds.decisions.choice.scenarios import Menu, Scenarios
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Found:
+    """A policy whose merit is at least `merit`, while no feasible policy's is above `ceiling`."""
+
+    policy: np.ndarray
+    merit: float
+    ceiling: float
+    ties: tuple[np.ndarray, ...] | None = None
+    """The other policies that are as good; None if they were not sought."""
+    rival: np.ndarray | None = None
+    """A policy against which the regret is largest."""
+    ends: tuple[float, float] = (-inf, inf)
+    """Proven bounds on the objective under the policy, where the search has some."""
+    scale: float = inf
+    """The size against which rounding in the merit is judged, where the search knows one."""
+
+
+def envelope_merits(
+    engine: Engine, found: Brackets, policies: np.ndarray, sign: int, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the policies' brackets: floors and ceilings on their worst cases of the objective times a sign."""
+    side = int(sign < 0)
+    floor = sign * found.ends[:, side]
+    if options.penalty is None:
+        return floor, np.minimum(found.value[:, side], -found.bound[:, 1 - side])
+    # A penalized value is reached by states that miss the moments, which the brackets do not count.
+    if found.is_complete and not engine.compiler.boxed:
+        return floor, floor
+    jobs = [(Quantity.objective(engine.compiler, sign), policy) for policy in policies]
+    return floor, worst_cases(engine.fit(options), jobs, options.runtime)[:, 1]
+
+
+def best_envelope(engine: Engine, policies: np.ndarray, sign: int, epsilon: float, options: Options) -> Found:
+    found = engine.brackets(policies, options)
+    floor, ceiling = envelope_merits(engine, found, policies, sign, options)
+    # After an offset, or beside a far end, the merits' own size would make real differences pass for rounding.
+    scale = float(found.scale[floor.argmax(), int(sign < 0)])
+    best, ties = _ranked(floor, epsilon, scale)
+    highest, (lower, upper) = np.delete(ceiling, best).max(initial=floor[best]), found.ends[best].tolist()
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), ends=(lower, upper), scale=scale)
+
+
+def least_regret(engine: Engine, policies: np.ndarray, epsilon: float, options: Options) -> Found:
+    """Judge the most promising policy against all rivals, then all policies against its worst rival, and repeat."""
+    compiler, count = engine.compiler, len(policies)
+    Quantity.lead(compiler, policies[0])  # raises where regret is not defined
+    objective = Scenarios.of(engine, Menu.of(engine), Quantity.objective(compiler), options)
+    leads, picks = (None, None) if objective is None else (objective.leads(), objective.menu.picks(policies))
+    fit = engine.fit(options)
+    runtime = bounded(options.runtime) if fit.tree.is_branching() else options.runtime
+    known: dict[tuple[int, int], np.ndarray] = {}
+
+    def lead(own: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        found, differ = np.zeros((len(own), 3)), (policies[own] != policies[rival]).any(axis=1)
+        own, rival = own[differ], rival[differ]
+        if leads is not None and picks is not None and len(own):
+            found[differ] = leads.worst_cases(picks[own] * leads.menu.shape[1] + picks[rival], runtime)
+        elif len(own):
+            pairs = list(zip(own.tolist(), rival.tolist(), strict=True))
+            new = [pair for pair in pairs if pair not in known]
+            jobs = [(Quantity.lead(compiler, policies[r]), policies[k]) for k, r in new]
+            known.update(zip(new, worst_cases(fit, jobs, runtime.share(1 / 2)), strict=True))
+            found[differ] = [known[pair] for pair in pairs]
+        return found
+
+    every, floor, ceiling = np.arange(count), np.full(count, -inf), np.zeros(count)
+    worst_rival, scale = np.full(count, -1), 0.0
+    while len(pending := np.flatnonzero((worst_rival < 0) & (ceiling >= floor.max() - epsilon - _ROUNDING * scale))):
+        own = pending[ceiling[pending].argmax()]
+        row = lead(np.full(count, own), every)
+        floor[own], ceiling[own], scale = row[:, 0].min(), row[:, 1].min(), max(scale, row[:, 2].max())
+        is_new = row[:, 0].argmin() not in worst_rival
+        worst_rival[own] = row[:, 0].argmin()
+        if runtime.is_spent():
+            break
+        if is_new:
+            ceiling[pending] = np.minimum(
+                ceiling[pending], lead(pending, np.full(len(pending), worst_rival[own]))[:, 1]
+            )
+    best, ties = _ranked(floor, epsilon, scale)
+    highest = np.delete(ceiling, best).max(initial=floor[best])
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), policies[worst_rival[best]], scale=scale)
+
+
+def _ranked(merit: np.ndarray, epsilon: float, scale: float) -> tuple[int, np.ndarray]:
+    """The first of the best, and the others within epsilon of it, best first."""
+    rounding = max(_ROUNDING * scale, ROUNDING * np.nan_to_num(abs(merit.max()), posinf=0))
+    best = int(np.argmax(merit >= merit.max() - rounding))
+    order = np.argsort(-merit, kind="stable")
+    return best, order[(order != best) & (merit[order] >= merit.max() - epsilon - rounding)]

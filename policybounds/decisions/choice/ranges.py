@@ -1,0 +1,184 @@
+"""Choice by branch and bound over ranges of policies: for a policy in an interval, and for any model.
+
+Single policies give proven merits. A range has a ceiling, from one state in which no policy of the range does better.
+The highest ceiling left bounds what any policy could gain over the best one found: that is the proven ε.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from math import inf
+
+import numpy as np
+
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
+from policybounds.compiler.sample.slots import Slots
+from policybounds.decisions.choice.constraints import ROUNDING, fitting, is_met, none_feasible, rooms
+from policybounds.decisions.choice.listed import Found
+from policybounds.decisions.choice.quantities import Box, Quantity, Worst, bounded, ceiling_over, floor_over, worst_case
+from policybounds.errors import ModelError
+from policybounds.runtime import Runtime
+
+# Without an epsilon, halving an interval stops at these gaps, relative to the objective's size.
+_GAP, _REGRET_GAP = 1e-3, 4e-3
+_NARROWEST = 1e-9
+# The part of the time left that one search over Θ may take.
+_ONE_SEARCH = 0.1
+
+
+class Ranges:
+    """The feasible policies, as boxes that can be cut. Without options, the policy constraints are left out."""
+
+    def __init__(self, engine: Engine, options: Options | None) -> None:
+        self.compiler, self._rooms = engine.compiler, rooms(engine.compiler)
+        self._slots: Slots = engine.compiler.policies
+        self.whole: Box = self._slots.box()
+        if not np.isfinite(self.whole).all():
+            name = self._slots.owner[int(np.isfinite(self.whole).all(axis=0).argmin())].name
+            raise ModelError(f"{name} is unbounded, so no best value need exist. Give it finite bounds=, or policies=.")
+        self._codes = [np.sort(self._slots.features.codes(owner)) for owner in self._slots.owner]
+        self._fit = engine.fit(fitting(options)) if self._rooms and options else None
+
+    def middle(self, box: Box) -> np.ndarray:
+        centre = (box[0] + box[1]) / 2
+        return np.array([c[np.searchsorted(c, x)] if len(c) else x for c, x in zip(self._codes, centre, strict=True)])
+
+    def halves(self, box: Box) -> list[Box]:
+        """Nothing if the box cannot be cut further. Finite variables are cut first."""
+        width = (box[1] - box[0]) / np.maximum(self.whole[1] - self.whole[0], 1e-300)
+        width = np.where([len(codes) > 0 for codes in self._codes], 2.0 * (width > 0), width)
+        if width.max(initial=0) < _NARROWEST:
+            return []
+        slot = int(width.argmax())
+        low, high, codes = box[0][slot], box[1][slot], self._codes[slot]
+        parts = [(low, (low + high) / 2), ((low + high) / 2, high)]
+        if len(codes):
+            parts = [(part[0], part[-1]) for part in np.array_split(codes[(codes >= low) & (codes <= high)], 2)]
+        here = np.arange(len(width)) == slot
+        return [(np.where(here, start, box[0]), np.where(here, stop, box[1])) for start, stop in parts]
+
+    def is_feasible(self, policy: np.ndarray, runtime: Runtime) -> bool:
+        fit = self._fit
+        return fit is None or all(is_met(np.array(worst_case(fit, room, policy, runtime))) for room in self._rooms)
+
+    def may_be_feasible(self, box: Box, runtime: Runtime) -> bool:
+        fit = self._fit
+        return fit is None or all(
+            ceiling_over(fit, room, box, runtime) >= -10 * ROUNDING * max(abs(room.constant), 1e-3)
+            for room in self._rooms
+        )
+
+    def maximise(
+        self,
+        merit: Callable[[np.ndarray, Runtime], Worst],
+        ceiling: Callable[[Box, Runtime], float],
+        gaps: tuple[float, float],
+        runtime: Runtime,
+    ) -> Found:
+        """`gaps` are the absolute and the relative gap at which to stop."""
+        best: tuple[float, np.ndarray | None] = (-inf, None)
+        pending: list[tuple[float, int, Box]] = []
+        scale, closed, order, tried = 0.0, -inf, count(), set[bytes]()
+
+        def judge(policy: np.ndarray) -> None:
+            nonlocal best, scale
+            if policy.tobytes() not in tried:
+                tried.add(policy.tobytes())
+                # Some policy must be judged, however little time there is.
+                own = (
+                    runtime.share(_ONE_SEARCH) if best[1] is not None else replace(runtime, deadline=inf, patience=1.0)
+                )
+                if self.is_feasible(policy, own):
+                    found = merit(policy, own)
+                    scale = max(scale, found.scale)
+                    best = (found.floor, policy) if best[1] is None or found.floor > best[0] else best
+
+        def visit(box: Box, inherited: float) -> None:
+            if self.may_be_feasible(box, runtime.share(_ONE_SEARCH)):
+                highest = min(inherited, ceiling(box, runtime.share(_ONE_SEARCH)))
+                if highest > best[0] or best[1] is None:
+                    heapq.heappush(pending, (-highest, -next(order), box))
+                    judge(self.middle(box))
+
+        for corner in self.whole:
+            judge(corner)
+        visit(self.whole, inf)
+        try:
+            while pending and not runtime.is_spent():
+                if best[1] is not None and -pending[0][0] <= best[0] + max(gaps[0], gaps[1] * scale):
+                    break
+                entry = pending[0]
+                halves = self.halves(entry[2])
+                closed = closed if halves else max(closed, -entry[0])
+                for half in halves:
+                    visit(half, -entry[0])
+                # The box leaves only now, so that an interrupt cannot lose its ceiling.
+                pending = [other for other in pending if other is not entry]
+                heapq.heapify(pending)
+        except KeyboardInterrupt:
+            runtime.interrupt()
+        if best[1] is None:
+            raise none_feasible(self.compiler, is_proven=not pending and closed == -inf)
+        return Found(best[1], best[0], max(closed, best[0], -pending[0][0] if pending else -inf))
+
+
+def best_in_ranges(engine: Engine, sign: int, epsilon: float, options: Options) -> Found:
+    ranges, fit, objective = Ranges(engine, options), engine.fit(options), Quantity.objective(engine.compiler, sign)
+    return ranges.maximise(
+        lambda policy, runtime: worst_case(fit, objective, policy, runtime),
+        lambda box, runtime: ceiling_over(fit, objective, box, runtime),
+        _gaps(engine, epsilon, _GAP),
+        bounded(options.runtime).share(0.9),
+    )
+
+
+def least_regret_in_ranges(engine: Engine, epsilon: float, options: Options) -> Found:
+    """Choose against the rivals so far, which gives a ceiling; find the choice's worst rival, which gives its merit."""
+    compiler, ranges, fit = engine.compiler, Ranges(engine, options), engine.fit(options)
+    runtime, gaps = bounded(options.runtime).share(0.9), _gaps(engine, epsilon, _REGRET_GAP)
+    rivals, scale, inner_gaps = list[np.ndarray](), 0.0, (gaps[0] / 3, gaps[1] / 3)
+
+    def lead(policy: np.ndarray, rival: np.ndarray, runtime: Runtime) -> Worst:
+        nonlocal scale
+        if (policy == rival).all():
+            return Worst(0.0, 0.0, scale)
+        found = worst_case(fit, Quantity.lead(compiler, rival), policy, runtime)
+        scale = max(scale, found.scale)
+        return found._replace(scale=scale)
+
+    def against_rivals(policy: np.ndarray, runtime: Runtime) -> Worst:
+        return Worst(min([0.0, *(lead(policy, rival, runtime).floor for rival in rivals)]), 0.0, scale)
+
+    def ceiling_against_rivals(box: Box, runtime: Runtime) -> float:
+        outside = [rival for rival in rivals if ((rival < box[0]) | (rival > box[1])).any()]
+        return min([0.0, *(ceiling_over(fit, Quantity.lead(compiler, rival), box, runtime) for rival in outside)])
+
+    def worst_rival(policy: np.ndarray) -> Found:
+        def regret(rival: np.ndarray, runtime: Runtime) -> Worst:
+            return Worst(-lead(policy, rival, runtime).ceiling, inf, scale)
+
+        def most_regret(box: Box, runtime: Runtime) -> float:
+            if (box[0] == policy).all() and (box[1] == policy).all():
+                return 0.0
+            return -floor_over(fit, Quantity.lead(compiler, policy, -1), box, runtime)
+
+        return ranges.maximise(regret, most_regret, inner_gaps, runtime.share(1 / 3))
+
+    best, ceiling = None, 0.0
+    while True:
+        choice = ranges.maximise(against_rivals, ceiling_against_rivals, inner_gaps, runtime.share(1 / 3))
+        rival, ceiling = worst_rival(choice.policy), min(ceiling, choice.ceiling)
+        if best is None or -max(rival.ceiling, 0) > best.merit:
+            best = Found(choice.policy, -max(rival.ceiling, 0), ceiling, rival=rival.policy)
+        is_stuck = any((rival.policy == known).all() for known in rivals)
+        if ceiling - best.merit <= max(gaps[0], gaps[1] * scale) or is_stuck or runtime.is_spent():
+            return replace(best, ceiling=ceiling)
+        rivals.append(rival.policy)
+
+
+def _gaps(engine: Engine, epsilon: float, default: float) -> tuple[float, float]:
+    return epsilon, ROUNDING if epsilon or engine.space.is_finite else default

@@ -1,0 +1,215 @@
+"""Policy choice: the eME rule of Russell's Definition 5.1, its mirror image for a loss, and minimax regret.
+
+Regret compares two policies in one state: that of γ is the largest I(γ′, s) - I(γ, s) over feasible γ′ and states s.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
+from policybounds.decisions.choice import assignment, listed, ranges
+from policybounds.decisions.choice.constraints import feasible, none_feasible
+from policybounds.decisions.choice.listed import Found
+from policybounds.decisions.choice.scenarios import Menu
+from policybounds.errors import ModelError, did_you_mean
+from policybounds.report import Result, Summary
+from policybounds.report.envelope_plots import plot_envelopes
+from policybounds.results.bounds import Bounds, Envelopes, policy_text
+from policybounds.results.deferred import Deferred
+
+Policies = Iterable[Mapping[Any, Any]] | None
+RULES = ("maximin", "minimax", "minimax_regret")
+# How many policies are listed: always; if each needs a search of its own; and if they share one program.
+_FEW, _SEARCHED, _SHARED = 256, 1024, 100_000
+_LONGEST_TITLE = 70
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Choice(Result):
+    """The policy that a rule picks.
+
+    Attributes
+    ----------
+    value : its proven criterion: the lower envelope for "maximin", the upper for "minimax", and the largest regret for
+        "minimax_regret".
+    bounds : its bounds on the objective.
+    epsilon : proven: no feasible policy's criterion is better than `value` by more. It is 0 for an exact optimum.
+    ties : the policies within the `epsilon=` that was asked for, best first, itself included. Where policies were not
+        listed (`is_listed`), it holds only the choice.
+    rival : for "minimax_regret", a policy against which the regret is largest.
+    """
+
+    rule: str
+    policy: dict[str, Any]
+    value: float
+    bounds: Bounds
+    ties: tuple[dict[str, Any], ...]
+    epsilon: float
+    is_listed: bool
+    rival: dict[str, Any] | None
+    vector: np.ndarray
+    """The policy as one number a slot."""
+    _row: pd.DataFrame
+    _notes: tuple[str, ...] = ()
+    _envelopes: Deferred[tuple[Envelopes, int]] | None = field(default=None, compare=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row: the policy, its bounds, `value` and `epsilon`."""
+        bounds = self.bounds.to_frame().drop(columns=self._row.columns, errors="ignore")
+        return pd.concat([self._row, bounds], axis=1).assign(value=self.value, epsilon=self.epsilon)
+
+    def summary(self) -> Summary:
+        context, rows = self.bounds.context, {"lower": self.bounds.lower, "upper": self.bounds.upper}
+        rows |= {"largest regret": self.value} if self.rule == "minimax_regret" else {}
+        others = [short_text(tie) for tie in self.ties[1:4]]
+        notes = [f"Tied with {len(self.ties) - 1:,} more: {'; '.join(others)}"] if others else []
+        if self.rival is not None and self.value > 0:
+            notes.append(f"The regret is largest against {short_text(self.rival)}.")
+        if self.epsilon:
+            notes.append(f"Proven: no policy is better by more than ε = {self.epsilon:.3g}.")
+        elif not self.is_listed:
+            notes.append("Proven optimal. Ties were not sought.")
+        return Summary(
+            f"{self.rule.replace('_', ' ').capitalize()} choice: {short_text(self.policy)}",
+            (context.size, self.bounds.status),
+            pd.Series(rows),
+            (*notes, *self._notes, *context.footer),
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the envelopes of the feasible policies, with the choice marked. Returns the axes."""
+        assert self._envelopes is not None
+        found, row = self._envelopes()
+        marks = {f"{self.rule.replace('_', ' ')} choice": row}
+        return plot_envelopes(found.policies, found.lower, found.upper, found.context.objective, marks, ax)
+
+
+def short_text(policy: dict[str, Any]) -> str:
+    """A policy over many levels is told by how often it takes each value."""
+    if len(text := policy_text(policy)) <= _LONGEST_TITLE:
+        return text
+    parts = []
+    for name, setting in policy.items():
+        counts = pd.Series(setting).value_counts() if isinstance(setting, dict) else pd.Series()
+        if 0 < len(counts) <= 4 < counts.sum():
+            parts.append(f"{name} = " + ", ".join(f"{value} at {n}" for value, n in counts.items()) + " levels")
+        else:
+            parts.append(policy_text({name: setting}))
+    return ", ".join(parts)
+
+
+def choose(engine: Engine, rule: str, epsilon: float, policies: Policies, options: Options) -> Choice:
+    if rule not in RULES:
+        raise ModelError(f"There is no rule {rule!r}. {did_you_mean(rule, RULES)}")
+    given = None if policies is None else engine.space.listed(policies)
+    return choose_among(engine, rule, checked_epsilon(epsilon), given, options)
+
+
+def checked_epsilon(epsilon: float) -> float:
+    if not isinstance(epsilon, Real) or not 0 <= epsilon < inf:
+        raise ModelError(f"epsilon= must be a finite number, 0 or more, but is {epsilon!r}.")
+    return float(epsilon)
+
+
+def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None, options: Options) -> Choice:
+    """`given` lists the policies, one a row; None stands for all."""
+    compiler, sign = engine.compiler, -1 if rule == "minimax" else 1
+    found = _search(engine, rule, epsilon, given, replace(options, runtime=options.runtime.share(0.8)))
+    bounds = Bounds.of(engine, found.policy, options)
+    if bounds.status == "outer":
+        # The search may have had more time for this policy than was left afterwards.
+        lower = max(bounds.lower, found.ends[0], float(found.merit) if rule == "maximin" else -inf)
+        upper = min(bounds.upper, found.ends[1], -float(found.merit) if rule == "minimax" else inf)
+        bounds = replace(bounds, lower=lower, upper=upper)
+    size = np.abs([end for end in (bounds.lower, bounds.upper) if np.isfinite(end)]).max(initial=0)
+    size = min(size, found.scale)
+    merit, own = found.merit, bounds.lower if sign > 0 else -bounds.upper
+    # Both are proven. They differ beyond rounding only where a search was cut short.
+    if rule != "minimax_regret" and own >= merit - 1e-9 * size:
+        merit = own
+    gap = 0.0 if found.ceiling <= merit + 1e-8 * size + 1e-14 else float(found.ceiling - merit)
+
+    names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
+    show = compiler.policies.show
+    envelopes = partial(_envelopes_around, engine, given, found.policy, replace(options, runtime=Options().runtime))
+    is_quick = found.ties is not None and not (compiler.compared or compiler.boxed)
+    return Choice(
+        rule,
+        show(found.policy),
+        float(merit if rule == "maximin" else -merit) + 0.0,
+        bounds,
+        tuple(map(show, (found.policy, *(found.ties or ())))),
+        gap,
+        found.ties is not None,
+        None if found.rival is None else show(found.rival),
+        found.policy,
+        engine.space.frame(found.policy[None]),
+        (f"Subject to: {', '.join(names)}",) if names else (),
+        Deferred(".plot()", envelopes, is_carried=is_quick),
+    )
+
+
+def _envelopes_around(
+    engine: Engine, given: np.ndarray | None, policy: np.ndarray, options: Options
+) -> tuple[Envelopes, int]:
+    """The feasible policies' envelopes, and the chosen one's place among them."""
+    shown = engine.space.every() if given is None else given
+    shown = shown[feasible(engine, shown, options)]
+    shown = shown if (shown == policy).all(axis=1).any() else np.vstack([shown, policy])
+    return Envelopes.of(engine, shown, options), int((shown == policy).all(axis=1).argmax())
+
+
+def to_show(engine: Engine, policies: Policies, options: Options) -> np.ndarray:
+    """The given policies as they are, or else all that meet the policy constraints."""
+    listed = engine.space.listed(policies)
+    return listed if policies is not None else feasible_among(engine, listed, options)
+
+
+def feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
+    """The feasible rows. There is at least one."""
+    if not (mask := feasible(engine, policies, replace(options, runtime=options.runtime.share(1 / 3)))).any():
+        raise none_feasible(engine.compiler, is_proven=options.runtime.deadline == inf)
+    return policies[mask]
+
+
+def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None, options: Options) -> Found:
+    """By the cheapest exact route."""
+    sign, size = -1 if rule == "minimax" else 1, engine.space.size if engine.space.is_finite else inf
+    is_regret, is_printed = rule == "minimax_regret", options.multipliers == "binary"
+    if is_printed and (is_regret or (given is None and size > _SHARED)):
+        raise ModelError(
+            'multipliers="binary" gives envelopes only: use rule="maximin", on policies that can be listed.'
+        )
+    most = _SHARED if is_printed else _SEARCHED
+    if given is None and size > _FEW and not is_printed:
+        menu = Menu.of(engine)
+        objective = assignment.objective_scenarios(engine, menu, sign, options)
+        if objective is not None and objective.is_discrete and options.penalty is None:
+            most = _SHARED
+        if objective is not None and (limits := assignment.Assignment.of(engine, objective.menu, options)):
+            if is_regret:
+                if found := assignment.least_regret_assignment(limits, objective, epsilon, options.runtime):
+                    return found
+            elif (merit := assignment.Concave.of(objective, options.runtime)) and (
+                # Listing also finds the ties, but checking a constraint on each of many policies is slow.
+                merit.rows is None or size > (most if limits.is_free else _SEARCHED)
+            ):
+                return assignment.best_assignment(limits, objective, merit, options.runtime)
+    if given is None and size > most:
+        if is_regret:
+            return ranges.least_regret_in_ranges(engine, epsilon, options)
+        return ranges.best_in_ranges(engine, sign, epsilon, options)
+    policies = feasible_among(engine, engine.space.every() if given is None else given, options)
+    if is_regret:
+        return listed.least_regret(engine, policies, epsilon, options)
+    return listed.best_envelope(engine, policies, sign, epsilon, options)

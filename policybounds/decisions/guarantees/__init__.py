@@ -1,0 +1,1 @@
+"""What is guaranteed about a choice in a finite sample."""

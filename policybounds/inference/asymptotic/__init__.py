@@ -1,0 +1,1 @@
+"""Large-sample limits and p-values, from dual certificates and resamples."""

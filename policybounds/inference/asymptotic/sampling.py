@@ -1,0 +1,122 @@
+"""How the sample was drawn: its independent units, and resamples of them.
+
+An estimate with influence function g errs by Σ u_i over the units, where u_i is the unit's weight times g. A unit is an
+observation, or a cluster. A row that stands for k observations is k copies of one unit, and is never expanded. Every
+possible cell also gets half an observation, so that a cell that is empty by chance still counts as noisy.
+
+A resample multiplies each unit by a standard normal. Past a thousand units, several share one multiplier, each with a
+random sign. That only serves to find critical values: standard errors come from the units themselves.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, log, sqrt
+from numbers import Integral
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.errors import DataError, ModelError, TooLarge
+from policybounds.inference.asymptotic.tails import Spread
+from policybounds.inference.possible import Possible
+
+_MOST_FACTORS, _FEWEST_CLUSTERS = 1024, 5
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
+
+
+@dataclass(frozen=True)
+class Draws:
+    """How many resamples to take, and their seed."""
+
+    count: int = 1000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.count, Integral) or self.count < _FEWEST_DRAWS:
+            raise ModelError(f"draws= must be a whole number, {_FEWEST_DRAWS} or more, but is {self.count!r}.")
+        if self.count > _MOST_DRAWS:
+            raise TooLarge(f"draws={self.count:,} is past the limit of {_MOST_DRAWS:,}. A few thousand are plenty.")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise ModelError(f"seed= must be a whole number, 0 or more, but is {self.seed!r}.")
+
+
+class Sampling:
+    """
+    Attributes
+    ----------
+    totals : by unit and row: the share of the sample's weight that one copy of the unit puts on the row.
+    copies : of each unit. The sample's own units come first, and then the half observations.
+    real : how many units are the sample's own.
+    """
+
+    def __init__(self, sample: Possible, draws: Draws) -> None:
+        self.draws, self.is_clustered = draws, sample.clusters is not None
+        cells, counts, rows = sample.compiler.cells, sample.counts, len(sample.counts)
+        share, seen = sample.weights / (counts @ sample.weights), np.flatnonzero(counts)
+        if sample.clusters is None:
+            self.unit_of_row, copies, amount = np.arange(len(seen)), counts[seen], share[seen]
+        else:
+            self.unit_of_row, amount = sample.clusters[seen], (counts * share)[seen]
+            copies = np.ones(self.unit_of_row.max() + 1)
+            if len(copies) < _FEWEST_CLUSTERS:
+                raise DataError(
+                    f"There are {len(copies)} clusters, and inference needs at least {_FEWEST_CLUSTERS}: "
+                    "the noise between so few cannot be estimated."
+                )
+        self.real, self.size = len(copies), float(copies.sum())
+        # With very many cells, half an observation in each would swamp the sample.
+        within = counts + (sample.cell_counts(cells) == 0)[cells.of_row]
+        prior = min(0.5, sqrt(sample.n) / len(cells)) * within / np.bincount(cells.of_row, within)[cells.of_row]
+        unit = np.concatenate([self.unit_of_row, self.real + np.arange(rows)])
+        self.totals = sparse.csr_array((np.append(amount, share), (unit, np.append(seen, np.arange(rows)))))
+        self.copies = np.append(copies, prior)
+        self._normals: dict[int, np.ndarray] = {}
+
+    @property
+    def amplification(self) -> float:
+        """Andrews and Soares's κ: what is within this many standard errors of binding may bind in the population."""
+        return max(2.0, sqrt(log(max(self.size, 1))))
+
+    @cached_property
+    def loadings(self) -> sparse.csr_array:
+        """By factor and row. Independent standard normal factors give a resample's change in each row's share."""
+        return self.folded(np.arange(len(self.copies)), _MOST_FACTORS)
+
+    @cached_property
+    def prior_loadings(self) -> sparse.csr_array:
+        """The same, for the half observations alone."""
+        return self.folded(np.arange(self.real, len(self.copies)), _MOST_FACTORS // 4)
+
+    def folding(self, units: int, factors: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's factor and sign."""
+        if units <= factors:
+            return np.arange(units), np.ones(units)
+        random = np.random.default_rng([self.draws.seed, 1])
+        return random.permutation(units) % factors, random.choice([-1.0, 1.0], units)
+
+    def folded(self, units: np.ndarray, factors: int) -> sparse.csr_array:
+        factor, sign = self.folding(len(units), factors)
+        shape = factor.max() + 1, len(self.copies)
+        return sparse.csr_array((sign * np.sqrt(self.copies[units]), (factor, units)), shape=shape) @ self.totals
+
+    def normals(self, factors: int) -> np.ndarray:
+        """By draw and factor. They are the same for every program, which makes draws comparable across policies."""
+        if factors not in self._normals:
+            random = np.random.default_rng([self.draws.seed, 2])
+            self._normals[factors] = random.standard_normal((self.draws.count, factors))
+        return self._normals[factors]
+
+    def spread(self, influence: np.ndarray) -> Spread:
+        """Of an estimate with this centred influence function, by row."""
+        terms = self.totals @ influence
+        variance = float(self.copies @ terms**2)
+        if variance == 0:
+            return Spread(0.0)
+        skew = float(self.copies @ np.maximum(-terms, 0) ** 3) / variance
+        if not self.is_clustered:
+            return Spread(sqrt(variance), skew)
+        # Satterthwaite's count of the clusters that matter. It is their number if their totals are alike and normal.
+        effective = float(np.clip(3 / (self.copies @ (terms**2 / variance) ** 2), 4, self.real))
+        return Spread(sqrt(variance * effective / (effective - 1)), skew, effective - 1 if effective < 1e4 else inf)

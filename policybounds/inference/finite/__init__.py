@@ -1,0 +1,1 @@
+"""Bounds over an exact confidence region, which hold at every sample size."""

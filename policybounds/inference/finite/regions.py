@@ -1,0 +1,157 @@
+"""Bounds that hold for every distribution in an exact confidence region, and so for all policies at once.
+
+With probability at least `level`, the population's distribution lies in the region (see `cells`). If the model
+is true, each of the population's states then lies in the polytope of some part of Θ (see `states`). Nothing is
+pinned or relaxed from the sample here, so `tolerance=` and `penalty=` play no part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from math import inf
+from time import monotonic
+from typing import Any, cast
+
+import numpy as np
+
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import Options
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.program import Query
+from policybounds.errors import TooLarge
+from policybounds.inference.finite.ceiling import Ceiling
+from policybounds.inference.finite.cells import Region
+from policybounds.inference.finite.goals import HighestLower, LeastMean, Remembering
+from policybounds.inference.finite.rule import Rules
+from policybounds.inference.finite.states import RegionStates
+from policybounds.inference.finite.support import Support, checked_level
+from policybounds.programs.costs import Allowance
+from policybounds.programs.goals import Goal, Mean, any_state
+from policybounds.programs.minimiser import Minimiser
+from policybounds.runtime import Runtime, spread
+from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.tree import Node, Tree
+
+MAX_POLICIES = 2000
+# Halving Θ stops at this gap, relative to the objective's size. The region's own width is seldom less.
+_GAP = 2e-3
+_SCOUTED = 30
+
+
+class RegionTree(Tree):
+    """The parts of all of Θ, each with its states over the region."""
+
+    def __init__(self, support: Support, level: float) -> None:
+        super().__init__(support.compiler, Node(support.compiler.domain), Allowance())
+        self.support, self.level = support, checked_level(level)
+        self._region: Region | None = None
+
+    def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
+        support, program = self.support.program(domain, queries)
+        if self._region is None or self._region.cells is not program.cells:
+            self._region = Region(support, program.cells, self.level)
+        support.check(program)
+        return cast(Minimiser, RegionStates(self.compiler, program, self._region))
+
+    @cached_property
+    def parts(self) -> list[Node]:
+        """Parts of Θ that hold every state. If the data leave few orders of the thresholds, no other is tried."""
+        found, pending = list[Node](), [self.root]
+        for _ in range(_SCOUTED if self.is_branching() else 0):
+            states = self.states(node := pending.pop(), ())
+            if states.least(np.zeros(states.width)) < inf:
+                branching_hyperplane = states.program.branching_hyperplane
+                pending += (
+                    []
+                    if branching_hyperplane is None
+                    else self.children(node, branching_hyperplane, states.program.open_slots)
+                )
+                found += [node] if branching_hyperplane is None else []
+            if not pending:
+                return found
+        return [self.root]
+
+    def states(self, node: Node, queries: Sequence[Query]) -> RegionStates:
+        return cast(RegionStates, self.minimiser(node, queries))
+
+    def search(self, goal: Callable[[Any], Any], queries: Sequence[Query]) -> Search:
+        """Single values of θ are tried only to end a halving: orders of thresholds end by themselves."""
+        for part in self.parts[:1]:
+            self.states(part, queries)  # compiling shows which parameters must be halved
+        return Search(self, goal, queries, gap=_GAP, tries_points=bool(self.compiler.boxed), roots=self.parts)
+
+
+def region_bounds(engine: Engine, policies: np.ndarray, level: float, options: Options) -> np.ndarray:
+    """For each policy, a row: the lowest lower envelope and the highest upper envelope over the region.
+
+    A row is (inf, -inf) if no distribution in the region fits the model.
+    """
+    return region_ends(engine, [engine.compiler.query(policy) for policy in policies], level, options)[0]
+
+
+def region_ends(
+    engine: Engine, queries: Sequence[Query], level: float, options: Options, wants_ceiling: np.ndarray | bool = False
+) -> tuple[np.ndarray, bool]:
+    """As `region_bounds`, with whether all searches ended by themselves. A query may be for a range of policies.
+
+    Where `wants_ceiling` is set, the second column need only bound the lower envelope above, so it may be lower.
+    """
+    if len(queries) > MAX_POLICIES:
+        raise TooLarge(
+            f"There are {len(queries):,} policies, past the {MAX_POLICIES:,} that a finite-sample statement can take "
+            "one by one. Pass policies=[...]."
+        )
+    level, support = checked_level(level), Support.of(engine.compiler, queries)
+    jobs = list(zip(queries, np.broadcast_to(wants_ceiling, len(queries)), strict=True))
+    found = np.array(spread(partial(_ends, support, level), jobs, options.runtime))
+    return found[:, :2], bool(found[:, 2].all())
+
+
+def region_minimum(engine: Engine, goal: Goal, queries: Sequence[Query], level: float, options: Options) -> float:
+    """A proven lower bound on a goal over the region and all of Θ; inf if no distribution in the region fits.
+
+    The goal is a `goals.Mean`, or uses only the minimiser's `program` and `minimise`, as `goals.Slot` does.
+    """
+    tree = RegionTree(Support.of(engine.compiler, queries), level)
+    search = tree.search(LeastMean(goal.sign, goal.payoff) if isinstance(goal, Mean) else goal, queries)
+    run([search], options.runtime)
+    return search.bound
+
+
+def region_rejects(engine: Engine, level: float, options: Options) -> bool:
+    """Whether it is proven that no distribution in the region fits the model: an exact test of size 1 - level."""
+    return region_minimum(engine, any_state, (), level, options) == inf
+
+
+def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], runtime: Runtime) -> list[Any]:
+    tree, rules, started = RegionTree(support, level), Rules(), monotonic()
+
+    def part(left: int) -> Runtime:
+        """The policies share the time, and one that ends early leaves its part to the rest."""
+        rest = replace(runtime, patience=max(0.0, runtime.patience - (monotonic() - started)))
+        return rest.share(min(1.0, 3 / left)) if tree.is_branching() else runtime
+
+    found, remembered = np.zeros((len(jobs), 3)), []
+    for index, (query, _) in enumerate(jobs):
+        remembered.append(Remembering())
+        low, high = tree.search(remembered[-1], [query]), tree.search(LeastMean(-1), [query])
+        is_complete = run([low, high], own := part(len(jobs) - index))
+        found[index] = low.bound, -high.bound, is_complete and not own.is_spent()
+    # A halved part of Θ never becomes exact, so no rule applies to it.
+    has_rules = not any(variable.bounds for variable in tree.compiler.boxed)
+    wanted = [k for k in np.argsort(-found[:, 1], kind="stable") if has_rules and jobs[k][1] and found[k, 2]]
+    for place, index in enumerate(wanted):
+        query, own, ceiling = jobs[index][0], part(len(wanted) - place), inf
+        for _, domain in remembered[index].lowest:
+            if ceiling == inf and not own.is_spent():
+                states = tree.states(next((n for n in tree.parts if n.domain is domain), Node(domain)), [query])
+                states.deadline = own.deadline
+                candidate = Ceiling.of(tree.compiler, states, rules, query)
+                ceiling = inf if candidate is None else candidate.from_cells()
+        if ceiling == inf and not own.is_spent():
+            search = tree.search(HighestLower(tree.compiler, query, rules, found[index, 1]), [query])
+            found[index, 2], ceiling = run([search], own), -search.bound
+        found[index, 1:] = min(ceiling, found[index, 1]), found[index, 2] and not own.is_spent()
+    return list(found)

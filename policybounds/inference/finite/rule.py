@@ -1,0 +1,150 @@
+"""The best affine rule against a polytope: min over rules of max over z of a cost after the rule.
+
+A rule answers each z with Δ = D·[z, 1], and must meet some linear conditions at every z. Each "at every z" is replaced
+by its dual, which leaves one LP: the affinely adjustable counterpart of robust optimisation. Blocks of variables that
+nothing links are solved apart.
+"""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.inference.finite.cells import Rows, matrix
+from policybounds.inference.finite.polytope import Polytope
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import LinearProgram
+
+# The LP has a row for each pair of a condition and a variable of z. Past this many it takes seconds, and is skipped.
+MAX_PAIRS = 2500
+# Added to the solver's value, relative to the size of the cost, since its rule is feasible only to within 1e-9.
+_MARGIN = 1e-7
+
+
+class Conditions(NamedTuple):
+    """low <= before @ z + after @ Δ <= high."""
+
+    before: sparse.csr_array
+    after: sparse.csr_array
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def stack(cls, parts: list[Conditions]) -> Conditions:
+        before, after = (sparse.vstack([part[k] for part in parts], format="csr") for k in (0, 1))
+        low, high = (np.concatenate([part[k] for part in parts]) for k in (2, 3))
+        before.eliminate_zeros()
+        after.eliminate_zeros()
+        return cls(before, after, low, high).take(np.isfinite(low) | np.isfinite(high))
+
+    def take(self, rows: np.ndarray) -> Conditions:
+        return Conditions(*(part[rows] for part in self))
+
+
+class Rules:
+    """Solves for rules, and remembers the blocks: those of one policy often recur in another."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, float] = {}
+
+    def worst(
+        self, source: Polytope, conditions: Conditions, cost: np.ndarray, gain: np.ndarray, can_idle: bool, end: float
+    ) -> float:
+        """An upper bound on cost @ z + gain @ Δ under some rule; inf if none is found by the deadline `end`.
+
+        With `can_idle`, Δ = 0 is known to meet the conditions.
+        """
+        from scipy.sparse.csgraph import connected_components  # slow to import
+
+        links = abs(sparse.block_array([[source.rows.matrix, None], conditions[:2]], format="csr"))
+        block = connected_components(links.T @ links, directed=False)[1]
+        is_blank = np.diff(links.indptr) == 0
+        of_row = np.where(is_blank, -1, block[np.append(links.indices, 0)[links.indptr[:-1]]])
+        of_source, of_condition = np.split(of_row, [len(source.rows.low)])
+        if not can_idle and ((of_condition < 0) & ((conditions.low > 0) | (conditions.high < 0))).any():
+            return inf
+        total = 0.0
+        for number in np.unique(block[np.append(cost, gain) != 0] if can_idle else block):
+            z, delta = np.split(block == number, [len(cost)])
+            rows, own = (
+                Rows(*(part[of_source == number] for part in source.rows)),
+                conditions.take(of_condition == number),
+            )
+            rows = rows._replace(matrix=rows.matrix[:, z])
+            own = own._replace(before=own.before[:, z], after=own.after[:, delta])
+            ends = source.lower[z], source.upper[z]
+            key = _digest(*rows, *own, *ends, cost[z], gain[delta])
+            if key not in self._known:
+                idle = -Polytope(rows, *ends).least(-cost[z], end - monotonic()) if can_idle and z.any() else inf
+                self._known[key] = min(idle, _best(rows, *ends, own, cost[z], gain[delta], end - monotonic()))
+            if (total := total + self._known[key]) == inf:
+                break
+        return total
+
+
+def _best(
+    source: Rows,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    conditions: Conditions,
+    cost: np.ndarray,
+    gain: np.ndarray,
+    seconds: float,
+) -> float:
+    size, is_equality = len(cost) + 1, conditions.low == conditions.high
+    if len(conditions.low) * size > MAX_PAIRS or seconds <= 0:
+        return inf
+    rows = Rows.stack([source, Rows(sparse.eye_array(size, size - 1, format="csr")[:-1], lower, upper)], len(cost))
+    is_flat, is_signed = rows.low == rows.high, np.append(lower == 0, True)
+    has_low, has_high = np.isfinite(rows.low), np.isfinite(rows.high) & ~is_flat
+    has_low[len(source.low) :] &= ~is_signed[:-1] | is_flat[len(source.low) :]
+    dense = rows.matrix.toarray()
+    # The polytope, as forms in [z, 1] that are zero or not negative on it, beside the signs of z.
+    forms = np.block([[dense[has_low], -rows.low[has_low, None]], [-dense[has_high], rows.high[has_high, None]]])
+    is_zero = np.append(is_flat[has_low], np.zeros(has_high.sum(), dtype=bool))
+
+    # Each condition must be a combination of those forms. The last inequality is value - cost >= 0.
+    before, after = conditions.before.toarray(), conditions.after.toarray()
+    above, below = np.isfinite(conditions.low) & ~is_equality, np.isfinite(conditions.high) & ~is_equality
+    known = np.block(
+        [
+            [before[above], -conditions.low[above, None]],
+            [-before[below], conditions.high[below, None]],
+            [-cost[None], np.zeros((1, 1))],
+            [before[is_equality], -conditions.low[is_equality, None]],
+        ]
+    ).ravel()
+    moved = np.vstack([after[above], -after[below], -gain, after[is_equality]])
+    equalities, inequalities = int(is_equality.sum()), len(moved) - int(is_equality.sum())
+    combined = sparse.block_diag([_repeated(forms.T, inequalities), _repeated(forms[is_zero].T, equalities)])
+    value = matrix(np.array([inequalities * size - 1]), np.array([0]), 1.0, (len(known), 1))
+    rule = sparse.kron(sparse.coo_array(moved), sparse.eye_array(size), format="coo")
+    whole = sparse.hstack([rule, -combined, value], format="csc")
+    has_room = np.append(np.tile(is_signed, inequalities), np.zeros(equalities * size, dtype=bool))
+    least = np.full(whole.shape[1], -inf)
+    least[rule.shape[1] :][: inequalities * len(forms)] = np.tile(np.where(is_zero, -inf, 0), inequalities)
+    solver = Highs(LinearProgram(whole, -known, np.where(has_room, inf, -known), least, np.full(len(least), inf)))
+    outcome = solver.minimise(np.eye(1, len(least), len(least) - 1)[0], seconds)
+    if outcome.x is None or outcome.status == "unbounded":
+        return inf
+    return float(outcome.x[-1] + _MARGIN * np.abs(np.append(cost, gain)).max())
+
+
+def _repeated(block: np.ndarray, times: int) -> sparse.coo_array:
+    row, column = np.nonzero(block)
+    shift = np.arange(times)[:, None]
+    places = (row + shift * block.shape[0]).ravel(), (column + shift * block.shape[1]).ravel()
+    return sparse.coo_array((np.tile(block[row, column], times), places), shape=tuple(times * n for n in block.shape))
+
+
+def _digest(*arrays: np.ndarray | sparse.csr_array) -> bytes:
+    digest = blake2b(digest_size=16)
+    for array in arrays:
+        for part in (array,) if isinstance(array, np.ndarray) else (array.data, array.indices, array.indptr):
+            digest.update(repr(part.shape).encode() + part.tobytes())
+    return digest.digest()

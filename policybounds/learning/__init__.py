@@ -1,0 +1,1 @@
+"""Folds, learners, propensities and held-out scores."""

@@ -1,0 +1,1 @@
+"""A compiled program as an LP: its reductions, its minimum, and the proof from the multipliers."""

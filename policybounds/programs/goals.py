@@ -1,0 +1,115 @@
+"""What a search minimises on each program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from policybounds.compiler.scales import offset_of
+from policybounds.programs.costs import Cost, Solution
+from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+
+Goal = Callable[[Minimiser], Solution]
+# An event that is proven to be rarer than this has no probability, up to rounding.
+_IMPOSSIBLE = 1e-14
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean of one of the program's payoffs, times a sign: 1 for the lower envelope and -1 for the upper."""
+
+    sign: int
+    payoff: int = 0
+
+    def __call__(self, minimiser: Minimiser) -> Solution:
+        program = minimiser.program
+        payoff = program.payoffs[self.payoff]
+        cost = Cost.of_payoff(program, payoff, self.sign)
+        return minimiser.minimise(cost) if payoff.counted is None else lowest_ratio(minimiser, cost, payoff.counted)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One slot of θ, times a sign."""
+
+    sign: int
+    slot: int
+
+    def __call__(self, minimiser: Minimiser) -> Solution:
+        weights = self.sign * np.eye(1, len(minimiser.program.domain.lower), self.slot)[0]
+        return minimiser.minimise(Cost.of_columns(minimiser.program, parameters=weights))
+
+
+def least_release(minimiser: Minimiser) -> Solution:
+    solution = minimiser.minimise(Cost.of_columns(minimiser.program, release=1.0))
+    return replace(solution, bound=max(solution.bound, 0), scale=1.0)
+
+
+def least_stretch(minimiser: Minimiser) -> Solution:
+    solution = minimiser.minimise(Cost.of_columns(minimiser.program, stretch=1.0))
+    return replace(solution, bound=max(solution.bound, 0), scale=1.0)
+
+
+def any_state(minimiser: Minimiser) -> Solution:
+    return replace(minimiser.minimise(Cost.of_columns(minimiser.program)), scale=1.0)
+
+
+def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> Solution:
+    """The least numerator / P(counted), over the states that give the event mass, by Dinkelbach's iteration."""
+    event = np.zeros_like(numerator.lines)
+    event[:, :, 0] = counted & minimiser.program.columns.is_point
+    offset = _offset(minimiser, numerator, counted)
+    if not offset:
+        return _lowest_ratio(minimiser, numerator, counted, event)
+    found = _lowest_ratio(minimiser, replace(numerator, lines=numerator.lines - offset * event), counted, event)
+    return replace(found, bound=found.bound + offset, value=found.value + offset)
+
+
+def _offset(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:
+    """A large common part of the counted units' values, which the ratio has too."""
+    if not minimiser.program.is_fine:
+        return 0.0
+    low, high = minimiser.program.columns.extremes(numerator.lines, counted & np.isfinite(numerator.lines[:, :, 0]))
+    return float(offset_of(low.min(initial=inf), high.max(initial=-inf)))
+
+
+def _lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray, event: np.ndarray) -> Solution:
+    barred = np.where(numerator.lines == inf, inf, 0)
+    penalty = minimiser.allowance.penalty or 0.0
+
+    def ratio(solution: Solution) -> float:
+        state = solution.state
+        if state is None or (chance := state.total(Cost(event))) <= NEGLIGIBLE:
+            return inf
+        return (state.total(numerator) + penalty * state.violation) / chance
+
+    best = minimiser.minimise(Cost(barred - event))
+    if best.bound >= -_IMPOSSIBLE and not penalty:
+        return Solution(inf)
+    floor = _lowest_counted(minimiser, numerator, counted)
+    value = ratio(best)
+    while np.isfinite(value):
+        step = minimiser.minimise(replace(numerator, lines=numerator.lines - value * event, gap=1e-13))
+        if step.value == -inf:
+            return step
+        if not ratio(step) < value - 1e-13 * abs(value):
+            break
+        best, value = step, ratio(step)
+    else:
+        return Solution(floor, value, best.state if value < inf else None)
+    # Every state has numerator - value·P >= step.bound, so its ratio is at least value + step.bound / P.
+    least = minimiser.minimise(Cost(barred + event)).bound if step.bound < 0 and not penalty else 0.0
+    is_rounding = step.bound >= -1e-12 * step.scale
+    bound = value + step.bound / least if least > NEGLIGIBLE else value if is_rounding else floor
+    return Solution(min(value, max(bound, floor)), value, best.state, step.multipliers, max(step.scale, abs(value)))
+
+
+def _lowest_counted(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:
+    """The least value that any counted unit can have."""
+    columns = minimiser.program.columns
+    option, column = np.nonzero(counted & (numerator.lines[:, :, 0] < inf))
+    lowest = minimiser.program.cells.range(numerator.lines[option, column], columns.cell[column])[0]
+    if np.any(numerator.parameters) or (lowest[~columns.is_point[column]] < 0).any():
+        return -inf
+    return float(lowest[columns.is_point[column]].min(initial=inf))

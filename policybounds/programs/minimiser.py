@@ -1,0 +1,313 @@
+"""The minimum of a linear cost over one program's states, with a bound that does not rest on the solver's word.
+
+For any multipliers, Theorem 3.1's dual gives a lower bound: the mean over rows of the cheapest atom, once the
+constraints are priced in. It is recomputed here from the program, so a poor solve can only make it wider.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import replace
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product
+from policybounds.compiler.program import Program
+from policybounds.compiler.scales import offset_of, resolution
+from policybounds.programs.constraints import Constraints
+from policybounds.programs.costs import Allowance, Cost, Solution, State
+from policybounds.programs.groups import Groups, SpreadGroups
+from policybounds.programs.reduced_lp import ReducedLP
+from policybounds.programs.shapes import Shapes
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import Outcome
+
+# Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
+NEGLIGIBLE = 1e-9
+# Within this share of a goal's scale, a state counts as meeting the bound.
+SHARP_GAP = 1e-6
+# The error of a short sum of products, as a share of its terms.
+_FLOAT_ERROR = 2 * np.finfo(float).eps
+# A bound and a value that agree this nearly can be brought no closer in floating point.
+_LAST_DIGITS = 1e-14
+# A value of zero has no size of its own, so its scale is this share of the largest cost.
+_LEAST_SCALE = 1e-5
+_ROUNDS, _GROUPS_KEPT = 200, 60
+_SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
+
+
+class Minimiser:
+    """
+    Parameters
+    ----------
+    transfers : set it to False for costs that treat released atoms differently from others, beyond `Cost.release`.
+
+    Attributes
+    ----------
+    deadline : the time on the monotonic clock at which solves stop, with what they have.
+    """
+
+    def __init__(self, program: Program, allowance: Allowance, transfers: bool = True) -> None:
+        self.program, self.allowance, self._transfers = program, allowance, transfers
+        self.deadline = inf
+        self.dead = np.zeros(len(program.columns), dtype=bool)
+        """The columns that states do not use: the rays of atoms that can have no mass, and those that are barred."""
+        self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
+        features = program.cells.features
+        # Counts add up exactly.
+        self._sums_weights = program.is_fine and features.sample.weights is not None
+        self._shapes = Shapes(program)
+        self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
+        self.groups, self.keeps_groups = Groups.of(program.cells), False
+        if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
+            runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
+            self.groups, self.keeps_groups = SpreadGroups(program.cells, min(max(runs, 1), 64)), True
+        self._built: tuple[ReducedLP, Highs] | None = None
+        self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
+
+    @property
+    def linear(self) -> ReducedLP:
+        return self._solver()[0]
+
+    def barring(self, columns: np.ndarray) -> Minimiser:
+        """The minimiser over the states that do not use some columns. Its costs need not follow the payoffs."""
+        restricted = copy(self)
+        restricted.dead = self.dead | columns
+        restricted._rays_checked = bool(self.program.columns.is_point.all())
+        restricted._transfers, restricted._built = False, None
+        if not self.keeps_groups:
+            restricted.groups = Groups.of(self.program.cells)
+        return restricted
+
+    def minimise(self, cost: Cost) -> Solution:
+        if self.has_no_state:
+            return Solution(inf)
+        if (cost.lines[:, :, 0] == -inf).any():
+            return self._with_infinite_cost(cost)
+        # One cost's groups are of little use to the next, and slow it down.
+        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not self.keeps_groups:
+            self.groups, self._built = Groups.of(self.program.cells), None
+        solution = self._refined(cost)
+        if not self._rays_checked and self._uses_empty_atom(solution):
+            self._find_dead_rays()
+            solution = self._refined(cost)
+        return solution
+
+    def auxiliary_cost(self, cost: Cost) -> np.ndarray:
+        costs = self.constraints.prices.copy()
+        costs[: self.constraints.slots], costs[self.constraints.stretch] = cost.parameters, cost.stretch
+        return costs
+
+    def column_costs(self, cost: Cost) -> tuple[np.ndarray, np.ndarray]:
+        """For each mass variable, its cheapest option and what that costs."""
+        linear = self.linear
+        if cost.lines.shape[2] == 1:
+            by_option = cost.lines[:, :, 0]
+        else:
+            by_option = (cost.lines[:, linear.column] * linear.features).sum(axis=2)
+        return by_option.argmin(axis=0), by_option.min(axis=0)
+
+    def solve(self, cost: Cost) -> tuple[Outcome, np.ndarray | None, Solution]:
+        """One solve on the current groups: the outcome, the constraints' duals, and the state, with no bound."""
+        (linear, solver), constraints = self._solver(), self.constraints
+        (option, costs), auxiliary = self.column_costs(cost), self.auxiliary_cost(cost)
+        offset = 0.0
+        if self.program.is_fine:
+            costs, offset = self._centred(costs)
+        full, reduced = linear.cost(costs, auxiliary, cost.release)
+        outcome = solver.minimise(reduced, self.deadline - monotonic())
+        duals = None if outcome.duals is None else linear.duals(outcome.duals, full * (outcome.status != "infeasible"))
+        if outcome.x is None:
+            return outcome, duals, Solution(-inf)
+        masses, others = linear.primal(outcome.x)
+        used = np.flatnonzero(masses)
+        column, failures = linear.column[used], others[constraints.first_failure : constraints.stretch]
+        terms = np.concatenate([costs[used] * masses[used], auxiliary * others])
+        released = cost.release * masses[used] @ (self.program.columns.released & self.program.columns.is_point)[column]
+        violation = 0.0
+        if self.allowance.penalty is not None:
+            failing = (
+                failures > NEGLIGIBLE * linear.units[len(masses) :][constraints.first_failure : constraints.stretch]
+            )
+            violation = float(constraints.failure_weight[failing] @ failures[failing])
+        state = State(
+            self.program,
+            column,
+            linear.features[used],
+            option[used],
+            masses[used],
+            others[: constraints.slots],
+            violation,
+        )
+        value, size = float(terms.sum() + released + offset), float(np.abs(terms).sum())
+        largest = np.abs(np.concatenate([costs, auxiliary * np.minimum(linear.units[len(masses) :], 1)])).max()
+        scale = max(size, cost.release, _LEAST_SCALE * float(largest))
+        if self.program.is_fine:
+            # The terms may be huge and cancel, so the scale is that of their differences.
+            differences = max(resolution(costs), self.program.fineness * size, cost.release)
+            scale = max(min(scale, differences), _LAST_DIGITS * abs(value) / SHARP_GAP)
+            if _FLOAT_ERROR * size > SHARP_GAP * scale:
+                return outcome, duals, Solution(-inf)
+        return outcome, duals, Solution(-inf, value, state, scale=scale)
+
+    def priced(self, cost: Cost, duals: np.ndarray) -> tuple[float, np.ndarray]:
+        """The Lagrangian at some duals: its part outside the masses, and each option's reduced cost by column."""
+        constraints, columns = self.constraints, self.program.columns
+        duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
+        on_rows = product(duals, np.where(duals > 0, constraints.low, constraints.high))
+        outside = on_rows.sum()
+        (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
+        terms = duals[row] * value
+        reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
+        end = np.where(reduced > 0, constraints.lower, constraints.upper)
+        finite = cost.lines[np.isfinite(cost.lines)]
+        largest = resolution(finite) if self.program.is_fine else np.abs(finite).max(initial=0)
+        largest = max(largest, cost.release, cost.stretch)
+        largest = max(largest, np.abs(duals[: len(self.program.moments)]).max(initial=0) * (largest == 0))
+        units = self.linear.units[len(self.linear.column) :]
+        largest = max(largest, np.abs(own * units)[: constraints.slots].max(initial=0))
+        is_flat = np.where(
+            np.isinf(end), _is_rounding(reduced, size, largest / units), np.abs(reduced) <= ACCUMULATED_ROUNDING * size
+        )
+        outside += product(reduced, np.where(is_flat, 0, end)).sum()
+
+        lines = cost.lines - constraints.priced_masses(duals, len(columns))
+        if cost.release:
+            lines[:, :, 0] += cost.release * (columns.released & columns.is_point)
+        if len(rays := np.flatnonzero(~columns.is_point)):
+            slope, size = lines[:, rays, 0], constraints.priced_masses(duals, len(columns), absolute=True)[rays, 0]
+            if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
+                outside = -inf
+            lines[:, rays, 0] = inf
+        if self.program.is_fine or self.program.cells.offsets.any():
+            # Each cell's share is a sum over its rows, whose rounding grows like the root of their number.
+            error = _FLOAT_ERROR * np.sqrt(self.program.cells.features.rows if self._sums_weights else 1)
+            lines[:, :, 0] -= error * self._priced_sizes(duals)
+            outside -= error * np.abs(on_rows).sum()
+        lines[:, self.dead, 0] = inf
+        return float(outside), lines
+
+    def bound(self, cost: Cost, duals: np.ndarray) -> float:
+        """The lower bound that some duals of the constraints prove."""
+        outside, lines = self.priced(cost, duals)
+        return outside + self.cheapest(lines)
+
+    def cheapest(self, lines: np.ndarray) -> float:
+        """The mean over rows of the cheapest option and column of their cell."""
+        starts = self.program.columns.starts
+        if lines.shape[2] == 1:
+            return float(self.program.cells.shares @ np.minimum.reduceat(lines[:, :, 0].min(axis=0), starts[:-1]))
+        return self.groups.cheapest(lines.transpose(1, 0, 2).reshape(-1, lines.shape[2]), starts * len(lines))
+
+    def split_groups(self) -> bool:
+        """Split the groups whose rows preferred different atoms when last priced. Returns whether there were any."""
+        if is_split := self.groups.split():
+            self._built = None
+        return is_split
+
+    def _centred(self, costs: np.ndarray) -> tuple[np.ndarray, float]:
+        """The mass variables' costs less any large offset of their cell's, and what those offsets add to the total."""
+        program, column = self.program, self.linear.column
+        is_point, coarse = program.columns.is_point[column], program.coarse_cell[program.columns.cell[column]]
+        shares = np.bincount(program.coarse_cell, program.cells.shares)
+        low, high = np.full(len(shares), inf), np.full(len(shares), -inf)
+        np.minimum.at(low, coarse[is_point], costs[is_point])
+        np.maximum.at(high, coarse[is_point], costs[is_point])
+        offsets = offset_of(low, high)
+        return costs - offsets[coarse] * is_point, float(shares @ offsets)
+
+    def _priced_sizes(self, duals: np.ndarray) -> np.ndarray:
+        """By column, the size of the terms that the duals charge to it."""
+        columns = self.program.columns
+        sizes = self.constraints.priced_masses(duals, len(columns), absolute=True)
+        features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
+        return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
+
+    def _solver(self) -> tuple[ReducedLP, Highs]:
+        if self._built is None:
+            linear = ReducedLP(self.program, self.constraints, self.groups, self.dead, self._transfers)
+            self._built = linear, Highs(linear.reduced)
+        return self._built
+
+    def _refined(self, cost: Cost) -> Solution:
+        """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""
+        best = Solution(-inf)
+        for _ in range(_ROUNDS):
+            outcome, duals, found = self.solve(cost)
+            if outcome.status == "infeasible" and duals is not None and self._proves_no_state(duals):
+                self.has_no_state = True
+                return Solution(inf)
+            if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
+                best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
+            is_broken = found.state is not None and self._shapes.add_violations(found.state.theta)
+            if is_broken:
+                self._restrict(self._shapes.sufficient())
+                outcome, _, found = self.solve(cost)
+                self._restrict(self._shapes.necessary())
+            if outcome.status == "unbounded":
+                return replace(found, bound=-inf, value=-inf if found.state else inf)
+            if found.value < best.value:
+                best = replace(found, bound=best.bound, multipliers=best.multipliers)
+            if (
+                best.value - best.bound <= (NEGLIGIBLE if is_broken else cost.gap) * best.scale
+                or monotonic() > self.deadline
+            ):
+                break
+            is_full = len(self.linear.column) > len(self.program.columns) + _MOST_ADDED_COLUMNS
+            if (is_full or not self.split_groups()) and not is_broken:
+                break
+        if not best.value - best.bound <= NEGLIGIBLE * best.scale:
+            # The multipliers of an unfinished solve can be worse than none.
+            best = replace(best, bound=max(best.bound, self.bound(cost, np.zeros(len(self.constraints)))))
+        return replace(best, bound=min(best.bound, best.value))
+
+    def _restrict(self, forms: np.ndarray) -> None:
+        self.constraints = Constraints(self.program, self.allowance, self.program.cells.shares, forms)
+        self._built = None
+
+    def _proves_no_state(self, ray: np.ndarray) -> bool:
+        """Whether the ray's bound on a cost of zero is positive, beyond rounding."""
+        size = self._priced_sizes(ray).max(initial=0)
+        prices, self.constraints.prices = self.constraints.prices, 0 * self.constraints.prices
+        try:
+            return self.bound(Cost.of_columns(self.program), ray) > ACCUMULATED_ROUNDING * size
+        finally:
+            self.constraints.prices = prices
+
+    def _with_infinite_cost(self, cost: Cost) -> Solution:
+        """Some columns cost -inf: the minimum is -inf, unless they can carry no mass."""
+        infinite = (cost.lines[:, :, 0] == -inf).any(axis=0)
+        most = self.minimise(Cost.minus_share_of_cell(self.program, infinite))
+        if most.bound < -NEGLIGIBLE:
+            return replace(most, bound=-inf, value=-inf if most.value < -NEGLIGIBLE else inf)
+        return self.minimise(replace(cost, lines=np.where(cost.lines == -inf, 0, cost.lines)))
+
+    def _uses_empty_atom(self, solution: Solution) -> bool:
+        if solution.state is None or solution.bound == -inf:
+            return solution.bound == -inf
+        columns, state = self.program.columns, solution.state
+        atom, is_point = columns.atom[state.column], columns.is_point[state.column]
+        return not np.isin(atom[~is_point], atom[is_point & (state.mass > NEGLIGIBLE)]).all()
+
+    def _find_dead_rays(self) -> None:
+        """A ray is the limit of ever less mass ever farther out, so it needs an atom that can have some."""
+        columns, self._rays_checked = self.program.columns, True
+        while True:
+            unseen = np.isin(columns.atom, columns.atom[~columns.is_point & ~self.dead])
+            while unseen.any():
+                most = self._refined(Cost.minus_share_of_cell(self.program, unseen))
+                if most.state is None or most.value >= -NEGLIGIBLE:
+                    break
+                carrying = most.state.column[columns.is_point[most.state.column] & (most.state.mass > 0)]
+                unseen &= ~np.isin(columns.atom, columns.atom[carrying])
+            if not unseen.any() or most.bound < -1e-11:
+                return
+            self.dead |= unseen & ~columns.is_point
+            self._built = None
+
+
+def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
+    """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
+    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + 1e-4 * natural))

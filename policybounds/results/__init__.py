@@ -1,0 +1,1 @@
+"""Bounds, envelopes and identified sets, as users get them."""

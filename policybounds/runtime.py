@@ -1,0 +1,175 @@
+"""How a long call runs: when it must stop, on how many workers, and whether it shows progress.
+
+Every task starts from a fresh state on one thread, so results do not depend on the number of workers.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from itertools import pairwise
+from math import inf
+from numbers import Integral, Real
+from time import monotonic, time
+from typing import Any, TypeVar
+
+import numpy as np
+
+from policybounds.errors import ModelError
+
+Item = TypeVar("Item")
+Found = TypeVar("Found")
+
+# A search over Θ need never end by itself, so without a time limit it gets this many seconds.
+DEFAULT_PATIENCE = 60.0
+# Each of many searches still gets this many, or none would get past its first parts.
+_LEAST_PATIENCE = 10.0
+# Work that ends within this many seconds shows no progress, unless that is asked for.
+QUIET_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """One call's time, workers and seed."""
+
+    deadline: float = inf
+    """On the monotonic clock. It stops LPs too."""
+    patience: float = DEFAULT_PATIENCE
+    """How long one search over Θ may run."""
+    progress: bool | None = None
+    """None shows progress on a terminal, once a search has run for a few seconds."""
+    seed: int = 0
+    n_jobs: int | None = None
+    _interrupts: list[None] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, time_limit: float | None = None, progress: bool | None = None, seed: int = 0, n_jobs: int | None = None
+    ) -> Runtime:
+        _check_n_jobs(n_jobs)
+        if time_limit is None:
+            return cls(progress=progress, seed=seed, n_jobs=n_jobs)
+        if not isinstance(time_limit, Real) or not time_limit >= 0:
+            raise ModelError(f"time_limit= is a number of seconds, but got {time_limit!r}.")
+        return cls(monotonic() + time_limit, inf, progress, seed, n_jobs)
+
+    @property
+    def seconds(self) -> float:
+        return self.deadline - monotonic()
+
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self._interrupts)
+
+    def share(self, fraction: float) -> Runtime:
+        """A part of what is left. An interrupt of either stops both."""
+        return replace(self, deadline=monotonic() + fraction * self.seconds, patience=fraction * self.patience)
+
+    def is_spent(self, started: float = inf) -> bool:
+        return self.is_interrupted or monotonic() >= min(self.deadline, started + self.patience)
+
+    def interrupt(self) -> None:
+        self._interrupts.append(None)
+
+
+def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:
+    """The results in order. In one process, each is computed only when it is asked for."""
+    if not _is_spread(n_jobs, items):
+        return map(task, items)
+    from joblib import Parallel, delayed  # slow to import
+
+    return iter(Parallel(n_jobs)(delayed(_on_one_thread)(task, item) for item in items))
+
+
+def starmapped(task: Callable[..., Found], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None) -> list[Found]:
+    """The results of a task on several lists of arguments, all computed on one thread each."""
+    _check_n_jobs(n_jobs)
+    # This limit also covers workers that are threads of this process, and would restore each other's settings.
+    with one_thread():
+        return list(mapped(partial(_called, task), list(arguments), n_jobs))
+
+
+def mapped_in_time(
+    task: Callable[[Item, Runtime], Found], items: Sequence[Item], runtime: Runtime, label: str
+) -> list[Found]:
+    """As `mapped`, for tasks that each take a part of the time that is left."""
+    is_spread = _is_spread(runtime.n_jobs, items)
+    # Workers may be other machines, which share the wall clock only.
+    end = time() + runtime.seconds
+    patience = max(_LEAST_PATIENCE, runtime.patience / len(items))
+    at_once = 2 if is_spread else 1
+
+    def run(place: int) -> Found:
+        seconds = max(0.0, end - time()) * min(1.0, at_once / (len(items) - place))
+        own = replace(runtime, deadline=monotonic() + seconds, patience=patience, progress=False)
+        return task(items[place], replace(own, n_jobs=None) if is_spread else own)
+
+    with one_thread():
+        found = mapped(run, range(len(items)), runtime.n_jobs)
+        # The two ends of one interval are too few steps to show.
+        if runtime.progress is False or (runtime.progress is None and len(items) <= 2):
+            return list(found)
+        from tqdm.auto import tqdm  # slow to import
+
+        shown = {"disable": False} if runtime.progress else {"disable": None, "delay": QUIET_SECONDS}
+        return list(tqdm(found, desc=label, total=len(items), leave=False, **shown))
+
+
+def spread(
+    work: Callable[[Sequence[Item], Runtime], list[Found]], items: Sequence[Item], runtime: Runtime
+) -> list[Found]:
+    """Each worker gets one run of the items, so that they can share what it learns. The results are joined in order."""
+    if not _is_spread(runtime.n_jobs, items):
+        return work(items, runtime)
+    from joblib import effective_n_jobs  # slow to import
+
+    workers = min(len(items), effective_n_jobs(runtime.n_jobs))
+    edges = np.linspace(0, len(items), workers + 1).astype(int)
+    runs = [items[start:stop] for start, stop in pairwise(edges)]
+    remotely = partial(_on_own_clock, work, runtime, runtime.seconds)
+    return [found for part in mapped(remotely, runs, runtime.n_jobs) for found in part]
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Threaded sums round differently with the number of threads, which joblib sets from the number of workers."""
+    return _thread_pools().limit(limits=1)
+
+
+def _check_n_jobs(n_jobs: int | None) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ModelError(f"n_jobs= is a number of workers, or -1 for all cores, but got {n_jobs!r}.")
+
+
+def _is_spread(n_jobs: int | None, items: Sequence[Any]) -> bool:
+    return n_jobs not in (None, 1) and len(items) > 1
+
+
+def _called(task: Callable[..., Found], arguments: tuple[Any, ...]) -> Found:
+    return task(*arguments)
+
+
+def _on_one_thread(task: Callable[[Item], Found], item: Item) -> Found:
+    with one_thread():
+        return task(item)
+
+
+def _on_own_clock(
+    work: Callable[[Sequence[Item], Runtime], list[Found]], runtime: Runtime, seconds: float, items: Sequence[Item]
+) -> list[Found]:
+    own = Runtime(deadline=monotonic() + max(seconds, 0), patience=runtime.patience, progress=False, seed=runtime.seed)
+    return work(items, own)
+
+
+def _thread_pools() -> Any:
+    # A controller knows only the libraries that were loaded when it was made, so it is made again after any import.
+    return _controller(modules=len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _controller(modules: int) -> Any:
+    from threadpoolctl import ThreadpoolController  # slow to import
+
+    return ThreadpoolController()

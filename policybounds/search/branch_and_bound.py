@@ -1,0 +1,229 @@
+"""Branch and bound over Θ. At any moment, the least bound among the parts still open is a proven bound.
+
+A program on a part of Θ is exact once the order of all its thresholds is settled; until then it is a relaxation, and
+the part is cut by an open comparison. Parameters that enter otherwise are halved, which only converges in the limit,
+so states are sought at single points, by a seeded random search.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from itertools import count
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from policybounds.compiler.program import Query
+from policybounds.programs.costs import Solution
+from policybounds.programs.goals import Goal
+from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
+from policybounds.runtime import QUIET_SECONDS, Runtime
+from policybounds.search.boundary import forced_wall
+from policybounds.search.local_search import LocalSearch
+from policybounds.search.tree import Node, Tree
+
+# Halving stops at this gap, relative to the size of the objective.
+HALVING_GAP = 2e-4
+
+
+class Search:
+    """The minimum of one goal over all of Θ, one step at a time.
+
+    Parameters
+    ----------
+    hints : values of θ that are worth trying first.
+    gap : halving stops when the bound is this near the best state, relative to the goal's size.
+    relative_gap : or this near, relative to the best state's value.
+    cutoff : parts whose bound is at least this are of no interest.
+    records_floor : the goal is the released share, so its bounds may prune later searches.
+    tries_points : whether to look for states at single values of θ.
+    descends : whether to follow slopes in θ from those, which needs a goal that any `Minimiser` can take.
+    roots, elsewhere : the parts of Θ to search, if not all; and the bound that is known for the rest.
+
+    Attributes
+    ----------
+    best : the best solution of an exact program.
+    floor : a bound that was proven in another way.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        goal: Goal,
+        queries: Sequence[Query] = (),
+        *,
+        hints: Sequence[np.ndarray] = (),
+        gap: float = HALVING_GAP,
+        relative_gap: float = 0.0,
+        cutoff: float = inf,
+        records_floor: bool = False,
+        tries_points: bool = True,
+        descends: bool = False,
+        roots: Sequence[Node] | None = None,
+        elsewhere: float = inf,
+    ) -> None:
+        self.tree, self.goal, self.queries = tree, goal, tuple(queries)
+        self.best = Solution(inf)
+        self.binned: set[str] = set()
+        self.weakened: set[str] = set()
+        self.steps, self.is_halving = 0, False
+        self._local_search = LocalSearch(tree, self.queries, hints, descends)
+        self._cutoff, self._records_floor = cutoff, records_floor
+        self._gap, self._relative_gap, self._tries_points = gap, relative_gap, tries_points
+        self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
+        self._roots = [tree.root] if roots is None else roots
+        self._closed, self._scale, self._order = elsewhere, 0.0, count()
+        self.is_started = False
+        self.floor = -inf
+
+    @property
+    def bound(self) -> float:
+        if not self.is_started:
+            return self.floor
+        return min(max(self.floor, min(self._closed, self._open[0][0] if self._open else inf)), self.best.value)
+
+    @property
+    def scale(self) -> float:
+        """The goal's size: in the best state, or on all of Θ where that is no more than 1, since Θ may be vast."""
+        return max(min(self._scale, 1.0), self.best.scale)
+
+    @property
+    def is_done(self) -> bool:
+        if not self.is_started or not self._open:
+            return self.is_started
+        gap = NEGLIGIBLE * self.best.scale
+        if self.is_halving and np.isfinite(self.best.value):
+            gap = max(self._gap * self.scale, self._relative_gap * abs(self.best.value))
+        return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
+
+    @property
+    def is_sharp(self) -> bool:
+        meets = self.best.value == self.bound or self.best.value - self.bound <= SHARP_GAP * self.best.scale
+        return meets and not self.weakened and not self.binned
+
+    def step(self, runtime: Runtime) -> None:
+        """Bound the whole of Θ; or cut the part with the lowest bound, and look for a better state."""
+        if not self.is_started:
+            for part in [part for root in self._roots for part in self._parts(root, runtime)]:
+                self._visit(part, -inf, runtime)
+            self.is_started = True
+            return
+        entry = self._open[0]
+        if self._local_search.is_descending:
+            self._look(entry[3], runtime)
+            return
+        bound, _, _, node, branching_hyperplane, slots = entry
+        was_cut_short = branching_hyperplane is None and not len(slots)
+        children = [node] if was_cut_short else self.tree.children(node, branching_hyperplane, slots)
+        if self._records_floor and children and branching_hyperplane is not None:
+            node.factual = children
+        for part in (part for child in children for part in self._parts(child, runtime)):
+            self._visit(part, bound, runtime)
+        # The part leaves only now, so that an interrupt cannot lose its bound.
+        if not children and branching_hyperplane is None:
+            self._closed = min(self._closed, bound)
+        if self._open[0] is entry:
+            heapq.heappop(self._open)
+        else:
+            self._open = [other for other in self._open if other is not entry]
+            heapq.heapify(self._open)
+        self.steps += 1
+        # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
+        is_due = self.steps % 50 == 0 or bool(self._local_search.hints)
+        is_due |= self.is_halving and (self.steps < 40 or self.steps % 3 == 0)
+        is_due |= self._records_floor and self.steps == 12 and self.best.state is None
+        if self._tries_points and is_due and not self.is_done:
+            self._look(node, runtime)
+
+    def _look(self, node: Node, runtime: Runtime) -> None:
+        self.best = self._local_search.look(
+            lambda minimiser: self._solve(minimiser, runtime), node, self.best, self.is_halving, runtime
+        )
+
+    def _parts(self, node: Node, runtime: Runtime) -> list[Node]:
+        # Several programs instead of one could overrun a tight limit.
+        return [node] if self._records_floor or runtime.seconds < QUIET_SECONDS else self.tree.known_parts(node)
+
+    def _solve(self, minimiser: Minimiser, runtime: Runtime) -> Solution:
+        minimiser.deadline = runtime.deadline
+        solution = self.goal(minimiser)
+        self.binned.update(minimiser.program.binned)
+        self.weakened.update(minimiser.program.weakened)
+        return solution
+
+    def _visit(self, node: Node, inherited: float, runtime: Runtime) -> None:
+        if node.floor > self.tree.allowance.release + NEGLIGIBLE:
+            return
+        minimiser = self.tree.minimiser(node, self.queries)
+        program, solution = minimiser.program, self._solve(minimiser, runtime)
+        if self._records_floor:
+            node.floor = max(node.floor, solution.bound)
+        elif minimiser.has_no_state:
+            node.floor = max(node.floor, self.tree.allowance.release + 2 * NEGLIGIBLE)
+        if inherited == -inf and not self.is_started and np.isfinite(solution.value):
+            self._scale = max(self._scale, solution.scale)
+        # Bounds that differ by rounding count as equal, so that ties send the search deeper.
+        bound = (
+            solution.bound
+            if solution.bound > inherited + NEGLIGIBLE * solution.scale or inherited == -inf
+            else inherited
+        )
+        if bound == inf:
+            return
+        is_cut_short = runtime.seconds <= 0 and not solution.value - solution.bound <= NEGLIGIBLE * solution.scale
+        if program.is_relaxation or (is_cut_short and solution.value > -inf):
+            self.is_halving |= len(program.open_slots) > 0
+            if bound < self.best.value:
+                heapq.heappush(
+                    self._open,
+                    (bound, -node.depth, next(self._order), node, program.branching_hyperplane, program.open_slots),
+                )
+            return
+        if solution.value < self.best.value:
+            if (wall := forced_wall(minimiser, solution, self.tree.compiler)) is not None:
+                if not wall.is_proven:
+                    self._closed = min(self._closed, solution.bound)
+                for face in self.tree.face(node, wall.form):
+                    self._visit(face, bound, runtime)
+                return
+            self.best = solution
+        self._closed = min(self._closed, bound if solution.bound == -inf else solution.bound)
+
+
+def run(searches: Sequence[Search], runtime: Runtime, label: str = "Searching Θ") -> bool:
+    """Advance the searches in turn until all are done. Returns False if time ran out or the user interrupted.
+
+    Every search takes its first step, whatever the time, since that gives its first bound.
+    """
+    started, meter = monotonic(), None
+    try:
+        for search in searches:
+            if not search.is_started:
+                search.step(runtime)
+        while active := [search for search in searches if not search.is_done]:
+            for search in active:
+                if runtime.is_spent(started):
+                    return False
+                search.step(runtime)
+            if (
+                meter is None
+                and runtime.progress is not False
+                and (runtime.progress or monotonic() > started + QUIET_SECONDS)
+            ):
+                from tqdm.auto import tqdm  # slow to import
+
+                meter = tqdm(desc=label, unit=" parts", leave=False, disable=False if runtime.progress else None)
+            if meter is not None:
+                meter.set_postfix_str(
+                    f"widest gap {max(search.best.value - search.bound for search in active):.3g}", refresh=False
+                )
+                meter.update(len(active))
+    except KeyboardInterrupt:
+        runtime.interrupt()
+        return False
+    finally:
+        if meter is not None:
+            meter.close()
+    return True

@@ -1,0 +1,135 @@
+"""The parts into which searches cut Θ, and their programs. Searches under one allowance share what they learn."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.program import Query
+from policybounds.programs.costs import Allowance
+from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+
+_CACHED_COLUMNS, _CACHED_PROGRAMS = 1_500_000, 1500
+_NARROWEST, _FEW_PARTS = 1e-10, 24
+
+
+@dataclass(eq=False)
+class Node:
+    domain: Domain
+    depth: int = 0
+    floor: float = 0.0
+    """A proven lower bound on the share that its states must release; infinite if it has none."""
+    children: dict[object, list[Node]] = field(default_factory=dict)
+    """By the hyperplane or the slot that was branched on."""
+    factual: list[Node] | None = None
+    """The parts that the search for a fit cut it into."""
+
+
+class Tree:
+    def __init__(self, compiler: Compiler, root: Node, allowance: Allowance, transfers: bool = True) -> None:
+        self.compiler, self.root, self.allowance, self.transfers = compiler, root, allowance, transfers
+        self._minimisers: OrderedDict[tuple[Node, bytes], Minimiser] = OrderedDict()
+        self._columns = 0
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0}
+
+    def minimiser(self, node: Node, queries: Sequence[Query] = ()) -> Minimiser:
+        key = node, b"".join(query.key for query in queries)
+        if key not in self._minimisers:
+            self._minimisers[key] = self.minimiser_on(node.domain, queries)
+            self._columns += len(self._minimisers[key].program.columns)
+        self._minimisers.move_to_end(key)
+        while len(self._minimisers) > 1 and (
+            self._columns > _CACHED_COLUMNS or len(self._minimisers) > _CACHED_PROGRAMS
+        ):
+            self._columns -= len(self._minimisers.popitem(last=False)[1].program.columns)
+        return self._minimisers[key]
+
+    def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
+        program = self.compiler.compile(domain, queries, self.allowance.release > 0, self.allowance.only)
+        return Minimiser(program, self.allowance, self.transfers)
+
+    def children(
+        self, node: Node, branching_hyperplane: tuple[np.ndarray, bool] | None, open_slots: np.ndarray
+    ) -> list[Node]:
+        """Parts that cover a node: by the sign of its open form, or else by halving its widest open slot."""
+        if branching_hyperplane is not None:
+            key: object = branching_hyperplane[0].tobytes(), branching_hyperplane[1]
+            domains = [] if key in node.children else node.domain.branches(*branching_hyperplane)
+        else:
+            key, domains = self._halves(node.domain, open_slots)
+        return self._made(node, key, domains)
+
+    def known_parts(self, node: Node) -> list[Node]:
+        """A few parts that hold all of a node's states, as deep as the search for a fit has found such."""
+        if node.floor > self.allowance.release + NEGLIGIBLE:
+            return []
+        parts = [part for child in node.factual or () for part in self.known_parts(child)]
+        return [node] if node.factual is None or len(parts) > _FEW_PARTS else parts
+
+    def face(self, node: Node, form: np.ndarray) -> list[Node]:
+        """The part of a node on a hyperplane, for when all its states are known to lie there."""
+        domain = node.domain.with_cut(form, "==")
+        return self._made(node, (form.tobytes(), "=="), [domain] if domain.exists() else [])
+
+    def unsettled(self, domain: Domain) -> np.ndarray:
+        """The slots to fix if the program on a part of Θ is to become exact."""
+        slots = self.compiler.parameters.mask(self.compiler.compared | self.compiler.boxed)
+        return np.flatnonzero(slots & domain.free)
+
+    def is_branching(self) -> bool:
+        """Whether a search may need more than one program."""
+        return len(self.unsettled(self.root.domain)) > 0
+
+    def snap(self, slots: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """θ, with the finite parameters among some slots at their nearest values."""
+        theta = theta.copy()
+        for slot in slots:
+            if values := self.compiler.parameters.owner[slot].values:
+                codes = np.array([self.compiler.features.code(value) for value in values])
+                theta[slot] = codes[np.abs(codes - theta[slot]).argmin()]
+        return theta
+
+    def _made(self, node: Node, key: object, domains: list[Domain]) -> list[Node]:
+        if key not in node.children:
+            node.children[key] = [Node(domain, node.depth + 1, node.floor) for domain in domains]
+        return node.children[key]
+
+    def _halves(self, domain: Domain, slots: np.ndarray) -> tuple[int, list[Domain]]:
+        whole = self.root.domain
+        lower, upper = domain.lower[slots], domain.upper[slots]
+        span = whole.upper[slots] - whole.lower[slots]
+        # An unbounded slot is measured on a scale that shrinks its tails, or they alone would be cut for ever.
+        width = np.where(
+            np.isfinite(span),
+            (upper - lower) / np.where(np.isfinite(span), span, 1),
+            (np.arctan(upper) - np.arctan(lower)) / np.pi,
+        )
+        is_finite = np.array([self.compiler.parameters.owner[slot].values is not None for slot in slots])
+        widest = int(np.where(is_finite, 2, width).argmax())
+        slot, low, high = int(slots[widest]), lower[widest], upper[widest]
+        if is_finite[widest]:
+            codes = np.sort(self.compiler.features.codes(self.compiler.parameters.owner[slot]))
+            parts = [(part[0], part[-1]) for part in np.array_split(codes[(codes >= low) & (codes <= high)], 2)]
+        elif width[widest] < _NARROWEST:
+            return -1, []
+        else:
+            middle = (
+                0.0
+                if (low, high) == (-inf, inf)
+                else low + 1 + abs(low)
+                if high == inf
+                else high - 1 - abs(high)
+                if low == -inf
+                else (low + high) / 2
+            )
+            parts = [(low, middle), (middle, high)]
+        halves = [domain.with_ends(slot, *part) for part in parts]
+        return slot, [half for half in halves if not half.cuts or half.exists()]

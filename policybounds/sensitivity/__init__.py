@@ -1,0 +1,1 @@
+"""Bounds as one assumption is loosened."""

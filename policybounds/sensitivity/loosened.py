@@ -1,0 +1,191 @@
+"""The minimum of a cost when some moments hold only for a distribution Q near the population's.
+
+The population P obeys G⁻, the data and the other moments. Q obeys the loosened moments, and keeps the probabilities of
+the events that they condition on. Atoms that those moments cannot tell apart form a class, and the divergence is taken
+between the classes' masses: for an independence statement, between two laws of the latents and the instrument.
+
+The LP bounds the divergence below by tangents, which for a share are exact. Otherwise CVXPY's solution says where the
+tangents belong. Either way the bound is recomputed from the LP's multipliers, with the divergence's exact conjugate and
+every row priced, so it does not rest on either solver.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from time import monotonic
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.program import Program, Query
+from policybounds.programs.costs import Allowance, Cost, Solution, State
+from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.strata import Strata
+from policybounds.search.tree import Node, Tree
+from policybounds.sensitivity.divergences import Divergence
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import LinearProgram
+
+_RATIOS = np.array([1e-3, 0.03, 0.3, 0.7, 1.5, 3, 30, 1e3])
+_AROUND = np.array([0.98, 0.999, 1.001, 1.02])
+
+
+@dataclass(frozen=True)
+class Loosening:
+    statements: tuple[int, ...]
+    """Their places among the model's moment statements."""
+    divergence: Divergence
+    slack: float
+
+
+class LoosenedTree(Tree):
+    def __init__(self, compiler: Compiler, root: Node, allowance: Allowance, loosening: Loosening) -> None:
+        super().__init__(compiler, root, allowance)
+        self.loosening = loosening
+
+    def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
+        # Q is not bound by G⁻, so it needs the released atoms.
+        return Loosened(self.compiler.compile(domain, queries, release=True), self.allowance, self.loosening)
+
+
+class Loosened(Minimiser):
+    """The LP's variables are P on the strata's atoms, Q on the classes, the auxiliary ones, and each class's part of
+    the divergence. Its rows are the strata's shares, Q's margins, the constraints, the radius, and the tangents."""
+
+    def __init__(self, program: Program, allowance: Allowance, loosening: Loosening) -> None:
+        super().__init__(program, allowance, transfers=False)
+        self.loosening, self._strata = loosening, Strata(program, fine=True)
+        strata, constraints, moments = self._strata, self.constraints, program.moments
+        # No state may use a released ray while nothing is released.
+        self.dead |= program.columns.released & ~program.columns.is_point & (allowance.release == 0)
+        self._is_loose = np.zeros(len(constraints), dtype=bool)
+        self._is_loose[: len(moments)] = np.isin(moments.statement, loosening.statements)
+        matrix = strata.matrix(constraints)
+        loose = sparse.diags_array(1.0 * self._is_loose) @ matrix
+
+        # Equal random combinations mean equal entries. A clash could only weaken the bound, which is recomputed.
+        random = np.random.default_rng(0)
+        (row, event), (member, cell), terms = moments.row_events, moments.event_cells, moments.parameter_entries
+        marks = random.random(event.max() + 1) * np.isin(np.arange(event.max() + 1), event[self._is_loose[row]])
+        weights = random.random(len(constraints)) * self._is_loose
+        on_theta = weights[terms.row] * random.random(constraints.slots)[terms.slot] * terms.value
+        keys = np.bincount(cell, np.append(marks, 0)[np.minimum(member, len(marks))], len(program.cells))
+        self._margin = number_groups([keys, np.bincount(terms.cell, on_theta, len(keys))], len(keys))[0]
+        margin = self._margin[strata.cell[strata.stratum]]
+        kind, example = number_groups([margin, strata.is_point, weights @ loose], len(margin))
+        self._points = np.flatnonzero(strata.is_point[example])
+        counted = np.flatnonzero(strata.is_point)
+        masses = sparse.csr_array((np.ones(len(counted)), (kind[counted], counted)), shape=(len(example), len(kind)))
+        self._masses, self._chosen = masses[self._points], sparse.eye_array(len(example), format="csr")[self._points]
+
+        margins = np.bincount(self._margin, program.cells.shares)
+        adding = sparse.csr_array(
+            (np.ones(len(self._points)), (margin[example[self._points]], self._points)), (len(margins), len(example))
+        )
+        row, column, value = constraints.auxiliary
+        auxiliary = sparse.csr_array((value, (row, column)), shape=(len(constraints), len(constraints.lower)))
+        self._blocks = [
+            [strata.membership, None, None, None],
+            [None, adding, None, None],
+            [matrix - loose, sparse.csc_array(loose)[:, example], auxiliary, None],
+            [None, None, None, sparse.csr_array(np.ones((1, len(self._points))))],
+        ]
+        self._margins, self._classes = margins, len(example)
+
+    def minimise(self, cost: Cost) -> Solution:
+        if (cost.lines[:, :, 0] == -inf).any():
+            return self._with_infinite_cost(cost)
+        strata, columns = self._strata, self.program.columns
+        option, costs = strata.cheapest_options(cost.lines)
+        costs = costs + cost.release * (columns.released[strata.column] & strata.is_point)
+        full = np.concatenate([costs, np.zeros(self._classes), self.auxiliary_cost(cost), np.zeros(len(self._points))])
+        ratios, x = self._ratios(full)
+        outcome = Highs(self._linear(ratios)).minimise(full, self.deadline - monotonic())
+        if outcome.status == "infeasible" and outcome.duals is not None:
+            is_empty = self._bound(Cost.of_columns(self.program), outcome.duals / np.abs(outcome.duals).max()) > 1e-12
+            return Solution(inf if is_empty else -inf)
+        duals = np.zeros(self._radius_row + 1) if outcome.duals is None else outcome.duals
+        bound = -inf if outcome.status == "unbounded" else self._bound(cost, duals)
+        x = outcome.x if self.loosening.divergence.name == "share" else x
+        # Neither solver resolves a fine program's differences, so there its point is no state.
+        if x is None or self.program.is_fine:
+            return Solution(bound)
+        used = np.flatnonzero(x[: len(costs)] > 0)
+        theta = x[len(costs) + self._classes :][: self.constraints.slots]
+        state = State(
+            self.program, strata.column[used], strata.features[strata.stratum[used]], option[used], x[used], theta, 0.0
+        )
+        value = -inf if outcome.status == "unbounded" else float(full @ x)
+        scale = max(float(np.abs(full * x).sum()), 1e-3 * float(np.abs(costs).max(initial=0)))
+        return Solution(min(bound, value), value, state, scale=scale)
+
+    @property
+    def _radius_row(self) -> int:
+        return len(self._strata) + len(self._margins) + len(self.constraints)
+
+    def _ratios(self, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """By tangent and class, the Q/P at which it touches; and the conic solution."""
+        divergence, count = self.loosening.divergence, len(self._points)
+        if divergence.name == "share":
+            return np.ones((1, count)), None
+        from policybounds.solvers.conic import minimise_within_divergence  # slow to import
+
+        linear = self._linear(np.zeros((0, count)))
+        before = self._masses.shape[1]
+        p = sparse.hstack([self._masses, sparse.csr_array((count, len(cost) - before))], format="csr")
+        gaps = sparse.csr_array((count, before)), sparse.csr_array((count, len(cost) - before - self._classes))
+        q = sparse.hstack([gaps[0], self._chosen, gaps[1]], format="csr")
+        seconds = self.deadline - monotonic()
+        x = minimise_within_divergence(linear, cost, p, q, divergence.name, self.loosening.slack, seconds)  # type: ignore[arg-type]
+        ratios = np.repeat(_RATIOS[:, None], count, axis=1)
+        if x is None:
+            return ratios, None
+        # Where both masses vanish, their ratio in an interior-point solution still tells the right tangent.
+        found = np.clip(np.maximum(q @ x, 1e-14) / np.maximum(p @ x, 1e-14), 1e-4, 1e4)
+        return np.vstack([ratios, _AROUND[:, None] * found]), x
+
+    def _linear(self, ratios: np.ndarray) -> LinearProgram:
+        strata, constraints, count = self._strata, self.constraints, len(self._points)
+        blocks = list(self._blocks)
+        for a, b in zip(*self.loosening.divergence.tangents(ratios), strict=True):
+            on_p, on_q = sparse.diags_array(a) @ self._masses, sparse.diags_array(b) @ self._chosen
+            blocks.append([on_p, on_q, None, -sparse.eye_array(count)])
+        masses, fixed = len(strata.column) + self._classes, np.append(strata.shares, self._margins)
+        most = np.append(np.where(self.dead[strata.column], 0, inf), np.full(self._classes, inf))
+        units = self.linear.units[len(self.linear.column) :]
+        return LinearProgram(
+            sparse.csc_array(sparse.block_array(blocks)),
+            np.concatenate([fixed, constraints.low, np.full(1 + ratios.size, -inf)]),
+            np.concatenate([fixed, constraints.high, [self.loosening.slack], np.zeros(ratios.size)]),
+            np.concatenate([np.zeros(masses), constraints.lower, np.zeros(count)]),
+            np.concatenate([most, constraints.upper, np.full(count, inf)]),
+            np.concatenate([np.ones(masses), units, np.ones(count)]),
+        )
+
+    def _bound(self, cost: Cost, duals: np.ndarray) -> float:
+        """The Lagrangian at the LP's multipliers, once those of Q's margins are lowered enough to make it finite."""
+        constraints, columns, divergence = self.constraints, self.program.columns, self.loosening.divergence
+        on_margins, own = np.split(duals[len(self._strata) : self._radius_row], [len(self._margins)])
+        own = np.where(np.isfinite(np.where(own > 0, constraints.low, constraints.high)), own, 0)
+        multiplier = max(0.0, -float(duals[self._radius_row]))
+        outside, lines = self.priced(cost, own)
+        prices = -constraints.priced_masses(own * self._is_loose, len(columns))
+        if len(rays := np.flatnonzero(~columns.is_point)):
+            # P and Q may each go along a ray by itself.
+            others = cost.lines[:, rays, 0] - constraints.priced_masses(own * ~self._is_loose, len(columns))[rays, 0]
+            size = constraints.priced_masses(own, len(columns), absolute=True)[rays, 0].max()
+            if min(others[:, ~self.dead[rays]].min(initial=0), prices[rays, 0].min()) < -10 * NEGLIGIBLE * size:
+                return -inf
+        lines, margin = lines - prices, self._margin[columns.cell]
+        lowest = np.full(len(self._margins), inf)
+        points = columns.is_point
+        np.minimum.at(lowest, margin[points], self.program.cells.range(prices[points], columns.cell[points])[0])
+        on_margins = np.minimum(on_margins, lowest + divergence.spare * multiplier * (1 - 1e-12))
+        prices[:, 0] -= on_margins[margin]
+        rows = self._strata.mean_of_cheapest(lambda p, q: p + divergence.unit_cost(q, multiplier), lines, prices[None])
+        return outside + float(on_margins @ self._margins) - multiplier * self.loosening.slack + rows

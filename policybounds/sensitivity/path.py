@@ -1,0 +1,249 @@
+"""Bounds as one named assumption is loosened, and the slack at which a conclusion breaks down.
+
+A condition in G⁻ or G* is loosened by a new binary latent, which exempts a unit from it and has a mean of at most the
+slack. Moments are loosened as in `loosened`. If the sample does not fit, it keeps the same allowance at
+every slack, so the bounds start from the usual ones and only widen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf, nan
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.bounds.brackets import Brackets
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.options import SIGNS, Options
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.inspection import terms_of
+from policybounds.errors import ModelError, TooLarge, did_you_mean
+from policybounds.language.moments import E, Independence
+from policybounds.programs.goals import Mean
+from policybounds.programs.real_states import Reached
+from policybounds.report import Result, Summary
+from policybounds.report.inference_plots import plot_sensitivity
+from policybounds.results.bounds import Context, policy_text
+from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.tree import Node, Tree
+from policybounds.sensitivity.divergences import DIVERGENCES, Divergence
+from policybounds.sensitivity.loosened import LoosenedTree, Loosening
+
+MAX_POLICIES = 200
+_PRECISION, _MOST_STEPS, _MOST_DRAWN = 1e-4, 30, 4
+
+
+@dataclass(frozen=True)
+class Path:
+    """The problem at any slack."""
+
+    engine: Engine
+    name: str
+    divergence: Divergence
+    policies: np.ndarray
+    options: Options
+
+    def __post_init__(self) -> None:
+        model = self.engine.compiler.model
+        if self.name not in model.assumptions:
+            raise ModelError(f'The model has no assumption "{self.name}". {did_you_mean(self.name, model.assumptions)}')
+        for statement in model.section("moment"):
+            if statement.name == self.name and not (terms_of(statement) or isinstance(statement.body, Independence)):
+                raise ModelError(
+                    f'"{self.name}" restricts parameters, not people, so no share or divergence can loosen it. '
+                    "Compare with problem.without(name), or restate it with a margin."
+                )
+
+    def at(self, slack: float, options: Options) -> tuple[np.ndarray, np.ndarray, Brackets]:
+        """For each policy: the two bounds, and the status."""
+        if slack == 0:
+            found = self.engine.brackets(self.policies, options)
+            return found.ends, found.status, found
+        fit = self.engine.fit(self.options)
+        tree = self._tree(fit.tree, slack)
+        queries = [[tree.compiler.query(policy)] for policy in self.policies]
+        searches = [Search(tree, Reached(Mean(sign)), query, hints=fit.hints) for query in queries for sign in SIGNS]
+        found = Brackets.of(fit, searches, run(searches, options.runtime))
+        # A conic solver's states and tangents meet only to about this much.
+        gaps = [search.best.value - search.bound <= 1e-4 * search.scale for search in searches]
+        is_sharp = np.reshape(gaps, (-1, 2)) & (not found.binned and not found.weakened)
+        found = replace(found, is_sharp=found.is_sharp | is_sharp)
+        return found.ends, found.status, found
+
+    def _tree(self, fitted: Tree, slack: float) -> Tree:
+        compiler, domain = fitted.compiler, fitted.root.domain
+        moments = tuple(k for k, statement in enumerate(compiler.moments) if statement.name == self.name)
+        supports = [*compiler.model.section("support"), *compiler.model.section("counterfactual support")]
+        conditions = [statement for statement in supports if statement.name == self.name]
+        if conditions:
+            model = compiler.model.without()
+            exempt = model.latent(f"exempt from {self.name}", values=[0, 1])
+            model.statements = [
+                replace(s, body=(exempt == 1) | s.body) if s in conditions else s for s in model.statements
+            ]
+            model.moment(E(exempt) <= self.divergence.as_share(slack), name=f"slack of {self.name}")
+            compiler = Compiler(model, compiler.sample)
+        if any("latent" not in compiler.moments[k].roles for k in moments):
+            domain = compiler.domain  # these moments may be what pins a parameter
+        root = Node(Domain(domain.lower, domain.upper))
+        if not moments:
+            return Tree(compiler, root, fitted.allowance)
+        return LoosenedTree(compiler, root, fitted.allowance, Loosening(moments, self.divergence, slack))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Result):
+    """Proven bounds at each slack. Arrays have an entry for each slack; with several policies, a row.
+
+    Attributes
+    ----------
+    breakdown : the conclusion holds at every slack below this. It is 0 if there is no conclusion to begin with, and inf
+        if no slack overturns it. For one policy it is the objective's sign; for several, the maximin choice.
+    """
+
+    name: str
+    divergence: str
+    slack: np.ndarray
+    policies: pd.DataFrame
+    lower: np.ndarray
+    upper: np.ndarray
+    status: np.ndarray
+    breakdown: float
+    context: Context
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        name: str,
+        slack: float | Iterable[float] | None,
+        policies: Mapping[Any, Any] | Iterable[Mapping[Any, Any]] | None,
+        divergence: str,
+        options: Options,
+    ) -> Sensitivity:
+        if not isinstance(divergence, str) or divergence not in DIVERGENCES:
+            raise ModelError(f"There is no divergence {divergence!r}. {did_you_mean(divergence, DIVERGENCES)}")
+        if policies is None and engine.space.size > MAX_POLICIES:
+            raise TooLarge(f"There are more than {MAX_POLICIES} policies to follow. Pass one or a few as policy=.")
+        path = Path(engine, name, DIVERGENCES[divergence], engine.space.listed(policies), options)
+        slacks = _checked(slack, path.divergence)
+        base, runtime = path.at(0, replace(options, runtime=options.runtime.share(1 / 4))), options.runtime
+
+        def solved(value: float, share: float) -> tuple[np.ndarray, np.ndarray, Brackets]:
+            return base if value == 0 else path.at(value, replace(options, runtime=runtime.share(share)))
+
+        found = [solved(value, 1 / (len(slacks) - k + 2)) for k, value in enumerate(slacks)]
+        ends, status = np.array([each[0] for each in found]), np.array([each[1] for each in found])
+        # Sets grow with the slack, so a bound at one slack holds at all smaller ones too.
+        lower, upper = np.maximum.accumulate(ends[::-1, :, 0])[::-1], np.minimum.accumulate(ends[::-1, :, 1])[::-1]
+        conclusion, margin = _conclusion(engine, path.policies, base[0])
+        known = {0.0: base[0], **dict(zip(slacks.tolist(), np.stack([lower, upper], axis=2), strict=True))}
+        breakdown, after = _breakdown(
+            margin, known, lambda value: solved(value, 1 / 4)[0], path.divergence.most, runtime.is_spent
+        )
+        notes = dict.fromkeys(note for each in (base, *found) for note in each[2].notes)
+        verdict = _verdict(conclusion, breakdown, engine, path.policies, after)
+        frame, context = engine.space.frame(path.policies), Context.of(engine, (verdict, *notes))
+        lower, upper, status = (part if len(frame) > 1 else part[:, 0] for part in (lower, upper, status))
+        return cls(name, divergence, slacks, frame, lower, upper, status, breakdown, context)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each slack and policy: slack, the policy's columns, lower, upper and status."""
+        table = pd.concat([self.policies] * len(self.slack), ignore_index=True)
+        table.insert(0, "slack", np.repeat(self.slack, len(self.policies)), allow_duplicates=True)
+        ends = {"lower": self.lower.ravel(), "upper": self.upper.ravel(), "status": self.status.ravel()}
+        return pd.concat([table, pd.DataFrame(ends)], axis=1)
+
+    def summary(self) -> Summary:
+        facts = self.context.size, f"slack: {DIVERGENCES[self.divergence].label}"
+        title = f'Bounds on {self.context.objective} as "{self.name}" is loosened'
+        return Summary(title, facts, self.to_frame(), self.context.footer)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the bounds against the slack, for the few policies with the best lower bounds. Returns the axes."""
+        lower, upper = (end.reshape(len(self.slack), -1) for end in (self.lower, self.upper))
+        shortfall = (lower.max(axis=1, keepdims=True) - np.maximum(lower, -1e300)).min(axis=0)
+        rows = self.policies.to_dict("records") or [{}]
+        bounds = {
+            policy_text(rows[k]) or "bounds": np.column_stack([lower[:, k], upper[:, k]])
+            for k in np.sort(np.argsort(shortfall, kind="stable")[:_MOST_DRAWN])
+        }
+        names = f'slack in "{self.name}" ({DIVERGENCES[self.divergence].label})', self.context.objective
+        return plot_sensitivity(self.slack, bounds, self.breakdown, names, ax)
+
+
+def _checked(slack: float | Iterable[float] | None, divergence: Divergence) -> np.ndarray:
+    given = divergence.grid if slack is None else list(slack) if isinstance(slack, Iterable) else [slack]
+    most = 1 if divergence.name == "share" else inf
+    if not given or not all(isinstance(value, Real) and 0 <= value <= most and value < inf for value in given):
+        allowed = "from 0 to 1" if most == 1 else "0 or more"
+        raise ModelError(f"slack= is a {divergence.label}, {allowed}, or a list of them, but is {slack!r}.")
+    return np.unique(np.array(given, dtype=float))
+
+
+def _conclusion(engine: Engine, policies: np.ndarray, ends: np.ndarray) -> tuple[str, Callable[[np.ndarray], float]]:
+    """What the bounds say without slack, and a function of the bounds that is positive while they still say it."""
+    rounding = 1e-9 * np.abs(ends[np.isfinite(ends)]).max(initial=0)
+    if len(policies) > 1:
+        best = int(ends[:, 0].argmax())
+        text = f"The maximin choice is {policy_text(engine.compiler.policies.show(policies[best]))}"
+
+        def lead(now: np.ndarray) -> float:
+            rival = np.delete(now[:, 0], best).max()
+            return 1.0 if rival == -inf else float(now[best, 0] - rival + 1e3 * rounding)
+
+        return text, lead
+    if ends[0, 1] < 0:
+        return "The objective is negative", lambda now: float(-now[0, 1] - rounding)
+    return "The objective is positive", lambda now: float(now[0, 0] - rounding)
+
+
+def _breakdown(
+    margin: Callable[[np.ndarray], float],
+    known: dict[float, np.ndarray],
+    solve: Callable[[float], np.ndarray],
+    most: float,
+    is_spent: Callable[[], bool],
+) -> tuple[float, np.ndarray | None]:
+    """The last slack found at which the margin is positive, and the bounds just beyond; None if time ran out."""
+    slacks: Sequence[float] = sorted(known)
+    if margin(known[0.0]) <= 0:
+        return 0.0, known[0.0]
+    while all(margin(ends) > 0 for ends in known.values()):
+        if slacks[-1] >= most or is_spent():
+            return (inf, known[slacks[-1]]) if slacks[-1] >= most else (slacks[-1], None)
+        slacks = [*slacks, min(most, max(4 * slacks[-1], 0.05))]
+        known[slacks[-1]] = solve(slacks[-1])
+    first = next(k for k, value in enumerate(slacks) if margin(known[value]) <= 0)
+    low, high = slacks[first - 1], slacks[first]
+    for step in range(_MOST_STEPS):
+        if high - low <= _PRECISION * high:
+            break
+        if is_spent():
+            return low, None
+        # Interpolation is exact on a linear piece. Its turns land just either side of the root, and halving is sure.
+        above, below = margin(known[low]), margin(known[high])
+        part = above / (above - below) if np.isfinite(above - below) and step % 3 < 2 else nan
+        middle = (low + part * (high - low)) * (1 + (-0.4, 0.4, 0)[step % 3] * _PRECISION)
+        middle = middle if low < middle < high else (low + high) / 2
+        known[middle] = solve(middle)
+        low, high = (middle, high) if margin(known[middle]) > 0 else (low, middle)
+    return low, known[high]
+
+
+def _verdict(conclusion: str, breakdown: float, engine: Engine, policies: np.ndarray, after: np.ndarray | None) -> str:
+    if after is None:
+        return f"{conclusion} up to a slack of {breakdown:.4g} at least. Time ran out before the breakdown was found."
+    if breakdown == inf:
+        return f"{conclusion} at every slack."
+    if len(policies) > 1:
+        rival = policy_text(engine.compiler.policies.show(policies[after[:, 0].argmax()]))
+        return f"{conclusion} up to a slack of {breakdown:.4g}. Beyond that breakdown point it is {rival}."
+    if breakdown == 0:
+        return "Breakdown at 0: the bounds do not give the sign with any slack."
+    return f"{conclusion} up to a slack of {breakdown:.4g}, its breakdown point."

@@ -1,0 +1,212 @@
+"""Wide declared ranges, large offsets and rare cells change nothing that they should not."""
+
+from math import inf
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import policybounds as pb
+from designs.declarations import mean_effect, potential_outcomes
+from designs.tables import LIPID, frame
+
+TRIAL = frame("z d y", {(0, 0, 0): 50, (0, 0, 1): 50, (1, 1, 0): 50, (1, 1, 1): 150})
+# Manski's bounds under mean independence: 64 of the 165 who were assigned to the drug did not take it.
+LIPID_BOUNDS = 78 / 165 - 14 / 172, 142 / 165 - 14 / 172
+
+
+def assert_sharp(bounds, lower, upper, within=2e-6):
+    assert (bounds.lower, bounds.upper) == pytest.approx((lower, upper), abs=within, rel=1e-14)
+    assert bounds.status == "sharp"
+
+
+@pytest.mark.parametrize("top", [1e3, 1e5, 1e6, 1e7, 1e9, 1e12])
+@pytest.mark.parametrize("is_two_sided", [False, True])
+def test_a_wide_range_leaves_an_experiment_point_identified(top, is_two_sided):
+    model = mean_effect(bounds=(-top if is_two_sided else 0, top))
+    assert_sharp(pb.Problem(model, TRIAL, counts="n").bounds(), 0.25, 0.25)
+
+
+def test_one_end_may_rest_on_the_data_and_the_other_on_a_far_limit():
+    m, _, y1, z = potential_outcomes(bounds=(0, 1e12))
+    m.moment(pb.mean_independent(y1, of=z))
+    m.objective(y1)
+    bounds = pb.Problem(m, LIPID, counts="n").bounds()
+    assert bounds.lower == pytest.approx(78 / 165, abs=1e-9)
+    assert (bounds.upper, bounds.status) == (pytest.approx((78 + 64e12) / 165, rel=1e-9), "sharp")
+
+
+def test_compared_latents_keep_their_near_corners_in_a_wide_range():
+    m, y0, y1, _ = potential_outcomes(bounds=(-1e12, 1e12))
+    m.support(y1 >= y0)
+    m.objective(y1)
+    bounds = pb.Problem(m, TRIAL, counts="n").bounds()
+    assert (bounds.lower, bounds.upper) == (pytest.approx(2 / 3, abs=1e-9), pytest.approx(1e12 / 3 + 0.5, rel=1e-9))
+
+
+def test_a_misfit_is_seen_through_a_wide_range():
+    m = mean_effect(bounds=(0, 1e12))
+    m.moment(pb.E(m["y1"]) <= 0.5)
+    assert pb.Problem(m, TRIAL, counts="n").bounds(tolerance=2).status == "relaxed"
+
+
+def test_an_offset_leaves_an_effect_as_it_is():
+    model = mean_effect(bounds=(1e9, 1e9 + 1))
+    assert_sharp(pb.Problem(model, LIPID.assign(y=LIPID.y + 1e9), counts="n").bounds(), *LIPID_BOUNDS)
+
+
+def test_an_offset_keeps_the_last_digits_of_a_level():
+    m = mean_effect(bounds=(1e9, 1e9 + 1))
+    m.objective(m["y1"])
+    bounds = pb.Problem(m, LIPID.assign(y=LIPID.y + 1e9), counts="n").bounds()
+    assert_sharp(bounds, 1e9 + 78 / 165, 1e9 + 142 / 165)
+
+
+@pytest.mark.parametrize("objective", ["effect", "above"])
+def test_a_continuous_outcome_may_have_an_offset(objective):
+    random = np.random.default_rng(0)
+    z = random.integers(2, size=4000)
+    data = pd.DataFrame({"z": z, "d": z * (random.random(4000) < 0.8), "y": random.integers(2**16, size=4000) / 2**16})
+
+    def bounds(offset):
+        m = mean_effect(bounds=(offset, offset + 1))
+        if objective == "above":
+            m.objective(m["y1"] > offset + data.y[data.d == 1].median() - 2**-15)
+        return pb.Problem(m, data.assign(y=data.y + offset)).bounds()
+
+    plain, shifted = bounds(0), bounds(1e9)
+    assert shifted.attained == pytest.approx((plain.lower, plain.upper), abs=1e-6)
+    assert (shifted.lower, shifted.upper) == pytest.approx((plain.lower, plain.upper), abs=1e-5)
+
+
+def test_an_offset_does_not_tie_the_policies():
+    m, y0, y1, z = potential_outcomes(bounds=(1e9, 1e9 + 1))
+    m.moment(pb.mean_independent([y0, y1], of=z))
+    m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+    choice = pb.Problem(m, LIPID.assign(y=LIPID.y + 1e9), counts="n").choose()
+    assert choice.ties == ({"treat": 1},)
+
+
+def test_a_parameter_may_have_an_offset():
+    m = pb.Model()
+    low, z = m.observed("low", "z")
+    theta = m.parameter("theta", bounds=(-inf, inf))
+    m.moment(pb.E(low - theta, given=z) <= 0, pb.E(low + 1 - theta, given=z) >= 0)
+    m.objective(theta)
+    data = pd.DataFrame({"low": 1e9 + np.array([0, 0.5, 0.5, 0.75]), "z": [0, 0, 1, 1]})
+    assert_sharp(pb.Problem(m, data).bounds(), 1e9 + 0.625, 1e9 + 1.25)
+
+
+@pytest.mark.parametrize("end", [2e7, 1e8, 1e12])
+def test_a_far_end_of_a_parameter_is_not_infinite(end):
+    m = pb.Model()
+    theta = m.parameter("theta", bounds=(-end, end))
+    m.moment(pb.E(m.observed("y") - theta) <= 0)
+    m.objective(theta)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"y": [0, 1, 0]})).bounds(), 1 / 3, end)
+
+
+def test_thresholds_keep_their_order_in_a_wide_box():
+    m = pb.Model()
+    y, x = m.observed("y", "x")
+    u = m.latent("u", bounds=(-inf, inf))
+    a, b = m.parameter("a", "b", bounds=(-1e12, 1e12))
+    m.support(y == (u <= pb.where(x, a, b)))
+    m.moment(pb.independent(u, of=x))
+    m.objective(u <= b + 1)
+    table = frame("x y", {(0, 0): 70, (0, 1): 30, (1, 0): 40, (1, 1): 60})
+    assert_sharp(pb.Problem(m, table, counts="n").bounds(), 0.3, 1)
+
+
+@pytest.mark.parametrize("share", [1e-7, 1e-11])
+def test_a_rare_stratum_has_the_bounds_that_it_would_have_alone(share):
+    m, y0, y1, z = potential_outcomes(values=[0, 1])
+    x = m.observed("x")
+    m.moment(pb.independent([y0, y1], of=z, given=x))
+    m.objective(y1 - y0, where=x == 1)
+    data = pd.concat([TRIAL.assign(x=0), LIPID.assign(x=1, n=LIPID.n * share)])
+    assert_sharp(pb.Problem(m, data, weights="n").bounds(), *LIPID_BOUNDS)
+
+
+def test_long_codes_of_a_latent_stay_apart():
+    m = pb.Model()
+    firm = m.latent("firm", values=[10**15, 10**15 + 1])
+    m.support(firm == m.observed("code"))
+    m.objective(firm == 10**15)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"code": [10**15, 10**15 + 1]})).bounds(), 0.5, 0.5)
+
+
+def test_a_code_that_no_float_holds_is_refused():
+    m = pb.Model()
+    m.objective(m.observed("code") == 2**53 + 1)
+    with pytest.raises(pb.ModelError, match="9007199254740993 has more digits"):
+        pb.Problem(m, pd.DataFrame({"code": [0, 2**53]})).bounds()
+
+
+@pytest.mark.parametrize("top", [1e4, 3.16e5, 1e6, 1e7, 1e8])
+def test_compared_latents_keep_their_far_corners_too(top):
+    data = pd.DataFrame({"y": [0.1, 0.2, 0.3, 0.4] * 2, "d": [0] * 4 + [1] * 4})
+    model = pb.models.treatment_effects("y", "d", bounds=(-top, top), monotone_response="increasing")
+    assert_sharp(pb.Problem(model, data).bounds(), 0, top, within=1e-9 * top)
+
+
+@pytest.mark.parametrize(
+    ("declare", "expected"),
+    [
+        (lambda m, u, x: m.objective(u / 1e6 >= x), (0, 1 / 3)),
+        (lambda m, u, x: m.objective((u >= x) & (u >= m.latent("v", bounds=(2e6, 3e6)))), (0, 0)),
+        (lambda m, u, x: m.objective((u >= x) & (u >= m.parameter("price", values=[2e6]))), (0, 0)),
+    ],
+    ids=["other units", "another latent", "a listed value"],
+)
+def test_an_end_that_looks_far_may_bind(declare, expected):
+    m = pb.Model()
+    declare(m, m.latent("u", bounds=(0, 600_000)), m.observed("x"))
+    assert_sharp(pb.Problem(m, pd.DataFrame({"x": [0.5, 0.7, 0.9]})).bounds(), *expected)
+
+
+def test_so_may_that_of_a_counterfactual():
+    m = pb.Model()
+    spending = m.counterfactual("spending", bounds=(0, 1e6))
+    m.counterfactual_support(spending >= m.observed("x"))
+    m.objective(spending)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"x": [0.5, 0.7, 0.9]})).bounds(), 0.7, 1e6)
+
+
+@pytest.mark.parametrize("box", [(-inf, inf), (0, 3.4e9)])
+def test_the_median_of_timestamps(box):
+    m = pb.Model()
+    low, u, median = m.observed("low"), m.latent("u", bounds=(-inf, inf)), m.parameter("median", bounds=box)
+    m.support(low <= u, u <= low + 0.0625)
+    m.moment(pb.E(u <= median) == 0.5)
+    m.objective(median)
+    data = pd.DataFrame({"low": 1.7e9 + np.array([0.125, 0.25, 0.375, 0.5, 0.75])})
+    assert_sharp(pb.Problem(m, data).bounds(), 1.7e9 + 0.375, 1.7e9 + 0.4375)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_an_order_of_thresholds_that_a_moment_closes_holds_no_state(offset):
+    m = pb.Model()
+    d, z = m.observed("d", "z")
+    u = m.latent("u", bounds=(offset - 2, offset + 2))
+    cut = m.parameter("cut", bounds=(offset - 1, offset + 1), by=z)
+    m.support(d == (u <= cut))
+    m.moment(cut.at(0) <= cut.at(1))
+    m.objective(u <= cut.at(0))
+    table = frame("z d", {(0, 0): 30, (0, 1): 20, (1, 0): 10, (1, 1): 40})
+    assert_sharp(pb.Problem(m, table, counts="n").bounds(), 0.2, 0.6)
+
+
+def test_listed_values_may_have_an_offset():
+    m = pb.Model()
+    values = [(-1e9 - 1) * 2**-30, -1e9 * 2**-30]
+    m.objective(m.parameter("b", values=values))
+    bounds = pb.Problem(m, pd.DataFrame({"y": [0]})).bounds()
+    assert [bounds.lower, bounds.upper] == values
+
+
+def test_a_mean_near_zero_loses_no_corner():
+    values = np.random.default_rng(7).normal(size=1000)
+    data = pd.DataFrame({"y": np.tile(values - values.mean() + 1e-5, 2), "d": np.repeat([0, 1], 1000)})
+    model = pb.models.treatment_effects("y", "d", bounds=(-100, 100), monotone_response="increasing")
+    assert_sharp(pb.Problem(model, data).bounds(), 0, 100)
