@@ -22,6 +22,7 @@ nav:
       - Performance: performance.md
       - Differences from the papers: differences.md
       - API: api.md
+      - Architecture: architecture.md
 validation:
   anchors: warn
 plugins:

@@ -11,13 +11,13 @@ from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
 # Below this ratio of difference to size, a solver's tolerance of 1e-9 could reach the fifth digit of an answer.
 FINE = 1e-4
 # Numbers that spread over less than this share of their size have an offset.
-_OFFSET_SPREAD = 1e-2
+OFFSET_SPREAD = 1e-2
 
 
 def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
     """What to subtract from numbers between `low` and `high`: `low` if their spread is small beside it, else zero."""
     with np.errstate(invalid="ignore"):
-        is_offset = np.isfinite(low) & (np.subtract(high, low) < _OFFSET_SPREAD * np.abs(low))
+        is_offset = np.isfinite(low) & (np.subtract(high, low) < OFFSET_SPREAD * np.abs(low))
     return np.where(is_offset, low, 0.0)
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
+from policybounds.compiler.geometry.polyhedra import VERTEX_ROUNDING
 from policybounds.compiler.program import Program
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.goals import Goal
@@ -45,6 +46,8 @@ class OpenFaces(NamedTuple):
         regions.widen()
         declared = space.whole(np.zeros(1, dtype=int))
         declared.widen()
+        # Widely different limits have exact vertices. Others carry the rounding of the combinations that made them.
+        rounding = ACCUMULATED_ROUNDING if program.is_fine else VERTEX_ROUNDING
         is_open, is_off = [], []
         for latents in dict.fromkeys(map(space.component, columns.coordinates)):
             directions = space.directions(latents)
@@ -58,7 +61,7 @@ class OpenFaces(NamedTuple):
                     continue
                 limit = np.where((excludes & columns.is_point)[:, None], limit, 0.0)
                 parts = np.array([vector[latent] * columns.coordinates[latent] for latent in latents])
-                room = snapped(limit - parts.sum(axis=0), np.abs(parts).sum(axis=0), ACCUMULATED_ROUNDING)
+                room = snapped(limit - parts.sum(axis=0), np.abs(parts).sum(axis=0), rounding)
                 is_open.append(excludes)
                 is_off.append(excludes & (symbols.range(room, columns.cell)[1] > 0))
         shape = len(is_open), len(columns)

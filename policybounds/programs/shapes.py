@@ -7,8 +7,10 @@ below zero, found through the roots of its derivative, until the two meet.
 
 import numpy as np
 
+from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.evaluation.splines import bernstein
 from policybounds.compiler.program import Program
+from policybounds.compiler.scales import FINE
 
 _TOLERANCE, _CLOSEST = 1e-9, 1e-6
 
@@ -18,6 +20,8 @@ class Shapes:
 
     def __init__(self, program: Program) -> None:
         self._polynomials, self._none = program.shapes, np.zeros((0, 1 + len(program.domain.lower)))
+        # After an offset, a real dip is tiny beside the polynomial's terms.
+        self._tolerance = max(_TOLERANCE * min(1.0, program.fineness / FINE), ROUNDING)
         self._points = [_nodes(2 * len(polynomial) - 1) for polynomial in program.shapes]
 
     def necessary(self) -> np.ndarray:
@@ -34,7 +38,7 @@ class Shapes:
                 nodes, points = _nodes(len(polynomial)), self._points[index]
                 curve = np.polynomial.Chebyshev.fit(nodes, _at(polynomial, nodes) @ point, len(polynomial) - 1)
                 turns = np.clip(curve.deriv().roots().real, 0, 1)
-                dips = turns[curve(turns) < -_TOLERANCE * (np.abs(polynomial) @ np.abs(point)).max()]
+                dips = turns[curve(turns) < -self._tolerance * (np.abs(polynomial) @ np.abs(point)).max()]
                 after = np.clip(np.searchsorted(points, dips), 1, len(points) - 1)
                 points = np.unique(
                     np.concatenate([points, dips, np.linspace(points[after - 1], points[after], 5).ravel()])

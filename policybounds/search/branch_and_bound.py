@@ -16,6 +16,7 @@ from time import monotonic
 import numpy as np
 
 from policybounds.compiler.program import Query
+from policybounds.compiler.scales import OFFSET_SPREAD
 from policybounds.programs.costs import Solution
 from policybounds.programs.goals import Goal
 from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
@@ -100,7 +101,11 @@ class Search:
 
     @property
     def is_sharp(self) -> bool:
-        meets = self.best.value == self.bound or self.best.value - self.bound <= SHARP_GAP * self.best.scale
+        gap = SHARP_GAP * self.best.scale
+        if self.best.state is not None and not (program := self.best.state.program).is_fine:
+            # A fine program's scale already leaves out its offsets. A moderate one would inflate any other's.
+            gap *= min(1.0, program.fineness / OFFSET_SPREAD)
+        meets = self.best.value == self.bound or self.best.value - self.bound <= gap
         return meets and not self.weakened and not self.binned
 
     def step(self, runtime: Runtime) -> None:

@@ -21,6 +21,10 @@ class LocalSearch:
         self._random: np.random.Generator | None = None
         self._step_size, self._tries, self._next_descent = 0.1, 0, 0
 
+    def __getstate__(self) -> dict[str, object]:
+        # A descent holds the functions of the call that began it. The next call begins its own.
+        return {**self.__dict__, "_descent": None}
+
     @property
     def is_descending(self) -> bool:
         return self._descent is not None and not self._descent.is_done

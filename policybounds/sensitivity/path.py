@@ -35,6 +35,8 @@ from policybounds.sensitivity.divergences import DIVERGENCES, Divergence
 from policybounds.sensitivity.loosened import LoosenedTree, Loosening
 
 MAX_POLICIES = 200
+# A conic solver's states and tangents meet only to about this share of the interval.
+_CONIC_GAP = 1e-4
 _PRECISION, _MOST_STEPS, _MOST_DRAWN = 1e-4, 30, 4
 
 
@@ -69,9 +71,11 @@ class Path:
         queries = [[tree.compiler.query(policy)] for policy in self.policies]
         searches = [Search(tree, Reached(Mean(sign)), query, hints=fit.hints) for query in queries for sign in SIGNS]
         found = Brackets.of(fit, searches, run(searches, options.runtime))
-        # A conic solver's states and tangents meet only to about this much.
-        gaps = [search.best.value - search.bound <= 1e-4 * search.scale for search in searches]
-        is_sharp = np.reshape(gaps, (-1, 2)) & (not found.binned and not found.weakened)
+        # The goal's terms may be far larger than the interval, as after an offset.
+        with np.errstate(invalid="ignore"):
+            size = np.minimum(found.scale, -found.value.sum(axis=1, keepdims=True))
+            meets = found.value - found.bound <= _CONIC_GAP * size
+        is_sharp = meets & (not found.binned and not found.weakened)
         found = replace(found, is_sharp=found.is_sharp | is_sharp)
         return found.ends, found.status, found
 

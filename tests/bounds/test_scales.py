@@ -210,3 +210,17 @@ def test_a_mean_near_zero_loses_no_corner():
     data = pd.DataFrame({"y": np.tile(values - values.mean() + 1e-5, 2), "d": np.repeat([0, 1], 1000)})
     model = pb.models.treatment_effects("y", "d", bounds=(-100, 100), monotone_response="increasing")
     assert_sharp(pb.Problem(model, data).bounds(), 0, 100)
+
+
+def test_a_shape_holds_as_finely_after_an_offset():
+    random = np.random.default_rng(1)
+    z = random.integers(2, size=600)
+    d = 1 * (random.random(600) < 0.2 + 0.5 * z)
+    data = pd.DataFrame({"z": z, "d": d, "y": 80 * random.beta(2, 3, 600) + 15 * d})
+
+    def bounds(offset):
+        model = pb.models.marginal_treatment_effects(bounds=(offset, offset + 100), degree=2, moments=["iv", "ols"])
+        return pb.Problem(model, data.assign(y=data.y + offset)).bounds()
+
+    plain, shifted = bounds(0), bounds(1.7e9)
+    assert (shifted.lower, shifted.upper) == pytest.approx((plain.lower, plain.upper), abs=1e-3)

@@ -12,7 +12,7 @@ from policybounds.errors import TooLarge
 
 _MAX_RAYS = 20_000
 # In floating point, each generator carries the rounding of all the combinations that made it.
-_TOLERANCE = 1e-11
+VERTEX_ROUNDING = 1e-11
 # That rounding grows as differences shrink beside the largest number. Down to this ratio it stays within the tolerance.
 _LEAST_FLOAT_GAP = 1e-3
 
@@ -111,9 +111,9 @@ def _check(work: float) -> None:
 def _dot(generators: np.ndarray, row: np.ndarray) -> np.ndarray:
     values = generators @ row
     # Fractions add no rounding to that of the constraints themselves.
-    tolerance = ROUNDING if row.dtype == object else _TOLERANCE
+    tolerance = ROUNDING if row.dtype == object else VERTEX_ROUNDING
     return np.where(np.abs(values) <= tolerance * (np.abs(generators) @ np.abs(row)), 0 * values, values)
 
 
 def _combine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a + b if a.dtype == object else np.where(np.abs(a + b) <= _TOLERANCE * np.abs(a), 0.0, a + b)
+    return a + b if a.dtype == object else np.where(np.abs(a + b) <= VERTEX_ROUNDING * np.abs(a), 0.0, a + b)

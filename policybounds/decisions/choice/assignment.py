@@ -82,16 +82,27 @@ class Assignment:
             return table.argmax(axis=1), float(table.max(axis=1).sum() + merits[0].constant)
         while True:
             picks, ceiling = self._solve(merits, runtime)
-            # The solver's tolerance is not ours, so each constraint is proven again, whatever the time.
-            if all(is_met(limit.worst_cases(picks[None], Runtime())[0]) for limit, _ in self._limits):
+            if picks is not None and self._is_feasible(picks):
                 return picks, ceiling
-            if runtime.is_spent():
-                raise none_feasible(self._engine.compiler, is_proven=False)
+            if picks is None or runtime.is_spent():
+                return self._same_for_all(), ceiling
             chosen = np.arange(len(picks)) * self.menu.shape[1] + picks
             barred = matrix(0 * chosen, chosen, 1.0, (1, self._size))
             self._rows.append(Rows(barred, np.array([-inf]), np.array([len(picks) - 1.0])))
 
-    def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray, float]:
+    def _is_feasible(self, picks: np.ndarray) -> bool:
+        # The solver's tolerance is not ours, so each constraint is proven again, whatever the time.
+        return all(is_met(limit.worst_cases(picks[None], Runtime())[0]) for limit, _ in self._limits)
+
+    def _same_for_all(self) -> np.ndarray:
+        """When time is up: a feasible policy that gives every group one scenario, such as treating nobody."""
+        groups, scenarios = self.menu.shape
+        for scenario in range(scenarios):
+            if self._is_feasible(picks := np.full(groups, scenario)):
+                return picks
+        raise none_feasible(self._engine.compiler, is_proven=False)
+
+    def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray | None, float]:
         """The variables are the picks, the least merit, and then each worst case's own."""
         size, functions = self._size, [*merits, *(concave for _, concave in self._limits)]
         starts = size + 1 + np.cumsum([0, *(len(function.on_own) for function in functions)])
@@ -117,8 +128,10 @@ class Assignment:
         program = LinearProgram(stacked.matrix.tocsc(), *stacked[1:], lower, np.where(is_pick, 1, inf), integer=is_pick)
         # Even when time is up, a moment is spent on finding some policy.
         outcome = Highs(program).minimise(cost, max(runtime.seconds, 0.5))
+        if outcome.status == "infeasible":
+            raise none_feasible(self._engine.compiler)
         if outcome.x is None:
-            raise none_feasible(self._engine.compiler, is_proven=outcome.status == "infeasible")
+            return None, shift - outcome.bound
         return outcome.x[:size].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
 
 

@@ -26,6 +26,7 @@ from policybounds.report import Result, Summary
 from policybounds.report.envelope_plots import plot_envelopes
 from policybounds.results.bounds import Bounds, Envelopes, policy_text
 from policybounds.results.deferred import Deferred
+from policybounds.runtime import Runtime
 
 Policies = Iterable[Mapping[Any, Any]] | None
 RULES = ("maximin", "minimax", "minimax_regret")
@@ -177,7 +178,13 @@ def to_show(engine: Engine, policies: Policies, options: Options) -> np.ndarray:
 
 def feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
     """The feasible rows. There is at least one."""
-    if not (mask := feasible(engine, policies, replace(options, runtime=options.runtime.share(1 / 3)))).any():
+    runtime = options.runtime.share(1 / 3)
+    mask = feasible(engine, policies, replace(options, runtime=runtime))
+    if not mask.any() and runtime.is_spent():
+        # A policy at the lowest or highest value throughout, such as treating nobody, is the likeliest to be feasible.
+        ends = (policies == policies.min(axis=0)).all(axis=1) | (policies == policies.max(axis=0)).all(axis=1)
+        mask[ends] = feasible(engine, policies[ends], replace(options, runtime=Runtime(patience=1.0)))
+    if not mask.any():
         raise none_feasible(engine.compiler, is_proven=options.runtime.deadline == inf)
     return policies[mask]
 
