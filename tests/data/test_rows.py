@@ -88,8 +88,29 @@ def test_a_row_of_sums_is_refused_whatever_its_label(read, text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "year,region,y\n2020,a,20\n2020,b,45\n2020,Total,65\n",
+        "region,y,n\na,0.2,30\nb,0.4,25\nOverall,0.29,55\n",
+        "region,y,n\na,0.2,30\nb,0.4,25\nTotal (all regions),0.29,55\n",
+        REGIONS + "Total,12,30\nMean,4,10\nN,3,3\n",
+        "region,y\nTotal,15\na,1\nb,2\nc,3\nd,4\ne,5\n",
+    ],
+)
+def test_a_labelled_total_is_refused_at_either_end_of_the_table(read, text):
+    with pytest.raises(DataError, match="add up the others"):
+        read(text)
+
+
+def test_joined_files_have_no_row_for_the_second_header(read):
+    assert read(2 * ("\N{BYTE ORDER MARK}" + REGIONS)).n == 6
+
+
+@pytest.mark.parametrize(
     ("text", "values"),
     [
+        ("arm,cured,y\nc,no,20\nc,yes,10\nt,no,20\nt,yes,50\n", [20, 10, 20, 50]),
+        ("id,surgery,y\n1,total,3\n2,partial,5\n3,total,4\n", [3, 5, 4]),
         (REGIONS + "west,12,9\n", [3, 4, 5, 12]),
         ("region,y\na,0\nb,0\nc,0\n", [0, 0, 0]),
         ("region,y\na,0\nb,1\nc,0\nd,1\n", [0, 1, 0, 1]),

@@ -54,7 +54,8 @@ def _read_text(path: Path) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise DataError("This is not text in a known encoding. Save it as CSV UTF-8, or give the file its true ending.")
-    return text
+    # Files that were joined end to end have a byte-order mark before each header.
+    return text.replace("\N{BYTE ORDER MARK}", "")
 
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:

@@ -1,16 +1,19 @@
-"""Refuse a last row that adds up the others, which would count as one more, very large, observation."""
+"""Refuse a row that adds up the others, which would count as one more, very large, observation."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from policybounds.data.sheets.cells import Cells
 from policybounds.data.sheets.numerals import is_numeral
 from policybounds.errors import DataError
 
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|overall|sum|summe|gesamt)\s*(\(.*\))?\s*:?", re.IGNORECASE)
+# A few more summaries, such as a mean and a count, may follow the total.
+_SUMMARY_ROWS = 4
 # Rounding could explain any gap in a long column of small numbers. Printed tables are not rounded so coarsely.
 _LARGEST_RELATIVE_GAP = 0.05
 # Whoever added the column may have done so in single precision.
@@ -24,31 +27,43 @@ def refuse_totals(columns: Sequence[Cells], index: pd.Index) -> None:
     """`columns` are all those of the table, used or not: each one that is no sum clears the row."""
     if len(index) == 0:
         return
-    texts = [cells.text(len(index) - 1) for cells in columns]
-    first_text = next(filter(None, texts), "")
+    last = len(index) - 1
+    first_text = next(filter(None, (cells.text(last) for cells in columns)), "")
     if _TOTAL.fullmatch(first_text) or _holds_sums(columns):
         raise DataError(
-            f'The last row, {index[-1]}, starts with "{first_text}" and seems to add up the others. Delete it. '
+            f'The last row, {index[last]}, starts with "{first_text}" and seems to add up the others. Delete it. '
             "If it is an observation, move it up, or read the file with pandas and pass the frame."
         )
+    for row in (0, *range(len(index))[-_SUMMARY_ROWS:]):
+        for cells in columns:
+            if _TOTAL.fullmatch(cells.text(row)) and not _is_repeated(cells, row):
+                raise DataError(
+                    f'Row {index[row]} says "{cells.text(row)}" and seems to add up the others. Delete it. '
+                    "If it is an observation, read the file with pandas and pass the frame."
+                )
 
 
 def _holds_sums(columns: Sequence[Cells]) -> bool:
+    last = len(columns[0]) - 1
     terms = 0
-    has_label = False
+    labelled = []
     for cells in columns:
-        last = cells.take(np.array([len(cells) - 1]))
         # A row of sums has a label, or nothing, under names and under numbers that make no sense to add.
-        if not _is_number(last):
-            has_label = True
+        if not _is_number(cells.take(np.array([last]))):
+            labelled.append(cells)
             continue
         summed = [values for values in _readings(cells) if _ends_in_sum(values)]
         if not summed:
             return False
         terms += _telling_terms(summed[0])
-    if has_label:
-        return terms > 0
-    return terms >= _FEWEST_UNLABELLED_TERMS
+    if not labelled:
+        return terms >= _FEWEST_UNLABELLED_TERMS
+    is_a_cell_of_the_table = all(cells.is_written[last] and _is_repeated(cells, last) for cells in labelled)
+    return terms > 0 and not is_a_cell_of_the_table
+
+
+def _is_repeated(cells: Cells, row: int) -> bool:
+    return pc.sum(pc.equal(cells.texts, cells.text(row))).as_py() > 1
 
 
 def _is_number(cell: Cells) -> bool:
