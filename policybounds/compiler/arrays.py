@@ -12,11 +12,14 @@ MAX_COLUMNS = 1_200_000
 MAX_NONZEROS = 20_000_000
 # Atoms that share one mass across the levels of an instrument cost less than a column each.
 MAX_SHARED_ATOMS = 6_000_000
-# Numbers closer than this, relative to their size, differ by the rounding of a few operations: identical thresholds are
-# one threshold. Any more would merge real differences between numbers with a large offset.
+# Numbers closer than this, relative to their size, differ by the rounding of a few operations.
 ROUNDING = 4e-15
-# The same, for long sums and for the solutions of small linear systems.
+# The same, for long sums, for the solutions of small linear systems, and for what is left of a cancellation.
 ACCUMULATED_ROUNDING = 1e-13
+# But a difference above this is accumulated rounding at no size: after a large offset it would be real.
+_MOST_ACCUMULATED = 1e-9
+# A sum this small beside a term has lost over a digit. Its terms are good for this many.
+_CANCELLED, _DIGITS = 1 / 16, 14
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -28,15 +31,46 @@ def check_size(count: float, limit: int, what: str, statement: str) -> None:
         )
 
 
-def snapped(total: Any, size: Any, rounding: float = ROUNDING) -> Any:
-    """A sum, set to zero where terms of the given size cancelled up to rounding."""
-    return np.where(np.abs(total) < rounding * size, 0.0, total)
+def snapped(total: Any, size: Any, rounding: float | None = None) -> Any:
+    """A sum, set to zero where terms of the given size cancelled: identical thresholds are one threshold."""
+    return np.where(np.abs(total) < (_rounding_of(size) if rounding is None else rounding * size), 0.0, total)
+
+
+def added(a: Any, b: Any) -> Any:
+    """a + b. Where decimals mostly cancel, it is the decimal that they give, so that 5.19 - 5.29 is 5.09 - 5.19.
+
+    The rounding of the terms would otherwise pass for a real difference between two such small numbers.
+    """
+    total = a + b
+    has_cancelled = (np.abs(total) < _CANCELLED * np.abs(a)) & (total != 0)
+    if not np.any(has_cancelled):
+        return total
+    size = np.maximum(np.abs(a), np.abs(b))
+    with np.errstate(all="ignore"):
+        places = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(size)))
+        decimal = np.round(total * places) / places
+        return np.where(has_cancelled & (np.abs(decimal - total) <= 2 * np.spacing(size)), decimal, total)
 
 
 def tied(a: Any, b: Any) -> Any:
     """Whether two numbers differ by rounding at most. Distinct whole numbers, such as long codes, never do."""
     are_codes = (a == np.round(a)) & (b == np.round(b)) & (np.abs(a) <= _LARGEST_EXACT_INTEGER)
-    return (a == b) | ((np.abs(a - b) < ROUNDING * np.abs(a)) & ~are_codes)
+    return (a == b) | ((np.abs(a - b) < _rounding_of(np.abs(a))) & ~are_codes)
+
+
+def with_ties_merged(values: np.ndarray) -> np.ndarray:
+    """Values that differ by rounding at most become the one with the fewest digits: 0.1 + 0.2 becomes 0.3."""
+    distinct = np.sort(pd.unique(values))
+    starts_group = np.append(True, ~tied(distinct[1:], distinct[:-1]))
+    if starts_group.all():
+        return values
+    group = np.cumsum(starts_group) - 1
+    by_digits = np.lexsort([np.char.str_len(distinct.astype(str)), group])
+    return distinct[by_digits][starts_group][group[np.searchsorted(distinct, values)]]
+
+
+def _rounding_of(size: Any) -> Any:
+    return np.maximum(ROUNDING * size, np.minimum(ACCUMULATED_ROUNDING * size, _MOST_ACCUMULATED))
 
 
 def product(a: Any, b: Any) -> Any:

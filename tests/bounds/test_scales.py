@@ -224,3 +224,38 @@ def test_a_shape_holds_as_finely_after_an_offset():
 
     plain, shifted = bounds(0), bounds(1.7e9)
     assert (shifted.lower, shifted.upper) == pytest.approx((plain.lower, plain.upper), abs=1e-3)
+
+
+@pytest.mark.parametrize("low", [3.2, 16.1, 19.99, 4321.07])
+def test_a_difference_of_decimals_meets_its_threshold(low):
+    high = round(low + 0.1, 2)
+    m = pb.Model()
+    y, d = m.observed("y", "d")
+    y0, y1 = m.latent("y0", "y1", values=[low, high])
+    m.support(y == pb.where(d, y1, y0))
+    m.moment(pb.independent([y0, y1], of=d))
+    m.objective(y1 - y0 >= 0.1)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"d": [0, 1], "y": [low, high]})).bounds(), 1, 1)
+
+
+def test_everyone_got_a_raise_of_ten_cents():
+    cents = np.arange(1500, 4000)
+    m = pb.Model()
+    before, after = m.observed("before", "after")
+    m.objective(after - before >= 0.1)
+    assert_sharp(pb.Problem(m, pd.DataFrame({"before": cents / 100, "after": (cents + 10) / 100})).bounds(), 1, 1)
+
+
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_levels_that_differ_by_rounding_are_one_level(is_computed):
+    """The instrument is then a constant, and leaves the worst-case bounds."""
+    data = frame(
+        "a b d y", {(0.1, 0.2, 1, 1): 40, (0.1, 0.2, 0, 0): 60, (0.3, 0.0, 1, 0): 40, (0.3, 0.0, 0, 0): 60}
+    ).eval("z = a + b")
+    m = pb.Model()
+    a, b, z, d, y = m.observed("a", "b", "z", "d", "y")
+    y1 = m.latent("y1", values=[0, 1])
+    m.support(pb.implies(d == 1, y1 == y))
+    m.moment(pb.mean_independent(y1, of=a + b if is_computed else z))
+    m.objective(y1)
+    assert_sharp(pb.Problem(m, data, counts="n").bounds(), 0.2, 0.8)

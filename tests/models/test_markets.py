@@ -116,3 +116,24 @@ def test_a_wrong_beta_quantile_only_widens_the_bounds(monkeypatch):
     found = pb.Problem(model, data).bounds({"reserve": 0.5})
     assert found.status == "sharp"
     assert found.lower < 0.5 + 0.5**3 - 1.5 * 0.5**4 < found.upper
+
+
+@pytest.mark.parametrize("base", [5, 519, 12_000])
+def test_prices_in_dollars_give_what_they_give_in_cents(base):
+    """Differences such as 5.19 - 5.29 and 5.09 - 5.19 are one threshold, with no region between them."""
+    cents = 100 * base + np.array([[19, 29], [9, 29], [-1, 19]])
+    values = 100 * base + np.random.default_rng(0).normal(20, 20, (300, 2))
+    choices = [np.column_stack([np.zeros(300), values - prices]).argmax(axis=1) for prices in cents]
+
+    def bounds(unit):
+        rows = [(k, *(cents[k] / unit), choice) for k in range(3) for choice in choices[k]]
+        new_price = (100 * base + 9) / unit
+        model = pb.models.multinomial_demand(
+            "choice", {1: "p1", 2: "p2"}, instruments="market", new_prices={1: [new_price]}, goods=1
+        )
+        found = pb.Problem(model, pd.DataFrame(rows, columns=["market", "p1", "p2", "choice"])).bounds(
+            {"p1_star": new_price}
+        )
+        return found.lower, found.upper
+
+    assert bounds(unit=100) == pytest.approx(bounds(unit=1))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import product, snapped
+from policybounds.compiler.arrays import added, product, snapped
 
 
 class Symbol(NamedTuple):
@@ -106,4 +106,4 @@ class Truth(NamedTuple):
 def _sum(a: Any, b: Any) -> Any:
     if isinstance(a, float) and a == 0:
         return b
-    return a if isinstance(b, float) and b == 0 else snapped(a + b, np.abs(a))
+    return a if isinstance(b, float) and b == 0 else snapped(added(a, b), np.abs(a))

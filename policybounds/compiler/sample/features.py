@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from policybounds.compiler.arrays import tied
-from policybounds.compiler.inspection import alike_operands, expressions_of, nodes, numeric_operands
+from policybounds.compiler.arrays import added, tied, with_ties_merged
+from policybounds.compiler.inspection import alike_operands, expressions_of, groupings, nodes, numeric_operands
 from policybounds.compiler.sample.user_functions import called, check_elementwise
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, did_you_mean
@@ -44,6 +44,7 @@ class Features:
         self._values: dict[bytes, np.ndarray] = {}
         self._text_results: set[bytes] = set()
         self._elementwise: set[bytes] = set()
+        self._groupings = {column.key for column, _place in groupings(model)}
         for column in sample.columns.values():
             for label in column.labels.values():
                 self.code(label)
@@ -121,7 +122,11 @@ class Features:
     def __getitem__(self, node: Expression) -> np.ndarray:
         if node.key not in self._values:
             with np.errstate(all="ignore"):
-                self._values[node.key] = np.broadcast_to(self._evaluate(node), self.rows)
+                values = np.broadcast_to(self._evaluate(node), self.rows)
+                # A level that rounding split in two would get a moment for each half, which nobody assumed.
+                if node.key in self._groupings and values.dtype.kind == "f":
+                    values = with_ties_merged(values)
+            self._values[node.key] = values
         return self._values[node.key]
 
     def truth(self, node: Expression) -> np.ndarray:
@@ -139,7 +144,9 @@ class Features:
         if op == "variable":
             return self._column(node.payload.name)
         if op in ARITHMETIC:
-            return reduce(ARITHMETIC[op], (self[arg].astype(float, copy=False) for arg in args))
+            return reduce(
+                added if op == "add" else ARITHMETIC[op], (self[arg].astype(float, copy=False) for arg in args)
+            )
         if op in COMPARISONS:
             left, right = self.comparable(args, [self[arg] for arg in args])
             if not any(arg.op in ARITHMETIC for arg in args):
