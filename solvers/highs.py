@@ -90,11 +90,15 @@ class Highs:
         # HiGHS counts its limit over all the solves of one object.
         highs.setOptionValue("time_limit", highs.getRunTime() + max(time_limit, 1e-3))
         outcome = self._run(cost, unit)
-        if outcome.status == "stopped" and highs.getModelStatus() != _Status.kTimeLimit:
+        # A warm start can stall, and nearly parallel rows can defeat one method and not the other.
+        for strategy in (_DUAL_SIMPLEX, _PRIMAL_SIMPLEX):
+            if outcome.status != "stopped" or highs.getModelStatus() == _Status.kTimeLimit:
+                break
             highs.clearSolver()
             highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
-            highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
-            outcome = self._run(cost, unit)
+            highs.setOptionValue("simplex_strategy", strategy)
+            retried = self._run(cost, unit)
+            outcome = outcome if retried.status == "stopped" and retried.duals is None else retried
         if outcome.status == "optimal" and not self._is_mixed:
             # The basis stays feasible under a new cost. Where that start stalls, a fresh one is faster.
             self._iterations = max(self._iterations, highs.getInfo().simplex_iteration_count)

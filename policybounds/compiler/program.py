@@ -25,6 +25,7 @@ from policybounds.language.moments import Term
 
 if TYPE_CHECKING:
     from policybounds.compiler.columns import Columns
+    from policybounds.compiler.evaluation.splines import Polynomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +138,8 @@ class Program:
     columns: Columns
     moments: Moments
     payoffs: tuple[Payoff, ...]
-    shapes: tuple[np.ndarray, ...]
-    """Polynomials that must not be negative on [0, 1]: Bernstein coefficients, by [constant, slots of θ]."""
+    shapes: tuple[Polynomial, ...]
+    """Those that must not be negative on [0, 1]."""
     coarse_cell: np.ndarray
     """Cells that only G⁻ tells apart share a number."""
     unexplained: dict[int, str]

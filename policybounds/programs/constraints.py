@@ -13,6 +13,7 @@ import numpy as np
 from policybounds.compiler.arrays import summed
 from policybounds.compiler.program import Program
 from policybounds.programs.costs import Allowance
+from policybounds.programs.shapes import Forms
 
 
 class Triplets(NamedTuple):
@@ -33,33 +34,34 @@ class Constraints:
     Parameters
     ----------
     shares : the cells' shares, which set the probabilities that moments divide by.
-    extra : further restrictions form[0] + form[1:] @ θ >= 0.
+    extra : further restrictions on θ.
 
     Attributes
     ----------
     masses, centred_masses : entries that are affine in the continuous features; and in those less their offsets.
     """
 
-    def __init__(self, program: Program, allowance: Allowance, shares: np.ndarray, extra: np.ndarray) -> None:
+    def __init__(self, program: Program, allowance: Allowance, shares: np.ndarray, extra: Forms) -> None:
         moments, domain = program.moments, program.domain
         entries, terms = moments.entries, moments.parameter_entries
         chance = moments.probabilities(shares)
         self.slots, pools = len(domain.lower), len(moments.pool_is_mass)
         pooled = np.flatnonzero(moments.pool >= 0)
-        forms = np.vstack([domain.forms, extra])
+        forms = domain.forms
         form, slot = np.nonzero(forms[:, 1:])
         parts: list[tuple[np.ndarray | float, ...]] = [
             summed(terms.row, terms.slot, terms.value * shares[terms.cell] / chance[terms.event]),
             (pooled, self.slots + moments.pool[pooled], -1.0),
             (len(moments) + form, slot, forms[form, 1 + slot]),
+            (len(moments) + len(forms) + extra.row, extra.slot, extra.slope),
         ]
-        low = [moments.low, -forms[:, 0]]
-        high = [moments.high, domain.row_ends[1], np.full(len(extra), inf)]
+        low = [moments.low, -forms[:, 0], -extra.constants]
+        high = [moments.high, domain.row_ends[1], np.full(len(extra.constants), inf)]
         lower, upper = (
             [domain.lower, np.where(moments.pool_is_mass, 0, -inf)],
             [domain.upper, np.where(moments.pool_is_mass, 1, inf)],
         )
-        rows, self.first_failure = len(moments) + len(forms), self.slots + pools
+        rows, self.first_failure = len(moments) + len(forms) + len(extra.constants), self.slots + pools
 
         errors = np.zeros(len(moments))
         for statement, by_level in allowance.errors.items():

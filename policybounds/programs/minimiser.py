@@ -20,7 +20,8 @@ from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Allowance, Cost, Solution, State
 from policybounds.programs.groups import Groups, SpreadGroups
 from policybounds.programs.reduced_lp import ReducedLP
-from policybounds.programs.shapes import Shapes
+from policybounds.programs.shapes import Forms, Shapes
+from policybounds.solvers.blocks import Blocks, solver_for
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import Outcome
 
@@ -34,6 +35,8 @@ _FLOAT_ERROR = 2 * np.finfo(float).eps
 _LAST_DIGITS = 1e-14
 # A value of zero has no size of its own, so its scale is this share of the largest cost.
 _LEAST_SCALE = 1e-5
+# A shape that is broken by fewer than this many tolerances is nearly met.
+_SHALLOW_DIP = 10.0
 _ROUNDS, _GROUPS_KEPT = 200, 60
 _SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
 
@@ -58,13 +61,13 @@ class Minimiser:
         features = program.cells.features
         # Counts add up exactly.
         self._sums_weights = program.is_fine and features.sample.weights is not None
-        self._shapes = Shapes(program)
+        self._shapes, self._has_found_state = Shapes(program), False
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
         self.groups, self.keeps_groups = Groups.of(program.cells), False
         if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
             runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
             self.groups, self.keeps_groups = SpreadGroups(program.cells, min(max(runs, 1), 64)), True
-        self._built: tuple[ReducedLP, Highs] | None = None
+        self._built: tuple[ReducedLP, Blocks | Highs] | None = None
         self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
 
     @property
@@ -225,10 +228,10 @@ class Minimiser:
         features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
         return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 
-    def _solver(self) -> tuple[ReducedLP, Highs]:
+    def _solver(self) -> tuple[ReducedLP, Blocks | Highs]:
         if self._built is None:
             linear = ReducedLP(self.program, self.constraints, self.groups, self.dead, self._transfers)
-            self._built = linear, Highs(linear.reduced)
+            self._built = linear, solver_for(linear.reduced)
         return self._built
 
     def _refined(self, cost: Cost) -> Solution:
@@ -241,15 +244,22 @@ class Minimiser:
                 return Solution(inf)
             if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
                 best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
-            is_broken = found.state is not None and self._shapes.add_violations(found.state.theta)
-            if is_broken:
-                self._restrict(self._shapes.sufficient())
+            dip = 0.0 if found.state is None else self._shapes.add_violations(found.state.theta)
+            is_broken = dip > 0
+            # The restricted LP is the slower one. It gives a first state, and can meet the bound once dips are shallow.
+            if dip > _SHALLOW_DIP and self._has_found_state and outcome.status != "unbounded":
+                found = Solution(-inf)
+                self._restrict(self._shapes.necessary())
+            elif is_broken or (self.program.shapes and outcome.status == "stopped"):
+                theta = np.zeros(self.constraints.slots) if found.state is None else found.state.theta
+                self._restrict(self._shapes.sufficient(theta))
                 outcome, _, found = self.solve(cost)
                 self._restrict(self._shapes.necessary())
             if outcome.status == "unbounded":
                 return replace(found, bound=-inf, value=-inf if found.state else inf)
             if found.value < best.value:
                 best = replace(found, bound=best.bound, multipliers=best.multipliers)
+                self._has_found_state = True
             if (
                 best.value - best.bound <= (NEGLIGIBLE if is_broken else cost.gap) * best.scale
                 or monotonic() > self.deadline
@@ -263,7 +273,7 @@ class Minimiser:
             best = replace(best, bound=max(best.bound, self.bound(cost, np.zeros(len(self.constraints)))))
         return replace(best, bound=min(best.bound, best.value))
 
-    def _restrict(self, forms: np.ndarray) -> None:
+    def _restrict(self, forms: Forms) -> None:
         self.constraints = Constraints(self.program, self.allowance, self.program.cells.shares, forms)
         self._built = None
 

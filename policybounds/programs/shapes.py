@@ -5,47 +5,108 @@ between those points restricts it, which gives real states. Points are added whe
 below zero, found through the roots of its derivative, until the two meet.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from policybounds.compiler.arrays import ROUNDING
-from policybounds.compiler.evaluation.splines import bernstein
+from policybounds.compiler.evaluation.splines import Polynomial, bernstein
 from policybounds.compiler.program import Program
 from policybounds.compiler.scales import FINE
 
-_TOLERANCE, _CLOSEST = 1e-9, 1e-6
+# A dip below zero that is shallower than this, beside the polynomial's terms, is the solver's tolerance.
+_TOLERANCE = 1e-9
+# Points closer than this would give rows that the solver cannot tell apart.
+_CLOSEST = 1e-6
+# The gap around a dip is cut into this many parts, since the next solution will move the dip a little.
+_PARTS = 4
+# A coefficient above this share of the largest leaves room for the next solution to differ.
+_MARGIN = 1e-5
+
+
+class Forms(NamedTuple):
+    """Restrictions constant + Σ slope·θ_slot >= 0, with an entry (row, slot, slope) for each slope."""
+
+    constants: np.ndarray
+    row: np.ndarray
+    slot: np.ndarray
+    slope: np.ndarray
+
+    @classmethod
+    def of(cls, polynomials: Sequence[Polynomial]) -> "Forms":
+        """One for each coefficient of each polynomial."""
+        parts, count = [(np.zeros(0), np.arange(0), np.arange(0), np.zeros(0))], 0
+        for slots, coefficients in polynomials:
+            row, place = np.nonzero(coefficients[:, 1:])
+            parts.append((coefficients[:, 0], count + row, slots[place], coefficients[row, 1 + place]))
+            count += len(coefficients)
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def dense(self, slots: int) -> np.ndarray:
+        """By restriction: its constant, and then a slope for every slot."""
+        forms = np.zeros((len(self.constants), 1 + slots))
+        forms[:, 0] = self.constants
+        forms[self.row, 1 + self.slot] = self.slope
+        return forms
 
 
 class Shapes:
-    """Restrictions come as forms of θ that must not be negative."""
+    """A program's shape restrictions, and the points at which each is imposed so far."""
 
     def __init__(self, program: Program) -> None:
-        self._polynomials, self._none = program.shapes, np.zeros((0, 1 + len(program.domain.lower)))
+        self._polynomials = program.shapes
         # After an offset, a real dip is tiny beside the polynomial's terms.
         self._tolerance = max(_TOLERANCE * min(1.0, program.fineness / FINE), ROUNDING)
-        self._points = [_nodes(2 * len(polynomial) - 1) for polynomial in program.shapes]
+        self._points = [_nodes(2 * len(polynomial.coefficients) - 1) for polynomial in program.shapes]
 
-    def necessary(self) -> np.ndarray:
-        return np.vstack([self._none, *map(_at, self._polynomials, self._points)])
+    def necessary(self) -> Forms:
+        pairs = zip(self._polynomials, self._points, strict=True)
+        return Forms.of([Polynomial(slots, _at(coefficients, points)) for (slots, coefficients), points in pairs])
 
-    def sufficient(self) -> np.ndarray:
-        return np.vstack([self._none, *map(_subdivided, self._polynomials, self._points)])
+    def sufficient(self, theta: np.ndarray) -> Forms:
+        """Fine only where a polynomial comes near zero at θ, which is where the next solution will need that."""
+        restated = []
+        for (slots, coefficients), points in zip(self._polynomials, self._points, strict=True):
+            values = coefficients @ np.append(1, theta[slots])
+            restated.append(Polynomial(slots, _subdivided(coefficients, _needed(points, values))))
+        return Forms.of(restated)
 
-    def add_violations(self, theta: np.ndarray) -> bool:
-        """Returns whether θ breaks a restriction anywhere."""
-        point, is_broken = np.append(1, theta), False
-        for index, polynomial in enumerate(self._polynomials):
-            if len(polynomial) > 2:
-                nodes, points = _nodes(len(polynomial)), self._points[index]
-                curve = np.polynomial.Chebyshev.fit(nodes, _at(polynomial, nodes) @ point, len(polynomial) - 1)
-                turns = np.clip(curve.deriv().roots().real, 0, 1)
-                dips = turns[curve(turns) < -self._tolerance * (np.abs(polynomial) @ np.abs(point)).max()]
-                after = np.clip(np.searchsorted(points, dips), 1, len(points) - 1)
-                points = np.unique(
-                    np.concatenate([points, dips, np.linspace(points[after - 1], points[after], 5).ravel()])
-                )
-                self._points[index] = points[np.append(np.diff(points) > _CLOSEST, True) | (points == 0)]
-                is_broken |= len(dips) > 0
-        return is_broken
+    def add_violations(self, theta: np.ndarray) -> float:
+        """Returns how far θ breaks a restriction, in multiples of the tolerance; zero if it breaks none."""
+        deepest = 0.0
+        for index, (slots, coefficients) in enumerate(self._polynomials):
+            point = np.append(1, theta[slots])
+            values = coefficients @ point
+            allowed = self._tolerance * (np.abs(coefficients) @ np.abs(point)).max()
+            # A polynomial lies above its least Bernstein coefficient.
+            if len(values) <= 2 or values.min() >= -allowed:
+                continue
+            nodes, points = _nodes(len(values)), self._points[index]
+            curve = np.polynomial.Chebyshev.fit(nodes, _at(values, nodes), len(values) - 1)
+            turns = np.clip(curve.deriv().roots().real, 0, 1)
+            dips = turns[curve(turns) < -allowed]
+            if not len(dips):
+                continue
+            after = np.clip(np.searchsorted(points, dips), 1, len(points) - 1)
+            around = np.linspace(points[after - 1], points[after], _PARTS + 1).ravel()
+            points = np.unique(np.concatenate([points, dips, around]))
+            self._points[index] = points[np.append(np.diff(points) > _CLOSEST, True) | (points == 0)]
+            deepest = max(deepest, -curve(dips).min() / allowed)
+        return deepest
+
+
+def _needed(points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Some of the points, between which a polynomial's Bernstein coefficients are well above zero, if any are."""
+    margin = _MARGIN * np.abs(coefficients).max()
+    kept = np.unique([0, len(points) - 1])
+    while len(kept) < len(points):
+        least = _subdivided(coefficients, points[kept]).reshape(len(kept) - 1, -1).min(axis=1)
+        is_halved = (least <= margin) & (np.diff(kept) > 1)
+        if not is_halved.any():
+            break
+        kept = np.union1d(kept, (kept[:-1] + kept[1:])[is_halved] // 2)
+    return points[kept]
 
 
 def _nodes(count: int) -> np.ndarray:

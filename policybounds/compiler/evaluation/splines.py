@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from math import comb
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import MAX_NONZEROS, check_size, distinct_rows, snapped
+from policybounds.compiler.arrays import MAX_NONZEROS, check_size, number_groups, rank_within, snapped
 from policybounds.errors import ModelError
 from policybounds.language.curves import Shape
 
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 # The change to the Bernstein basis loses digits as the degree grows, and steps between its coefficients lose more.
 _CONVERSION_ROUNDING = 1e-11
 _STEP_ROUNDING = 1e-9
+
+
+class Polynomial(NamedTuple):
+    """A polynomial on [0, 1] that is affine in a few slots of θ."""
+
+    slots: np.ndarray
+    coefficients: np.ndarray
+    """In the Bernstein basis, each as a constant and then a slope for each of the slots."""
 
 
 def basis(breaks: np.ndarray, degree: int, points: np.ndarray, integrated: bool) -> np.ndarray:
@@ -32,27 +40,32 @@ def basis(breaks: np.ndarray, degree: int, points: np.ndarray, integrated: bool)
     return (functions.antiderivative() if integrated else functions)(distinct)[number]
 
 
-def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[np.ndarray]:
-    """Polynomials on [0, 1] that must not be negative, as Bernstein coefficients by [constant, slots of θ]."""
+def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[Polynomial]:
+    """Those that must not be negative."""
     slots, functions = evaluator.symbols.slots, [function for _, function in shape.curve.terms]
     breaks = np.unique(np.concatenate([slots.breaks[function] for function in functions]))
     degree = max(function.degree or 0 for function in functions)
     nodes = (1 - np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))) / 2
     to_bernstein = np.linalg.inv(bernstein(degree, nodes))
     # By row of data, piece between two breaks, coefficient and slot.
-    values = _forms(shape, evaluator, breaks[:-1, None] + np.diff(breaks)[:, None] * nodes)
+    row_slots, values = _forms(shape, evaluator, breaks[:-1, None] + np.diff(breaks)[:, None] * nodes)
     pieces = snapped(to_bernstein @ values, np.abs(to_bernstein) @ np.abs(values), _CONVERSION_ROUNDING)
-    jumps = np.zeros((0, 1, values.shape[-1]))
+    rows, width = len(values), values.shape[-1]
+    jumps = np.zeros((rows, 0, width))
     if shape.rising:
         jumps = snapped(pieces[:, 1:, 0] - pieces[:, :-1, -1], np.abs(pieces[:, 1:, 0]), _STEP_ROUNDING)
-        jumps = jumps.reshape(-1, 1, values.shape[-1])
         pieces = snapped(np.diff(pieces, axis=2), np.abs(pieces[:, :, 1:]), _STEP_ROUNDING)
+    # A line is nonnegative if its two coefficients are, so each of those is a constant polynomial of its own.
     count = pieces.shape[2] if shape.pointwise and pieces.shape[2] > 2 else 1
-    found = []
-    for stack in (pieces.reshape(-1, count, values.shape[-1]), jumps):
-        flat = stack.reshape(len(stack), stack.shape[1] * stack.shape[2])
-        found += [stack[k] for k in distinct_rows(flat)[1] if flat[k].any()]
-    return found
+    found: dict[tuple[bytes, bytes], Polynomial] = {}
+    for stack, length in ((pieces, count), (jumps, 1)):
+        for own_slots, own in zip(row_slots, stack, strict=True):
+            for coefficients in own.reshape(-1, length, width):
+                is_used = coefficients[:, 1:].any(axis=0)
+                if is_used.any() or coefficients[:, 0].any():
+                    polynomial = Polynomial(own_slots[is_used], coefficients[:, np.append(True, is_used)] + 0.0)
+                    found.setdefault((polynomial.slots.tobytes(), polynomial.coefficients.tobytes()), polynomial)
+    return list(found.values())
 
 
 def bernstein(degree: int, points: np.ndarray) -> np.ndarray:
@@ -61,18 +74,36 @@ def bernstein(degree: int, points: np.ndarray) -> np.ndarray:
     return np.array([comb(degree, j) for j in k]) * t**k * (1 - t) ** (degree - k)
 
 
-def _forms(shape: Shape, evaluator: Evaluator, points: np.ndarray) -> np.ndarray:
-    """The curve at some points, as forms in θ, for each distinct row of the data that it uses."""
-    table, cells, width = evaluator.table, evaluator.cells, 1 + len(evaluator.symbols.slots)
+def _forms(shape: Shape, evaluator: Evaluator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each distinct row of the data that a curve uses: the slots that it reads, and its values at some points.
+
+    A value is a constant and then a slope for each of the row's own slots, so its size does not grow with the levels.
+    """
+    table, cells = evaluator.table, evaluator.cells
     columns = [node for node in shape.curve(0).walk(into_data=False) if node.is_data]
     evaluator.make_discrete(columns)
     rows = np.unique(cells.levels(columns)[0][table.cell], return_index=True)[1]
-    check_size(len(rows) * points.size * width, 2 * MAX_NONZEROS, "coefficients", table.statement)
-    forms = np.zeros((len(rows), points.size, width))
+    constants = np.zeros((len(rows), points.size))
+    readings = []
     for k, point in enumerate(points.ravel()):
         if not (value := evaluator.value(shape.curve(point))).is_exact:
             raise ModelError(f'"{table.statement}" restricts a curve whose parameters enter the model nonlinearly.')
-        forms[:, k, 0] = table.full(value.low.constant)[rows]
+        constants[:, k] = table.full(value.low.constant)[rows]
         for symbol, slope in value.low.slopes.items():
-            forms[np.arange(len(rows)), k, 1 + table.slots(symbol)[rows]] += table.full(slope)[rows]
-    return forms.reshape(len(rows), *points.shape, width)
+            readings.append(
+                np.broadcast_arrays(np.arange(len(rows)), k, table.slots(symbol)[rows], table.full(slope)[rows])
+            )
+    if not readings:
+        return np.zeros((len(rows), 0), dtype=int), constants.reshape(len(rows), *points.shape, 1)
+    row, point, slot, slope = map(np.concatenate, zip(*readings, strict=True))
+
+    pair, example = number_groups([row, slot], len(row))
+    place = rank_within(row[example])
+    width = place.max() + 1
+    check_size(len(rows) * points.size * width, 2 * MAX_NONZEROS, "coefficients", table.statement)
+    row_slots = np.zeros((len(rows), width), dtype=int)
+    row_slots[row[example], place] = slot[example]
+    forms = np.zeros((len(rows), points.size, 1 + width))
+    forms[:, :, 0] = constants
+    np.add.at(forms, (row, point, 1 + place[pair]), slope)
+    return row_slots, forms.reshape(len(rows), *points.shape, 1 + width)

@@ -32,6 +32,7 @@ from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Allowance
+from policybounds.programs.shapes import Forms
 from policybounds.runtime import Runtime, mapped
 
 _MOST_REPLICATES, _FEWEST_REPLICATES, _ROUND = 256, 16, 32
@@ -184,7 +185,7 @@ def _residual(elastic: Elastic, state: Solved, target: Target, program: Program)
     weighted = (state.masses[variable] / strata.shares[stratum])[:, None] * sums[part]
 
     shares, slots = np.bincount(cells.of_row, strata.masses, len(cells)), len(program.domain.lower)
-    constraints = Constraints(program, Allowance(), shares, np.zeros((0, 1 + slots)))
+    constraints = Constraints(program, Allowance(), shares, Forms.of([]))
     auxiliary = state.auxiliary.copy()
     auxiliary[:slots] = np.clip(auxiliary[:slots], program.domain.lower, program.domain.upper)
     by_column = np.column_stack([np.bincount(column, each, len(program.columns)) for each in weighted.T])

@@ -119,7 +119,7 @@ class RegionStates:
 
     def on_theta(self) -> Rows:
         """The domain's cuts, and shape restrictions at some points."""
-        domain, shapes = self.program.domain, Shapes(self.program).necessary()
+        domain, shapes = self.program.domain, Shapes(self.program).necessary().dense(len(self.program.domain.lower))
         forms = np.vstack([domain.forms, shapes])
         row, slot = np.nonzero(forms[:, 1:])
         rows = matrix(row, self.first_slot + slot, forms[row, 1 + slot], (len(forms), self.width))

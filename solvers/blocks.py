@@ -1,0 +1,97 @@
+"""Programs that fall into blocks which no row links, such as the levels of a covariate.
+
+The simplex method's time grows faster than a program's size. Solving the blocks apart makes it grow with their number.
+"""
+
+from dataclasses import replace
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import LinearProgram, Outcome
+
+# Below this many rows, setting up another solver costs more than it saves. Smaller blocks are solved in batches.
+_BATCH_ROWS = 300
+
+
+class Batch(NamedTuple):
+    """Some whole blocks."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    solver: Highs
+
+
+class Blocks:
+    """One program, to be minimised under any number of costs, batch by batch."""
+
+    def __init__(self, program: LinearProgram, row_batch: np.ndarray, column_batch: np.ndarray) -> None:
+        self._shape, self._batches = program.matrix.shape, []
+        units = np.ones(len(program.lower)) if program.units is None else program.units
+        place = np.empty(len(row_batch), dtype=int)
+        for rows, columns in zip(_members(row_batch), _members(column_batch), strict=True):
+            place[rows] = np.arange(len(rows))
+            own = program.matrix[:, columns]
+            part = replace(
+                program,
+                matrix=sparse.csc_array((own.data, place[own.indices], own.indptr), shape=(len(rows), len(columns))),
+                row_lower=program.row_lower[rows],
+                row_upper=program.row_upper[rows],
+                lower=program.lower[columns],
+                upper=program.upper[columns],
+                units=units[columns],
+            )
+            self._batches.append(Batch(rows, columns, Highs(part)))
+
+    def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
+        deadline = monotonic() + time_limit
+        duals, x = np.zeros(self._shape[0]), np.full(self._shape[1], np.nan)
+        outcomes = []
+        for rows, columns, solver in self._batches:
+            outcome = solver.minimise(cost[columns], deadline - monotonic())
+            if outcome.status == "infeasible":
+                # One block's ray is a ray of the whole.
+                duals[:] = 0
+            if outcome.duals is not None:
+                duals[rows] = outcome.duals
+            if outcome.status == "infeasible":
+                return Outcome("infeasible", duals=duals, bound=np.inf)
+            if outcome.x is not None:
+                x[columns] = outcome.x
+            outcomes.append(outcome)
+        point = None if np.isnan(x).any() else x
+        statuses = {outcome.status for outcome in outcomes}
+        if "unbounded" in statuses:
+            return Outcome("unbounded", point)
+        if "stopped" in statuses:
+            return Outcome("stopped", point, duals)
+        return Outcome("optimal", point, duals, sum(outcome.bound for outcome in outcomes))
+
+
+def solver_for(program: LinearProgram) -> Blocks | Highs:
+    """One solver for a program without integers, or one for each batch of its blocks if it is large and has several."""
+    matrix = program.matrix
+    height = matrix.shape[0]
+    if height < 2 * _BATCH_ROWS:
+        return Highs(program)
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    # Rows are the first nodes of the graph, and each column points to its rows.
+    pointers = np.concatenate([np.zeros(height, dtype=matrix.indptr.dtype), matrix.indptr])
+    links = sparse.csr_array((np.ones(matrix.nnz), matrix.indices, pointers), shape=(sum(matrix.shape),) * 2)
+    count, block = connected_components(links, directed=False)
+    heights = np.bincount(block[:height], minlength=count)
+    is_whole = (heights > 0) & (np.bincount(block[height:], minlength=count) > 0)
+    # A row or a column without entries joins the first batch.
+    rows_before = (np.cumsum(heights * is_whole) - heights) * is_whole
+    batch = np.unique(rows_before // _BATCH_ROWS, return_inverse=True)[1][block]
+    if not batch.any():
+        return Highs(program)
+    return Blocks(program, row_batch=batch[:height], column_batch=batch[height:])
+
+
+def _members(batch: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1])
