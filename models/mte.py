@@ -199,7 +199,9 @@ def _treated_share(weights: np.ndarray, d: np.ndarray, *columns: np.ndarray) -> 
         raise pb.DataError(
             'Most levels of the instruments and covariates hold one row. Group them, or use propensity="logit".'
         )
-    return (np.bincount(level, weights * d) / np.bincount(level, weights))[level]
+    # pandas compensates for rounding as it adds, so that shares that are equal stay so however many the rows.
+    sums = pd.DataFrame({"treated": weights * d, "all": weights}).groupby(level).sum()
+    return (sums["treated"] / sums["all"]).to_numpy()[level]
 
 
 def _logit(weights: np.ndarray, d: np.ndarray, *columns: np.ndarray) -> np.ndarray:

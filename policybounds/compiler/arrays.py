@@ -98,6 +98,16 @@ def number_groups(columns: Sequence[np.ndarray], length: int) -> tuple[np.ndarra
     return (key if present.all() else (np.cumsum(present) - 1)[key]), member[present]
 
 
+def group_totals(group: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """`np.bincount` without the rounding that builds up over many rows, and would part shares that are equal."""
+    if weights is None:
+        return np.bincount(group)
+    # Multiples of this unit add up exactly, and what they leave over is too small for its rounding to matter.
+    unit = 2 * np.spacing(weights.sum())
+    coarse = np.round(weights / unit) * unit
+    return np.bincount(group, coarse) + np.bincount(group, weights - coarse)
+
+
 def summed(row: np.ndarray, column: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sparse entries, with those in one place added up. `values` may have a second axis.
 

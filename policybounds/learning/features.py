@@ -49,7 +49,7 @@ class Encoder:
         # The sample holds numbered categories as plain numbers, but their order and spacing mean nothing to a learner.
         dtypes = dict(data.dtypes.items()) if isinstance(data, pd.DataFrame) else {}
         for name in names:
-            if sample.columns[name].is_text or isinstance(dtypes.get(name), pd.CategoricalDtype):
+            if _is_labelled(sample.columns[name]) or isinstance(dtypes.get(name), pd.CategoricalDtype):
                 seen = pd.Series(_text(sample.columns[name])[rows]).value_counts().sort_index()
                 levels[name] = sorted(seen.nlargest(_MOST_INDICATORS).index)
                 if len(seen) > _MOST_INDICATORS:
@@ -78,6 +78,13 @@ class Encoder:
         """New rows' covariates, and `more` columns of numbers."""
         sample = load(data, dict.fromkeys(self.levels, COVARIATE) | dict.fromkeys(more, Need(numeric=True)))
         return self.encode(sample), sample
+
+
+def _is_labelled(column: Column) -> bool:
+    """Text, or codes that all have labels. A number with a label or two, such as "90 or older", stays a number."""
+    if column.is_text or not column.labels:
+        return column.is_text
+    return bool((np.isin(column.values, list(column.labels)) | np.isnan(column.values)).all())
 
 
 def _text(column: Column) -> np.ndarray:

@@ -198,6 +198,15 @@ def test_labels_that_look_like_numbers_stay_apart(tmp_path):
     assert fit(tmp_path / "trial.csv", propensity=shares, baseline="10000").estimate == pytest.approx(rule.estimate)
 
 
+def test_labelled_codes_in_a_stata_file_are_categories(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": pd.Categorical(rng.choice(list("abcde"), 600)), "d": rng.integers(0, 2, 600)})
+    data["y"] = data.d * data.x.isin(["b", "d"]) + rng.normal(size=600)
+    data.to_stata(tmp_path / "trial.dta", write_index=False)
+    data.index += 1
+    assert fit(tmp_path / "trial.dta").estimate == pytest.approx(fit(data).estimate)
+
+
 @pytest.mark.parametrize("members", [1, 3, 9])
 def test_a_rare_arm_is_not_chosen_on_luck(members):
     data = trial(400)

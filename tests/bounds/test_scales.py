@@ -259,3 +259,18 @@ def test_levels_that_differ_by_rounding_are_one_level(is_computed):
     m.moment(pb.mean_independent(y1, of=a + b if is_computed else z))
     m.objective(y1)
     assert_sharp(pb.Problem(m, data, counts="n").bounds(), 0.2, 0.8)
+
+
+def test_many_weighted_rows_leave_equal_shares_equal():
+    """The shares treated are 0.3, 0.3 and 0.7, and the compliers' effect is (0.6 - 0.55) / (0.7 - 0.3)."""
+    counts = [[35, 35, 10, 20], [35, 35, 10, 20], [10, 20, 30, 40]]
+    cells = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    table = frame("z d y", {(z, *cell): counts[z][k] for z in range(3) for k, cell in enumerate(cells)})
+    rows = table.loc[table.index.repeat(500 * table.n)].sample(frac=1, random_state=0)
+    rows["w"] = np.array([0.1, 0.7, 1.3])[rows.z]
+
+    m = pb.models.program_evaluation("y", "d", "z", [0, 1, 2], values=[0, 1], policy_by="nothing")
+    m.objective(m["g"].at(0) == m["g"].at(1))
+    assert_sharp(pb.Problem(m, rows, weights="w").bounds({"z_star": 0}), 1, 1)
+    m = pb.models.marginal_treatment_effects(target=(0.3, 0.7))
+    assert_sharp(pb.Problem(m, rows, weights="w").bounds(), 0.125, 0.125)

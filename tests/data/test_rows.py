@@ -39,7 +39,13 @@ def test_a_last_row_cut_short_is_refused(read, last):
 
 @pytest.mark.parametrize(
     "text",
-    [REGIONS + "west,,\n", REGIONS + "\nsouth,,\n", REGIONS + "\nwest\ncentre,1,1\n", "x,y\n1,1\n2,0\n\nNaN,\n"],
+    [
+        REGIONS + "west,,\n",
+        REGIONS + "\nwest,,\n",
+        REGIONS + "\nsouth,,\n",
+        REGIONS + "\nwest\ncentre,1,1\n",
+        "x,y\n1,1\n2,0\n\nNaN,\n",
+    ],
 )
 def test_an_observation_without_values_is_missing(read, text):
     assert read(text, missing="drop").dropped == 1
@@ -93,6 +99,7 @@ def test_a_row_of_sums_is_refused_whatever_its_label(read, text):
         "year,region,y\n2020,a,20\n2020,b,45\n2020,Total,65\n",
         "region,y,n\na,0.2,30\nb,0.4,25\nOverall,0.29,55\n",
         "region,y,n\na,0.2,30\nb,0.4,25\nTotal (all regions),0.29,55\n",
+        "region,y,rate\na,10,0.1\nb,20,0.4\nTOTAL US,30,0.3\n",
         REGIONS + "Total,12,30\nMean,4,10\nN,3,3\n",
         "region,y\nTotal,15\na,1\nb,2\nc,3\nd,4\ne,5\n",
     ],

@@ -15,6 +15,7 @@ import pandas as pd
 from policybounds.compiler.arrays import (
     ACCUMULATED_ROUNDING,
     distinct_rows,
+    group_totals,
     number_groups,
     product,
     rank_within,
@@ -67,7 +68,7 @@ class Cells:
         self.position = {feature.key: index for index, feature in enumerate(continuous)}
         self.discrete = [feature for feature in features.all if feature.key not in self.position]
         self.of_row, self.member = number_groups(keys or [features[node] for node in self.discrete], features.rows)
-        masses = np.bincount(self.of_row, features.masses)
+        masses = group_totals(self.of_row, features.masses)
         self.total = float(masses.sum())
         self.shares = masses / self.total
 

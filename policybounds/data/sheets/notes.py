@@ -36,9 +36,16 @@ def without_notes(rows: np.ndarray, first_column: Cells, has_more: np.ndarray, l
         is_marked = _HEADING.match(text) or _FOOTNOTE.match(text)
         follows_gap = row > rows[position - 1] + 1
         is_text_below_numbers = lengths[row] == 1 and above.readings
-        if is_marked or follows_gap or is_text_below_numbers:
+        if is_marked or is_text_below_numbers or (follows_gap and _is_longer_than_labels(text, above)):
             return rows[:position]
     return rows
+
+
+def _is_longer_than_labels(text: str, above: Cells) -> bool:
+    """Whether `text` has more words than the column's labels, if it has any."""
+    if above.readings:
+        return True
+    return len(text.split()) > pc.max(pc.count_substring(above.texts, " ")).as_py() + 1
 
 
 def _is_like_a_value(text: str, above: Cells) -> bool:

@@ -11,7 +11,9 @@ from policybounds.data.sheets.cells import Cells
 from policybounds.data.sheets.numerals import is_numeral
 from policybounds.errors import DataError
 
-_TOTAL = re.compile(r"((grand )?totals?|overall|sum|summe|gesamt)\s*(\(.*\))?\s*:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+# These may also be an observation's label, as "total hip" is. Such a label would mostly occur again.
+_LIKELY_TOTAL = re.compile(rf"{_TOTAL.pattern}|overall|total .*", re.IGNORECASE)
 # A few more summaries, such as a mean and a count, may follow the total.
 _SUMMARY_ROWS = 4
 # Rounding could explain any gap in a long column of small numbers. Printed tables are not rounded so coarsely.
@@ -36,7 +38,7 @@ def refuse_totals(columns: Sequence[Cells], index: pd.Index) -> None:
         )
     for row in (0, *range(len(index))[-_SUMMARY_ROWS:]):
         for cells in columns:
-            if _TOTAL.fullmatch(cells.text(row)) and not _is_repeated(cells, row):
+            if _LIKELY_TOTAL.fullmatch(cells.text(row)) and not _is_repeated(cells, row):
                 raise DataError(
                     f'Row {index[row]} says "{cells.text(row)}" and seems to add up the others. Delete it. '
                     "If it is an observation, read the file with pandas and pass the frame."
