@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf, nan
+from time import monotonic
 
 import numpy as np
 
@@ -33,6 +34,8 @@ DEFAULT_TOLERANCE = 2.0
 _NEAR_FIT = 1e-7
 # A misfit below this is the rounding of the sample's shares.
 _ROUNDING = 1e-12
+# The first LP gets this long under any time limit: without its state, the whole sample would count as misfit.
+_LEAST_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -159,12 +162,12 @@ class Fitter:
         return any(s.name in program.binned or s.name in program.weakened for s in linking)
 
     def _find(self, runtime: Runtime, queries: Sequence[Query]) -> Fit:
-        if self._stretch is None and self._has_state(queries):
+        if self._stretch is None and self._has_state(queries, runtime):
             return Fit(self._tree, self.tolerance)
         if self._stretch is None or not self._stretch.is_complete:
             has_latents = bool(self.compiler.model.of_role("latent"))
             self._stretch, self._search = self._least_stretch(runtime.share(0.5) if has_latents else runtime), None
-            if self._stretch.found and (not has_latents or self._has_state(queries)):
+            if self._stretch.found and (not has_latents or self._has_state(queries, runtime)):
                 return Fit(self._tree, self.tolerance, stretch=self._stretch, hints=self._hints)
         tree = self._tree
         if self._search is None:
@@ -193,10 +196,15 @@ class Fitter:
         fitted = Tree(self.compiler, tree.root, replace(tree.allowance, release=allowed))
         return Fit(fitted, self.tolerance, release, self._stretch, hints)
 
-    def _has_state(self, queries: Sequence[Query]) -> bool:
+    def _has_state(self, queries: Sequence[Query], runtime: Runtime) -> bool:
         minimiser = self._tree.minimiser(self._tree.root, queries)
         self.compiler.check_explained(minimiser.program)
-        return not minimiser.program.is_relaxation and any_state(minimiser).state is not None
+        if minimiser.program.is_relaxation:
+            return False
+        minimiser.deadline = max(runtime.deadline, monotonic() + _LEAST_SECONDS)
+        state = any_state(minimiser).state
+        minimiser.deadline = inf
+        return state is not None
 
     def _least_stretch(self, runtime: Runtime) -> Misfit:
         """Also moves the tree on to the domain and allowance that result."""

@@ -22,6 +22,9 @@ from policybounds.language.model import Statement
 
 _TYPES_OF_BINS = 100
 _TYPES_OF_GRID = 400
+_FEWEST_PIECES, _MOST_PIECES = 3, 64
+# The grids of latents that are compared with each other cross, in every atom. They coarsen to make about this many.
+_ATOMS_OF_GRIDS = 100_000
 _MOST_POINT_MASSES = 40
 # Refining by families takes pieces thinner than 1e-11 of the largest limit for slivers, so real ones must be far wider.
 _LEAST_GAP_OF_FAMILIES = 1e-8
@@ -113,16 +116,19 @@ class AtomBuilder:
             return [(self._by_families(component, touching), True)]
 
         stated = sorted(set(component) & set().union(*map(self._continuous, touching)))
+        finest = _MOST_PIECES
+        if not is_whole:
+            finest = min(finest, int((_ATOMS_OF_GRIDS / max(len(self.factual), 1)) ** (1 / max(len(stated), 1))))
         plans = []
         for latents in [component] if is_whole else [(latent,) for latent in stated]:
-            thresholds = self._thresholds(latents, touching, is_binned, needs_grid=not is_whole)
+            thresholds = self._thresholds(latents, touching, is_binned, needs_grid=not is_whole, finest=finest)
             if by_value or not is_whole:
                 thresholds.apply(self.blocks, lambda: self.block_of_cell[table.cell], table.cut)
             plans.append((Partition.whole(space, latents, self.blocks, table.statement).cut(thresholds), False))
         return plans
 
     def _thresholds(
-        self, latents: tuple[int, ...], touching: list[Statement], is_binned: bool, needs_grid: bool
+        self, latents: tuple[int, ...], touching: list[Statement], is_binned: bool, needs_grid: bool, finest: int
     ) -> Thresholds:
         table, space, symbols = self.table, self.space, self.table.symbols
         declared = space.whole(np.zeros(1, dtype=int))
@@ -141,7 +147,7 @@ class AtomBuilder:
                 for line in set(from_data.line.tolist())
             ]
         for latent in latents:
-            pieces = max(3, min(64, int(_TYPES_OF_GRID ** (1 / count))))
+            pieces = max(_FEWEST_PIECES, min(finest, int(_TYPES_OF_GRID ** (1 / count))))
             with_law = [s.body.law for s in touching if s.body.law and latent in self._continuous(s)]
             for law in with_law:
                 fine = needs_grid or (latent in self.by_value and not is_binned)

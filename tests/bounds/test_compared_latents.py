@@ -2,6 +2,8 @@
 
 from math import inf
 
+import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -45,3 +47,15 @@ def test_a_probit_on_two_shocks_keeps_its_closed_form(box):
     m.objective(b + 1 + e1 >= e0)
     bounds = pb.Problem(m, frame("y", {(0,): 4160, (1,): 5840}), counts="n").bounds(time_limit=1)
     assert bounds.lower <= norm.cdf(norm.ppf(0.584) + 2**-0.5) <= bounds.upper
+
+
+def test_grids_that_cross_coarsen_as_the_cells_grow():
+    """Two uniform marginals let P(u > v + 1/2) be anything from 0 to 1/2 (Makarov's bounds)."""
+    m = pb.Model()
+    x = m.observed("x")
+    u, v = m.latent("u", "v", bounds=(0, 1))
+    m.moment(pb.distributed(u, pb.Uniform(0, 1), of=x), pb.distributed(v, pb.Uniform(0, 1), of=x))
+    m.objective(u > v + 0.5)
+    found = pb.Problem(m, pd.DataFrame({"x": np.arange(400), "n": 50}), counts="n").bounds()
+    assert found.lower == 0
+    assert 0.5 <= found.upper < 0.7
