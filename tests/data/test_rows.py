@@ -100,6 +100,8 @@ def test_a_row_of_sums_is_refused_whatever_its_label(read, text):
         "region,y,n\na,0.2,30\nb,0.4,25\nOverall,0.29,55\n",
         "region,y,n\na,0.2,30\nb,0.4,25\nTotal (all regions),0.29,55\n",
         "region,y,rate\na,10,0.1\nb,20,0.4\nTOTAL US,30,0.3\n",
+        "region,y,rate\na,10,0.1\nb,20,0.4\nU.S. total*,30,0.3\n",
+        REGIONS + "All,12,30\na Preliminary,,\n",
         REGIONS + "Total,12,30\nMean,4,10\nN,3,3\n",
         "region,y\nTotal,15\na,1\nb,2\nc,3\nd,4\ne,5\n",
     ],

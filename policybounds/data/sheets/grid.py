@@ -50,6 +50,10 @@ def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_lik
     # pandas and R number the rows, a row of sums too, in a column without a name.
     variables = [cells for position, cells in table.items() if names[position] or not cells.readings]
     refuse_totals(variables, index)
+    # Footnotes that could not be told from observations may stand below a total.
+    if len(occupied) > 1 and len(rows) and not has_more[rows[-1]]:
+        body = np.arange(len(np.trim_zeros(has_more[rows], "b")))
+        refuse_totals([cells.take(body) for cells in variables], index[body])
     return parse_columns({name: table[position] for name, position in positions.items()}, index, needs, commas_likely)
 
 

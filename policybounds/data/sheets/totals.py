@@ -13,7 +13,7 @@ from policybounds.errors import DataError
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
 # These may also be an observation's label, as "total hip" is. Such a label would mostly occur again.
-_LIKELY_TOTAL = re.compile(rf"{_TOTAL.pattern}|overall|total .*", re.IGNORECASE)
+_LIKELY_TOTAL = re.compile(rf"{_TOTAL.pattern}|overall|sum of .*|(.*\W)?totals?([^a-z].*)?", re.IGNORECASE)
 # A few more summaries, such as a mean and a count, may follow the total.
 _SUMMARY_ROWS = 4
 # Rounding could explain any gap in a long column of small numbers. Printed tables are not rounded so coarsely.
