@@ -111,7 +111,8 @@ class Bounds(Result):
 
         penalty: Deferred[float] | float = np.nan if options.penalty is None else options.penalty
         if options.penalty is None and found.status[0] == "sharp":
-            is_quick = not found.fit.tree.is_branching()
+            # Under a penalty no moment pins a parameter, so the search would be over all of Θ.
+            is_quick = not len(found.fit.tree.unsettled(engine.compiler.domain))
             penalty = Deferred(".penalty", partial(exact_penalty, engine, policy, found), is_carried=is_quick)
         return cls(
             lower,

@@ -90,3 +90,14 @@ def test_what_takes_a_search_is_kept_once_it_was_used():
         pickle.loads(pickle.dumps(choice)).plot()
     choice.plot()
     assert pickle.loads(pickle.dumps(choice)).plot().has_data()
+
+
+def test_pickling_starts_no_search_for_the_penalty():
+    """The moments pin the propensities here, but under a penalty they are free."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers(0, 2, (2000, 4)), columns=["x", "z", "d", "y"])
+    data["d"] |= data.z & random.integers(0, 2, 2000)
+    model = pb.models.program_evaluation("y", "d", "z", [0, 1], values=[0, 1], covariates="x")
+    copy = pickle.loads(pickle.dumps(pb.Problem(model, data).bounds({"z_star": 1})))
+    with pytest.raises(pb.ModelError, match="before pickling"):
+        _ = copy.penalty
