@@ -1,6 +1,6 @@
-"""The largest models: multinomial demand with 5 goods at 30 price vectors, and an entry game of three firms.
+"""The largest models: multinomial demand, an entry game of three firms, and treatment responses in many groups.
 
-python -m benchmarks.frontier [demand] [game] [--seconds 60]
+python -m benchmarks.frontier [demand] [game] [responses] [--seconds 60] [--groups 50]
 """
 
 import argparse
@@ -65,12 +65,33 @@ def game(seconds, firms=3, markets=2000):
     print(f"{bounds}\nTruth {truth:.4f}; {time.perf_counter() - start:.1f} s\n")
 
 
+def responses(groups, degree=9):
+    """Each group has its own straight response curves, which the model knows only to be polynomials within [0, 1]."""
+    random = np.random.default_rng(0)
+    rows, effects = [], []
+    for group in range(groups):
+        m0, m1 = (np.polynomial.Polynomial([start, end - start]) for start, end in random.uniform(0.2, 0.8, (2, 2)))
+        effects.append((m1 - m0).integ()(1))
+        for z, propensity in enumerate((0.12, 0.29, 0.48, 0.78)):
+            untreated, treated = m0.integ()(1) - m0.integ()(propensity), m1.integ()(propensity)
+            rows += [(group, z, 0, 1, untreated), (group, z, 0, 0, 1 - propensity - untreated)]
+            rows += [(group, z, 1, 1, treated), (group, z, 1, 0, propensity - treated)]
+    table = pd.DataFrame(rows, columns=["x", "z", "d", "y", "share"])
+    model = pb.models.marginal_treatment_effects(covariates="x", degree=degree, interact=True)
+    start = time.perf_counter()
+    bounds = pb.Problem(model, table, weights="share").bounds()
+    print(f"{bounds}\nTruth {np.mean(effects):.4f}; {time.perf_counter() - start:.1f} s\n")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["demand", "game"])
+    parser.add_argument("jobs", nargs="*", default=["demand", "game", "responses"])
+    parser.add_argument("--groups", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     if "demand" in arguments.jobs:
         demand()
     if "game" in arguments.jobs:
         game(arguments.seconds)
+    if "responses" in arguments.jobs:
+        responses(arguments.groups)
