@@ -53,9 +53,8 @@ def added(a: Any, b: Any) -> Any:
 
 
 def tied(a: Any, b: Any) -> Any:
-    """Whether two numbers differ by rounding at most. Distinct whole numbers, such as long codes, never do."""
-    are_codes = (a == np.round(a)) & (b == np.round(b)) & (np.abs(a) <= _LARGEST_EXACT_INTEGER)
-    return (a == b) | ((np.abs(a - b) < _rounding_of(np.abs(a))) & ~are_codes)
+    """Whether two numbers differ by rounding at most."""
+    return (a == b) | (np.abs(a - b) < _rounding_of(np.abs(a)))
 
 
 def with_ties_merged(values: np.ndarray) -> np.ndarray:
@@ -70,7 +69,9 @@ def with_ties_merged(values: np.ndarray) -> np.ndarray:
 
 
 def _rounding_of(size: Any) -> Any:
-    return np.maximum(ROUNDING * size, np.minimum(ACCUMULATED_ROUNDING * size, _MOST_ACCUMULATED))
+    rounding = np.maximum(ROUNDING * size, np.minimum(ACCUMULATED_ROUNDING * size, _MOST_ACCUMULATED))
+    # Whole numbers, such as long codes and timestamps, stay apart as far as floating point holds them.
+    return np.where(size <= _LARGEST_EXACT_INTEGER, np.minimum(rounding, 1.0), rounding)
 
 
 def product(a: Any, b: Any) -> Any:

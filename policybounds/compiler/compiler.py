@@ -23,6 +23,7 @@ from policybounds.compiler.moments import Comparison, MomentRows, event_cells
 from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.compiler.rewriting import prepared
 from policybounds.compiler.sample.cells import Cells, has_many_values, looks_continuous
+from policybounds.compiler.sample.digits import check_digits
 from policybounds.compiler.sample.far_ends import Ranges, far_ranges
 from policybounds.compiler.sample.features import Features
 from policybounds.compiler.sample.slots import Slots
@@ -58,6 +59,7 @@ class Compiler:
         self.model, self.sample, self.opened = prepared(model), sample, opened or {}
         self.moments = self.model.section("moment")
         self.features = features = Features(self.model, sample)
+        check_digits(self.model, features)
         self._discrete: set[bytes] = set()
         for column, place in inspection.groupings(self.model):
             if (

@@ -274,3 +274,35 @@ def test_many_weighted_rows_leave_equal_shares_equal():
     assert_sharp(pb.Problem(m, rows, weights="w").bounds({"z_star": 0}), 1, 1)
     m = pb.models.marginal_treatment_effects(target=(0.3, 0.7))
     assert_sharp(pb.Problem(m, rows, weights="w").bounds(), 0.125, 0.125)
+
+
+@pytest.mark.parametrize(
+    ("objective", "expected"),
+    [
+        (lambda d, gain: pb.where(d, gain, 0) <= 0.3, 1),
+        (lambda d, gain: pb.select(d, {0: 0, 1: gain}) == 0.3, 0.75),
+        (lambda d, gain: pb.select(gain, {0.1: 1, 0.3: 0}), 0.25),
+        (lambda d, gain: pb.bins(gain, 4), 0.75),
+    ],
+)
+def test_ties_survive_being_passed_on(objective, expected):
+    m = pb.Model()
+    d, before, after = m.observed("d", "before", "after")
+    m.objective(objective(d, after - before))
+    data = pd.DataFrame({"d": 1, "before": [1, 0.1, 4.1, 2], "after": [1.1, 0.4, 4.4, 2.3]})
+    assert_sharp(pb.Problem(m, data).bounds(), expected, expected)
+
+
+def waiting_time(start):
+    m = pb.Model()
+    asked, answered = m.observed("asked", "answered")
+    decided = m.latent("decided", bounds=(-inf, inf))
+    m.support(asked <= decided, decided <= answered)
+    m.objective(decided - asked)
+    return pb.Problem(m, pd.DataFrame({"asked": start + np.arange(1, 5), "answered": start + 4})).bounds()
+
+
+def test_times_are_resolved_or_refused():
+    assert_sharp(waiting_time(1_700_000_000_000), 0, 1.5)
+    with pytest.raises(pb.DataError, match=r"asked.*twelfth digit.*Subtract a common offset"):
+        waiting_time(1_700_000_000_000_000)

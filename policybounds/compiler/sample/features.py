@@ -149,9 +149,9 @@ class Features:
             )
         if op in COMPARISONS:
             left, right = self.comparable(args, [self[arg] for arg in args])
-            if not any(arg.op in ARITHMETIC for arg in args):
+            if not any(map(self._may_be_rounded, args)):
                 return left <= right if op == "le" else left < right if op == "lt" else left == right
-            if (undefined := np.isnan(left) | np.isnan(right)).any():
+            if any(arg.op in ARITHMETIC for arg in args) and (undefined := np.isnan(left) | np.isnan(right)).any():
                 self.fail(undefined, f"give no value to compare in {node}. Guard it with pb.where.")
             return compared(op, left.astype(float, copy=False), right.astype(float, copy=False))
         if op == "not":
@@ -163,14 +163,14 @@ class Features:
         if op == "select":
             keyed, options = alike_operands(node)
             index, *keys = self.comparable(keyed, [self[arg] for arg in keyed])
-            chosen = [index == key for key in keys]
+            chosen = [tied(index, key) if self._may_be_rounded(args[0]) else index == key for key in keys]
             if not (known := np.logical_or.reduce(chosen)).all():
                 self.fail(
                     ~known, f"have no option in {node}: {args[0]} is {self.show(args[0], self[args[0]][~known])[0]}."
                 )
             return np.select(chosen, [self[option] for option in options])
         if op == "bins":
-            values = self[args[0]]
+            values = with_ties_merged(self[args[0]]) if self._may_be_rounded(args[0]) else self[args[0]]
             return np.searchsorted(self.quantiles(values, int(args[1].payload)), values)
         weights = [np.ones(self.rows) if self.masses is None else self.masses] if op == "estimated" else []
         result = self.call(node, self.rows, [*weights, *(self.decode(arg, self[arg]) for arg in args)])
@@ -179,6 +179,9 @@ class Features:
         self._text_results.add(node.key)
         codes, labels = pd.factorize(result.astype(str), sort=True)
         return np.array([self.code(str(label)) for label in labels])[codes]
+
+    def _may_be_rounded(self, node: Expression) -> bool:
+        return node.op not in ("variable", "constant") and self[node].dtype.kind == "f"
 
     def call(self, node: Expression, length: int, arguments: Sequence[np.ndarray]) -> np.ndarray:
         """A user's function. One in `pb.apply` is checked to be elementwise, once its arguments vary."""
