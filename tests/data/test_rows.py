@@ -139,3 +139,8 @@ def test_a_long_column_of_rounded_values_of_both_signs_does_not_pass_for_summed(
     """The sum is 10 and the last value 11, well within what rounding 1,000 values could explain."""
     values = [*np.tile([-20, 20], 500), 10, 11]
     assert read("y\n" + "\n".join(map(str, values))).n == 1002
+
+
+def test_a_full_row_that_starts_like_a_note_is_refused(read):
+    with pytest.raises(DataError, match=r"Row 5 .* like a note"):
+        read(REGIONS + "Note: revised,6,9\n")

@@ -40,7 +40,9 @@ def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_lik
         is_blank = ~has_more & ~is_filled[occupied[0]]
         is_skipped = is_blank | _repeats_header(grid, header_row)
         rows = rows[~is_skipped[header_row + 1 :]]
-        rows = without_notes(rows, grid.columns[occupied[0]], has_more=has_more, lengths=grid.lengths)
+        body = without_notes(rows, grid.columns[occupied[0]], has_more=has_more, lengths=grid.lengths)
+        _refuse_notes_with_values([grid.columns[position] for position in occupied], notes=rows[len(body) :], body=body)
+        rows = body
 
     width = grid.lengths[header_row]
     _refuse_long_rows(grid, rows, width, is_filled_beyond=is_filled[width:])
@@ -64,6 +66,19 @@ def _repeats_header(grid: Grid, header_row: int) -> np.ndarray:
         if repeats.any():
             repeats &= pc.equal(cells.texts, cells.text(header_row)).to_numpy()
     return repeats
+
+
+def _refuse_notes_with_values(columns: Sequence[Cells], notes: np.ndarray, body: np.ndarray) -> None:
+    """Under a column of text, "Note: revised" with numbers beside it may be an observation with a comment."""
+    first, *others = columns
+    for row in notes:
+        texts = [cells.text(row) for cells in others]
+        has_number = any(Cells.of([text]).readings for text in texts)
+        if all(texts) and has_number and not first.take(body).readings:
+            raise DataError(
+                f'Row {row + 1} starts with "{first.text(row)}", like a note, but has a value in every column. '
+                "If it is a note, delete it. If it is an observation, move it up."
+            )
 
 
 def _refuse_long_rows(grid: Grid, rows: np.ndarray, width: int, is_filled_beyond: list[np.ndarray]) -> None:
