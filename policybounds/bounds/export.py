@@ -15,6 +15,7 @@ from scipy import sparse
 
 from policybounds.compiler.arrays import MAX_COLUMNS, check_size
 from policybounds.compiler.program import Query
+from policybounds.compiler.scales import FINE
 from policybounds.errors import ModelError, TooLarge
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import Goal, any_state
@@ -26,7 +27,7 @@ from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
 MAX_ORDERS = 5000
-# Most solvers meet a row to within this share of its size.
+# Most solvers meet a row to within this share of its size. The nearly parallel rows of a shape cost them more digits.
 _LEAST_FINENESS = 1e-6
 
 
@@ -110,9 +111,9 @@ def _exact_minimisers(tree: Tree, query: Query, runtime: Runtime) -> Iterator[Mi
             continue
         minimiser = tree.minimiser(node, [query])
         program = minimiser.program
-        if program.fineness < _LEAST_FINENESS:
+        if program.fineness < (FINE if program.shapes else _LEAST_FINENESS):
             raise ModelError(
-                "The differences that matter are under a millionth of this program's numbers, so another solver would "
+                "The differences that matter are tiny beside this program's numbers, so another solver would "
                 "miss them. Subtract any large offset from the data, and declare a range near the data's, or math.inf."
             )
         if any(tree.compiler.parameters.owner[slot].bounds for slot in program.open_slots):

@@ -228,11 +228,17 @@ class Compiler:
         finenesses += [
             self.far_ranges[latents[k]].fineness for k in columns.coordinates if latents[k] in self.far_ranges
         ]
+        moments = rows.result()
+        if shapes:
+            # A shape ties together parameters whose offset shows only in the constants of separate rows.
+            constants = [moments.low, moments.high, moments.entries.values[:, 0]]
+            constants += [shape.coefficients[:, 0] for shape in shapes]
+            finenesses.append(fineness(np.abs(np.concatenate(constants))))
         return Program(
             self.cells,
             symbols.domain,
             columns,
-            rows.result(),
+            moments,
             payoffs,
             tuple(shapes),
             coarse,

@@ -94,6 +94,7 @@ class Constraints:
         self.prices = np.zeros(len(self.lower))
         self.prices[failure] = (allowance.penalty or 0) * self.failure_weight
 
+        self._entries, self._chance = entries, chance
         self.masses = self.centred_masses = self._on_masses(program, entries.values, chance)
         if (offsets := program.cells.offsets).any():
             # Dividing first would leave the rounding of the offsets in every entry.
@@ -115,8 +116,21 @@ class Constraints:
     def __len__(self) -> int:
         return len(self.low)
 
-    def priced_masses(self, duals: np.ndarray, columns: int, absolute: bool = False) -> np.ndarray:
+    def priced_masses(self, duals: np.ndarray, columns: int) -> np.ndarray:
         """duals @ masses, by column and feature."""
         row, column, value = self.masses
         terms = duals[row, None] * value
-        return np.column_stack([np.bincount(column, np.abs(part) if absolute else part, columns) for part in terms.T])
+        return np.column_stack([np.bincount(column, part, columns) for part in terms.T])
+
+    def priced_sizes(self, duals: np.ndarray, columns: int) -> np.ndarray:
+        """The size of the terms in `priced_masses`, before any of them cancel.
+
+        A level that holds nearly the whole sample has nearly the whole sample's mean. What is left of their difference
+        carries the rounding of both.
+        """
+        entries = self._entries
+        terms = np.abs(entries.values * (duals[entries.row] / self._chance[entries.event])[:, None])
+        sizes = np.column_stack([np.bincount(entries.column, part, columns) for part in terms.T]).astype(float)
+        row, column, _value = self.masses
+        sizes[column[row == self.release_row], 0] += abs(duals[self.release_row])
+        return sizes

@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.scales import offset_of
 from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
@@ -26,7 +27,17 @@ class Mean:
         program = minimiser.program
         payoff = program.payoffs[self.payoff]
         cost = Cost.of_payoff(program, payoff, self.sign)
-        return minimiser.minimise(cost) if payoff.counted is None else lowest_ratio(minimiser, cost, payoff.counted)
+        if payoff.counted is not None:
+            solution = lowest_ratio(minimiser, cost, payoff.counted)
+        else:
+            solution = minimiser.minimise(cost)
+        if solution.state is None or minimiser.allowance.penalty is not None:
+            return solution
+        constant = _constant(minimiser, cost, payoff.counted)
+        # With no spread to go by, a large offset would set the scale, and the last digits would pass for noise.
+        return (
+            replace(solution, bound=constant, value=constant, scale=ROUNDING * abs(constant)) if constant else solution
+        )
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,18 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
         return _lowest_ratio(minimiser, numerator, counted, event)
     found = _lowest_ratio(minimiser, replace(numerator, lines=numerator.lines - offset * event), counted, event)
     return replace(found, bound=found.bound + offset, value=found.value + offset)
+
+
+def _constant(minimiser: Minimiser, cost: Cost, counted: np.ndarray | None) -> float:
+    """The value that every counted unit has, or zero if they differ."""
+    is_point = minimiser.program.columns.is_point
+    if np.any(cost.parameters) or cost.lines[:, ~is_point].any():
+        return 0.0
+    lines = cost.lines[:, is_point] if counted is None else cost.lines[counted & is_point]
+    values, slopes = lines[..., 0], lines[..., 1:]
+    if not values.size or slopes.any() or values.min() != values.max() or not np.isfinite(values.min()):
+        return 0.0
+    return float(values.min())
 
 
 def _offset(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product
 from policybounds.compiler.program import Program
-from policybounds.compiler.scales import offset_of, resolution
+from policybounds.compiler.scales import FINE, offset_of, resolution
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Allowance, Cost, Solution, State
 from policybounds.programs.groups import Groups, SpreadGroups
@@ -92,7 +92,13 @@ class Minimiser:
         # One cost's groups are of little use to the next, and slow it down.
         if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not self.keeps_groups:
             self.groups, self._built = Groups.of(self.program.cells), None
+        is_warm = self._has_found_state
         solution = self._refined(cost)
+        if is_warm and self.program.shapes and solution.bound == -inf < solution.value < inf:
+            # The points that earlier costs left are close together, and their rounding can spoil every proof.
+            self._shapes = Shapes(self.program)
+            self._restrict(self._shapes.necessary())
+            solution = self._refined(cost)
         if not self._rays_checked and self._uses_empty_atom(solution):
             self._find_dead_rays()
             solution = self._refined(cost)
@@ -180,11 +186,11 @@ class Minimiser:
         if cost.release:
             lines[:, :, 0] += cost.release * (columns.released & columns.is_point)
         if len(rays := np.flatnonzero(~columns.is_point)):
-            slope, size = lines[:, rays, 0], constraints.priced_masses(duals, len(columns), absolute=True)[rays, 0]
+            slope, size = lines[:, rays, 0], constraints.priced_sizes(duals, len(columns))[rays, 0]
             if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
                 outside = -inf
             lines[:, rays, 0] = inf
-        if self.program.is_fine or self.program.cells.offsets.any():
+        if self.program.is_fine or self.program.cells.offsets.any() or self.program.cells.shares.min() < FINE:
             # Each cell's share is a sum over its rows, whose rounding grows like the root of their number.
             error = _FLOAT_ERROR * np.sqrt(self.program.cells.features.rows if self._sums_weights else 1)
             lines[:, :, 0] -= error * self._priced_sizes(duals)
@@ -224,7 +230,7 @@ class Minimiser:
     def _priced_sizes(self, duals: np.ndarray) -> np.ndarray:
         """By column, the size of the terms that the duals charge to it."""
         columns = self.program.columns
-        sizes = self.constraints.priced_masses(duals, len(columns), absolute=True)
+        sizes = self.constraints.priced_sizes(duals, len(columns))
         features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
         return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 

@@ -19,6 +19,8 @@ from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram
 
 # A mass in a group rarer than this is measured against the group, or the solver's tolerance would be a real part of it.
 _RARE = 1e-3
+# But not against less than this share of the rarest event in a moment, or the solver would drop its entries.
+_LEAST_UNIT = 1e-9
 # In a fine program, a state may miss a moment by this share of the differences that matter.
 _FINE_TOLERANCE = 1e-6
 
@@ -173,7 +175,8 @@ class ReducedLP:
         count, moments = len(is_point), program.moments
         row, column, value = self._matrix
         units = np.full(count + len(self.constraints.lower), inf)
-        units[:count] = np.where(is_point, np.minimum(1, shares / _RARE), inf)
+        least = _LEAST_UNIT * moments.probabilities(program.cells.shares).min(initial=1)
+        units[:count] = np.where(is_point, np.clip(shares / _RARE, least, 1), inf)
         first_pool = count + self.constraints.slots
         units[first_pool + np.flatnonzero(moments.pool_is_mass)] = 1
         if shares.min(initial=1) < _RARE:

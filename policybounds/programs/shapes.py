@@ -13,10 +13,11 @@ import numpy as np
 from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.evaluation.splines import Polynomial, bernstein
 from policybounds.compiler.program import Program
-from policybounds.compiler.scales import FINE
 
 # A dip below zero that is shallower than this, beside the polynomial's terms, is the solver's tolerance.
 _TOLERANCE = 1e-9
+# In a fine program, it is this share of the differences that matter.
+_FINE_TOLERANCE = 1e-7
 # Points closer than this would give rows that the solver cannot tell apart.
 _CLOSEST = 1e-6
 # The gap around a dip is cut into this many parts, since the next solution will move the dip a little.
@@ -57,7 +58,7 @@ class Shapes:
     def __init__(self, program: Program) -> None:
         self._polynomials = program.shapes
         # After an offset, a real dip is tiny beside the polynomial's terms.
-        self._tolerance = max(_TOLERANCE * min(1.0, program.fineness / FINE), ROUNDING)
+        self._tolerance = max(_FINE_TOLERANCE * program.fineness, ROUNDING) if program.is_fine else _TOLERANCE
         self._points = [_nodes(2 * len(polynomial.coefficients) - 1) for polynomial in program.shapes]
 
     def necessary(self) -> Forms:

@@ -178,7 +178,7 @@ class Loosened(Minimiser):
         if len(rays := np.flatnonzero(~columns.is_point)):
             # P and Q may each go along a ray by itself.
             others = cost.lines[:, rays, 0] - constraints.priced_masses(own * ~self._is_loose, len(columns))[rays, 0]
-            size = constraints.priced_masses(own, len(columns), absolute=True)[rays, 0].max()
+            size = constraints.priced_sizes(own, len(columns))[rays, 0].max()
             if min(others[:, ~self.dead[rays]].min(initial=0), prices[rays, 0].min()) < -10 * NEGLIGIBLE * size:
                 return -inf
         lines, margin = lines - prices, self._margin[columns.cell]

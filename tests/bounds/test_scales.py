@@ -306,3 +306,47 @@ def test_times_are_resolved_or_refused():
     assert_sharp(waiting_time(1_700_000_000_000), 0, 1.5)
     with pytest.raises(pb.DataError, match=r"asked.*twelfth digit.*Subtract a common offset"):
         waiting_time(1_700_000_000_000_000)
+
+
+def test_a_constant_objective_keeps_its_last_digits():
+    top = (1e9 + 2) * 2**30
+    m = pb.Model()
+    y = m.latent("y", bounds=(1e9 * 2**30, top))
+    m.objective(pb.maximum(y, top) + 0 * m.observed("d"))
+    assert_sharp(pb.Problem(m, TRIAL, counts="n").bounds(), top, top)
+
+
+def test_the_rounding_in_a_common_level_proves_nothing():
+    """Beside a level with all but 1e-7 of the sample, the rows of a mean's independence nearly cancel."""
+    arms = {(0, 0, 0.0): 5, (0, 1, 2.0): 15, (1, 0, 0.0): 8, (1, 0, 1.0): 1, (1, 0, 2.0): 3}
+    table = {("common", *cell): n * (2**25 - 4) for cell, n in arms.items()}
+    table |= {("rare", 0, 0, 0.0): 20, ("rare", 0, 1, 2.0): 60, ("rare", 1, 0, 1.0): 3}
+    table |= {("rare", 1, 1, 0.0): 33, ("rare", 1, 1, 2.0): 12}
+    m = pb.Model()
+    z, x, d, y = m.observed("z", "x", "d", "y")
+    y0, y1 = m.latent("y0", "y1", bounds=(-1e9, 2))
+    m.support(y == pb.where(d, y1, y0))
+    m.moment(pb.mean_independent([abs(y1 - y0), y0, y1], of=z, given=x))
+    m.objective(y1, where=x == 0)
+    # At x = 0 both levels look alike, so the quarter who are untreated may all have y1 at its lower end.
+    assert pb.Problem(m, frame("z x d y", table), counts="n").bounds().lower <= 0.75 * 2 - 0.25 * 1e9 + 1e-3
+
+
+@pytest.mark.parametrize("residue", [1e-15, 1e-20])
+def test_a_cell_that_is_a_residue_of_rounding_counts_as_empty(residue):
+    shares = [0.3, 0.5, 0.1, 0.1, 0.1, residue, 0.2, 0.7]
+    table = pd.DataFrame({"z": [0] * 4 + [1] * 4, "d": [0, 0, 1, 1] * 2, "y": [0, 1] * 4, "share": shares})
+    m = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="z", no_defiers=True, instrument_levels=[0, 1])
+    assert_sharp(pb.Problem(m, table, weights="share").bounds(), 0, 0.3)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6, 1e9])
+def test_a_shape_holds_after_an_offset(offset):
+    """An increasing cubic from 0 to 1 is within √3/4 of a half at the middle."""
+    m = pb.Model()
+    g = m.function("g", degree=3)
+    m.moment(pb.E(m.observed("y") - g(1)) == 0, g(0) == offset, pb.increasing(g))
+    m.objective(g(0.5) - offset)
+    found = pb.Problem(m, pd.DataFrame({"y": [offset + 1] * 2})).bounds()
+    reach = np.sqrt(3) / 4
+    assert_sharp(found, 0.5 - reach, 0.5 + reach)
