@@ -37,7 +37,9 @@ def partial_means(law: Law, arguments: list[Range], low: np.ndarray, high: np.nd
         (a, a_end), (b, b_end) = arguments
         if a != a_end or b != b_end or a >= b:
             return None
-        return (np.clip(high, a, b) ** 2 - np.clip(low, a, b) ** 2) / (2 * (b - a))
+        # A difference of squares would lose all its digits after a large offset.
+        low, high = np.clip(low, a, b), np.clip(high, a, b)
+        return (high - low) / (b - a) * (low + high) / 2
     if isinstance(law, Normal):
         return (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
     special = _special()

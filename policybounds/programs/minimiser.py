@@ -57,6 +57,8 @@ class Minimiser:
         self.deadline = inf
         self.dead = np.zeros(len(program.columns), dtype=bool)
         """The columns that states do not use: the rays of atoms that can have no mass, and those that are barred."""
+        self._doubtful = self.dead.copy()
+        """The rays of atoms that got no mass, with no proof that they cannot. Bounds allow them, states do not."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
         features = program.cells.features
         # Counts add up exactly.
@@ -102,6 +104,9 @@ class Minimiser:
         if not self._rays_checked and self._uses_empty_atom(solution):
             self._find_dead_rays()
             solution = self._refined(cost)
+        if solution.state is not None and (self._doubtful & ~self.dead)[solution.state.column].any():
+            real = self.barring(self._doubtful).minimise(cost)
+            return replace(real, bound=min(solution.bound, real.value), multipliers=solution.multipliers)
         return solution
 
     def auxiliary_cost(self, cost: Cost) -> np.ndarray:
@@ -303,9 +308,17 @@ class Minimiser:
     def _uses_empty_atom(self, solution: Solution) -> bool:
         if solution.state is None or solution.bound == -inf:
             return solution.bound == -inf
-        columns, state = self.program.columns, solution.state
-        atom, is_point = columns.atom[state.column], columns.is_point[state.column]
-        return not np.isin(atom[~is_point], atom[is_point & (state.mass > NEGLIGIBLE)]).all()
+        state = solution.state
+        return not self._in_atoms_with_mass(state)[state.column[~self.program.columns.is_point[state.column]]].all()
+
+    def _in_atoms_with_mass(self, state: State | None) -> np.ndarray:
+        """By column. A mass that is the solver's rounding of its cell's share is none."""
+        columns = self.program.columns
+        if state is None:
+            return np.zeros(len(columns), dtype=bool)
+        shares = self.program.cells.shares[columns.cell[state.column]]
+        carrying = state.column[columns.is_point[state.column] & (state.mass > NEGLIGIBLE * shares)]
+        return np.isin(columns.atom, columns.atom[carrying])
 
     def _find_dead_rays(self) -> None:
         """A ray is the limit of ever less mass ever farther out, so it needs an atom that can have some."""
@@ -314,11 +327,13 @@ class Minimiser:
             unseen = np.isin(columns.atom, columns.atom[~columns.is_point & ~self.dead])
             while unseen.any():
                 most = self._refined(Cost.minus_share_of_cell(self.program, unseen))
-                if most.state is None or most.value >= -NEGLIGIBLE:
+                seen = unseen & self._in_atoms_with_mass(most.state)
+                if not seen.any():
                     break
-                carrying = most.state.column[columns.is_point[most.state.column] & (most.state.mass > 0)]
-                unseen &= ~np.isin(columns.atom, columns.atom[carrying])
+                unseen &= ~seen
             if not unseen.any() or most.bound < -1e-11:
+                self._doubtful = unseen & ~columns.is_point
+                self._rays_checked = monotonic() <= self.deadline
                 return
             self.dead |= unseen & ~columns.is_point
             self._built = None

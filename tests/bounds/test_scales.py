@@ -350,3 +350,19 @@ def test_a_shape_holds_after_an_offset(offset):
     found = pb.Problem(m, pd.DataFrame({"y": [offset + 1] * 2})).bounds()
     reach = np.sqrt(3) / 4
     assert_sharp(found, 0.5 - reach, 0.5 + reach)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_uniform_law_keeps_its_mean_after_an_offset(offset):
+    m = pb.Model()
+    z, d = m.observed("z", "d")
+    u, v = m.latent("u", "v", bounds=(-inf, inf))
+    m.support(d == (u < offset + 0.25))
+    m.moment(pb.distributed(u, pb.Uniform(offset, offset + 1), of=z), pb.independent([u, v], of=z))
+    m.objective(u)
+    table = frame("z d", {(0, 1): 25, (0, 0): 75, (1, 1): 50, (1, 0): 150})
+    found = pb.Problem(m, table, counts="n").bounds()
+    assert found.status != "relaxed"
+    # At worst, the mean is known only from the grid's pieces, which are 0.05 wide.
+    assert -0.05 <= found.lower - (offset + 0.5) <= 1e-12
+    assert -1e-12 <= found.upper - (offset + 0.5) <= 0.05
