@@ -109,6 +109,9 @@ class Engine:
             return route(self, options)
         near = route(self.unranged, replace(options, runtime=options.runtime.share(1 / 2)))
         far = route(self, options)
+        if far.fit.may_be_needless and not near.fit.relaxation:
+            # Beside the far ends, the solver can miss a fit. No misfit is proven.
+            return near
         if near.fit.relaxation or far.fit.relaxation:
             # The two are then about different states. The one that saw the greater misfit has the wider allowance.
             return far if far.fit.relaxation >= (1 - SHARP_GAP) * near.fit.relaxation else near
