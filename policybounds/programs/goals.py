@@ -9,7 +9,7 @@ import numpy as np
 from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.scales import offset_of
 from policybounds.programs.costs import Cost, Solution
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP, Minimiser
 
 Goal = Callable[[Minimiser], Solution]
 # An event that is proven to be rarer than this has no probability, up to rounding.
@@ -125,7 +125,9 @@ def _lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray, ev
     least = minimiser.minimise(Cost(barred + event)).bound if step.bound < 0 and not penalty else 0.0
     is_rounding = step.bound >= -1e-12 * step.scale
     bound = value + step.bound / least if least > NEGLIGIBLE else value if is_rounding else floor
-    return Solution(min(value, max(bound, floor)), value, best.state, step.multipliers, max(step.scale, abs(value)))
+    # In a fine program the value may be mostly an offset, which says nothing of how near the bound must come.
+    size = abs(value) * (LAST_DIGITS / SHARP_GAP if minimiser.program.is_fine else 1)
+    return Solution(min(value, max(bound, floor)), value, best.state, step.multipliers, max(step.scale, size))
 
 
 def _lowest_counted(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:

@@ -32,7 +32,7 @@ SHARP_GAP = 1e-6
 # The error of a short sum of products, as a share of its terms.
 _FLOAT_ERROR = 2 * np.finfo(float).eps
 # A bound and a value that agree this nearly can be brought no closer in floating point.
-_LAST_DIGITS = 1e-14
+LAST_DIGITS = 1e-14
 # A value of zero has no size of its own, so its scale is this share of the largest cost.
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
@@ -161,7 +161,7 @@ class Minimiser:
         if self.program.is_fine:
             # The terms may be huge and cancel, so the scale is that of their differences.
             differences = max(resolution(costs), self.program.fineness * size, cost.release)
-            scale = max(min(scale, differences), _LAST_DIGITS * abs(value) / SHARP_GAP)
+            scale = max(min(scale, differences), LAST_DIGITS * abs(value) / SHARP_GAP)
             if _FLOAT_ERROR * size > SHARP_GAP * scale:
                 return outcome, duals, Solution(-inf)
         return outcome, duals, Solution(-inf, value, state, scale=scale)

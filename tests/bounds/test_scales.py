@@ -366,3 +366,21 @@ def test_a_uniform_law_keeps_its_mean_after_an_offset(offset):
     # At worst, the mean is known only from the grid's pieces, which are 0.05 wide.
     assert -0.05 <= found.lower - (offset + 0.5) <= 1e-12
     assert -1e-12 <= found.upper - (offset + 0.5) <= 0.05
+
+
+def test_a_ratio_after_an_offset_is_sharp_only_if_it_is_reached():
+    offset = -1e9
+    m = pb.Model()
+    z, d, low, high = m.observed("z", "d", "low", "high")
+    y0, y1 = m.latent("y0", "y1", bounds=(offset - 1e12, offset + 1e12))
+    kind = m.latent("kind", values=["always", "complier", "never"])
+    m.support(d == ((kind == "always") | ((z == 1) & (kind == "complier"))))
+    m.support(pb.implies(d == 0, (low <= y0) & (y0 <= high)), pb.implies(d == 1, (low <= y1) & (y1 <= high)))
+    m.moment(pb.mean_independent((y1 - y0) * (kind != "never"), of=z), pb.independent([y0, y1, kind], of=z))
+    m.objective(y1, where=y1 - y0 >= 1)
+    counts = {(0, 0, 0, 1): 9, (0, 0, 1, 3): 27, (0, 1, 1, 3): 9, (0, 1, 2, 3): 3}
+    counts |= {(1, 0, 1, 3): 52, (1, 1, 0, 2): 39, (1, 1, 1, 2): 65, (1, 1, 2, 3): 52}
+    table = frame("z d low high", {(z, d, offset + a, offset + b): n for (z, d, a, b), n in counts.items()})
+    found = pb.Problem(m, table, counts="n").bounds()
+    assert found.lower <= offset + 1
+    assert found.status == "outer" or found.lower == pytest.approx(found.attained[0], abs=1e-3, rel=0)
