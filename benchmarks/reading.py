@@ -43,6 +43,8 @@ def csv_cases(trial, random):
     yield "gaps", trial.assign(y=trial.y.round(2).mask(trial.y < 0.1)), {"na_rep": "NA"}, {}
     yield "quoted labels", trial.assign(z=regions), {"quoting": csv.QUOTE_NONNUMERIC}, {}
     yield "10,000 labels", trial.assign(z=villages), {}, {}
+    yield "a label for every row", trial.assign(z=np.char.add("person ", random.permutation(ROWS).astype(str))), {}, {}
+    yield "TRUE and FALSE", trial.assign(z=trial.z > 0, d=trial.d > 0), {}, {}
     yield "decimal commas", trial, european, european
     yield "20 unused columns", trial.assign(**{f"x{k}": trial.y.round(3) for k in range(20)}), {}, {}
 

@@ -66,6 +66,8 @@ def as_counts(name: str, values: np.ndarray, index: pd.Index) -> np.ndarray:
 def as_weights(name: str, values: np.ndarray, index: pd.Index) -> np.ndarray:
     """Sampling weights, as floats."""
     _require_mass(name, values, index, "weight")
+    if values.max() > np.finfo(float).max / len(values):
+        raise DataError(f'The weights in "{name}" are too large to add up. Divide them all by one number.')
     return values.astype(float, copy=False)
 
 

@@ -28,13 +28,9 @@ def to_column(name: str, series: pd.Series, numeric: bool) -> Column:
     if numeric:
         raise _not_numbers(name, series, codes, levels.tolist())
     # Levels that print alike, such as 1 and "1", must share a code: a model can name them only by label.
-    texts = [str(level) for level in levels.tolist()]
-    labels = list(dict.fromkeys(texts))
-    if not isinstance(series.dtype, pd.CategoricalDtype):
-        labels.sort()
-    code_of = {label: code for code, label in enumerate(labels)}
-    values = _decode(codes, np.array([code_of[text] for text in texts]))
-    return Column(values, labels=dict(enumerate(labels)), is_text=True)
+    texts = levels if isinstance(levels.dtype, pd.StringDtype) else pd.Series(map(str, levels.tolist()), dtype=object)
+    code_of_level, labels = pd.factorize(texts, sort=not isinstance(series.dtype, pd.CategoricalDtype))
+    return Column(_decode(codes, code_of_level), labels=dict(enumerate(labels.tolist())), is_text=True)
 
 
 def to_cluster_column(name: str, series: pd.Series) -> Column:

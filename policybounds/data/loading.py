@@ -80,7 +80,7 @@ def load(
         else:
             column = to_cluster_column(name, select(frame, name))
         if is_file and column.is_text:
-            refuse_lookalikes(name, column.labels.values())
+            refuse_lookalikes(name, list(column.labels.values()))
         columns[name] = replace(column, labels=value_labels.get(name, column.labels))
 
     index = copy_index(frame.index)

@@ -169,3 +169,9 @@ def test_bad_tables(table, options, message):
 def test_bad_shapes(data, message):
     with pytest.raises(DataError, match=message):
         load(data, {"y": NUMBER})
+
+
+def test_weights_that_cannot_be_added_are_refused():
+    table = pd.DataFrame({"y": [0, 1], "w": [1e308, 1e308]})
+    with pytest.raises(DataError, match="too large to add up"):
+        load(table, {"y": Need()}, weights="w")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -46,20 +46,31 @@ def read_labels(name: str, texts: pa.ChunkedArray) -> pd.Categorical:
     return pd.Categorical.from_codes(codes[np.asarray(encoded.indices)], categories=categories)
 
 
-def refuse_lookalikes(name: str, labels: Iterable[str]) -> None:
+def refuse_lookalikes(name: str, labels: Sequence[str]) -> None:
     """Refuse labels that differ only in case or punctuation: a model that names one would miss the other's rows."""
     seen: dict[str, str] = {}
-    for label in labels:
-        folded = unicodedata.normalize("NFKC", label).casefold()
-        key = folded
-        if not folded.isalnum():
-            key = _IDLE_PUNCTUATION.sub("", folded) or label
+    for label in _sharing_letters(labels):
+        key = _IDLE_PUNCTUATION.sub("", _folded(label)) or label
         if seen.setdefault(key, label) != label:
             raise DataError(
                 f'Column "{name}" has both "{seen[key]}" and "{label}", which differ only in case or punctuation. '
                 "If they mean the same, spell them alike. If not, rename one, or read the file with pandas and pass "
                 "the frame."
             )
+
+
+def _sharing_letters(labels: Sequence[str]) -> list[str]:
+    """The labels whose letters and digits are also those of another. Arrow finds them among millions."""
+    texts = pa.array(labels, type=pa.large_string())
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pa.array(map(_folded, labels), type=pa.large_string())
+    letters = pc.replace_substring_regex(pc.ascii_lower(texts), r"[^\pL\pN]+", "")
+    group = np.asarray(letters.dictionary_encode().indices)
+    return [labels[position] for position in np.flatnonzero(np.bincount(group)[group] > 1)]
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _normalized(text: str) -> str:

@@ -54,10 +54,18 @@ def read_numerals(texts: pa.ChunkedArray) -> dict[str, np.ndarray]:
         with suppress(pa.ArrowInvalid):  # too long for 64 bits, or with a plus sign
             return dict.fromkeys(".,", texts.cast(pa.int64()).to_numpy())
     readings = {}
+    encoded = None
     for mark in ".,":
-        values = _read(texts, mark)
-        if values is not None:
+        if not is_numeral(texts[:FIRST_CELLS], mark).all():
+            continue
+        if (values := _read_plain(texts, mark)) is not None:
             readings[mark] = values
+            continue
+        if encoded is None:
+            encoded = texts.combine_chunks().dictionary_encode()
+        spellings = pa.chunked_array([encoded.dictionary])
+        if is_numeral(spellings, mark).all():
+            readings[mark] = _parse(_plain(spellings, mark))[np.asarray(encoded.indices)]
     return readings
 
 
@@ -70,20 +78,16 @@ def merges_codes(texts: pa.ChunkedArray) -> bool:
     return len(pc.ascii_ltrim(codes, "0").unique()) < len(codes)
 
 
-def _read(texts: pa.ChunkedArray, mark: str) -> np.ndarray | None:
-    if not is_numeral(texts[:FIRST_CELLS], mark).all():
+def _read_plain(texts: pa.ChunkedArray, mark: str) -> np.ndarray | None:
+    """Arrow reads plain numbers, and refuses all others, many times faster than a pattern can check them."""
+    if len(texts) > FIRST_CELLS and _read_plain(texts[:FIRST_CELLS], mark) is None:
         return None
-    # Arrow reads plain numbers, and refuses all others, many times faster than a pattern can check them.
     with suppress(pa.ArrowInvalid):
         if mark == ".":
             return _parse(texts)
         if not may_contain(texts, "."):
             return _parse(pc.replace_substring(texts, ",", "."))
-    encoded = texts.combine_chunks().dictionary_encode()
-    spellings = pa.chunked_array([encoded.dictionary])
-    if not is_numeral(spellings, mark).all():
-        return None
-    return _parse(_plain(spellings, mark))[np.asarray(encoded.indices)]
+    return None
 
 
 def _plain(numerals: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
