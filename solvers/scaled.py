@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.solvers.checks import Checks
+from policybounds.solvers.conditioning import with_orthogonal_equalities
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
 # A variable within this factor of size 1 keeps its own units, which are the ones that a reader expects.
@@ -41,4 +42,4 @@ class Scaled:
             upper=columns.upper,
             integer=program.integer,
         )
-        return cls(program=rows, cost=named.cost * units, units=units)
+        return cls(program=with_orthogonal_equalities(rows), cost=named.cost * units, units=units)

@@ -87,10 +87,13 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, runtime: Runtime) 
 
 class _Block:
     def __init__(self, minimiser: Minimiser, sign: int, value: float) -> None:
-        program, linear = minimiser.program, minimiser.linear
+        program = minimiser.program
         cost, counted = Cost.of_payoff(program, program.payoffs[0], sign), program.payoffs[0].counted
         if (cost.lines == -inf).any():
             raise ModelError("The objective is infinite for some outcomes, which no solver's program can state.")
+        if program.shapes and counted is None:
+            minimiser.drop_slack_shapes(cost)
+        linear = minimiser.linear
         self.program, self.parameters, self.denominator = linear.reduced, linear.parameters, None
         self.units = Checks(self.program).units
         auxiliary, costs = minimiser.auxiliary_cost(cost), minimiser.column_costs(cost)[1]

@@ -62,6 +62,7 @@ class Constraints:
             [domain.upper, np.where(moments.pool_is_mass, 1, inf)],
         )
         rows, self.first_failure = len(moments) + len(forms) + len(extra.constants), self.slots + pools
+        self.extra_rows = slice(len(moments) + len(forms), rows)
 
         errors = np.zeros(len(moments))
         for statement, by_level in allowance.errors.items():

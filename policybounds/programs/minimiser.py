@@ -63,6 +63,7 @@ class Minimiser:
         features = program.cells.features
         # Counts add up exactly.
         self._sums_weights = program.is_fine and features.sample.weights is not None
+        self._allows_for_rounding = program.is_fine or program.cells.offsets.any() or program.cells.shares.min() < FINE
         self._shapes, self._has_found_state = Shapes(program), False
         self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
         self.groups, self.keeps_groups = Groups.of(program.cells), False
@@ -195,7 +196,7 @@ class Minimiser:
             if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
                 outside = -inf
             lines[:, rays, 0] = inf
-        if self.program.is_fine or self.program.cells.offsets.any() or self.program.cells.shares.min() < FINE:
+        if self._allows_for_rounding:
             # Each cell's share is a sum over its rows, whose rounding grows like the root of their number.
             error = _FLOAT_ERROR * np.sqrt(self.program.cells.features.rows if self._sums_weights else 1)
             lines[:, :, 0] -= error * self._priced_sizes(duals)
@@ -214,6 +215,13 @@ class Minimiser:
         if lines.shape[2] == 1:
             return float(self.program.cells.shares @ np.minimum.reduceat(lines[:, :, 0].min(axis=0), starts[:-1]))
         return self.groups.cheapest(lines.transpose(1, 0, 2).reshape(-1, lines.shape[2]), starts * len(lines))
+
+    def drop_slack_shapes(self, cost: Cost) -> None:
+        """Refining a shape leaves clusters of nearly parallel rows, of which this cost's minimum needs only a few."""
+        outcome, duals, _ = self.solve(cost)
+        if outcome.status == "optimal" and duals is not None:
+            self._shapes.keep_binding(duals[self.constraints.extra_rows] != 0)
+            self._restrict(self._shapes.necessary())
 
     def split_groups(self) -> bool:
         """Split the groups whose rows preferred different atoms when last priced. Returns whether there were any."""

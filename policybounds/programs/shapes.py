@@ -17,7 +17,7 @@ from policybounds.compiler.program import Program
 # A dip below zero that is shallower than this, beside the polynomial's terms, is the solver's tolerance.
 _TOLERANCE = 1e-9
 # In a fine program, it is this share of the differences that matter.
-_FINE_TOLERANCE = 1e-7
+_SHARE_OF_DIFFERENCES = 1e-7
 # Points closer than this would give rows that the solver cannot tell apart.
 _CLOSEST = 1e-6
 # The gap around a dip is cut into this many parts, since the next solution will move the dip a little.
@@ -58,12 +58,18 @@ class Shapes:
     def __init__(self, program: Program) -> None:
         self._polynomials = program.shapes
         # After an offset, a real dip is tiny beside the polynomial's terms.
-        self._tolerance = max(_FINE_TOLERANCE * program.fineness, ROUNDING) if program.is_fine else _TOLERANCE
-        self._points = [_nodes(2 * len(polynomial.coefficients) - 1) for polynomial in program.shapes]
+        self._tolerance = max(_SHARE_OF_DIFFERENCES * program.fineness, ROUNDING) if program.is_fine else _TOLERANCE
+        self._points = [_first_points(polynomial) for polynomial in program.shapes]
 
     def necessary(self) -> Forms:
         pairs = zip(self._polynomials, self._points, strict=True)
         return Forms.of([Polynomial(slots, _at(coefficients, points)) for (slots, coefficients), points in pairs])
+
+    def keep_binding(self, is_binding: np.ndarray) -> None:
+        """Drop the added points at which a solution does not rest. There is a flag for each row of `necessary`."""
+        flags = np.split(is_binding, np.cumsum([len(points) for points in self._points]))
+        for index, polynomial in enumerate(self._polynomials):
+            self._points[index] = np.union1d(_first_points(polynomial), self._points[index][flags[index]])
 
     def sufficient(self, theta: np.ndarray) -> Forms:
         """Fine only where a polynomial comes near zero at θ, which is where the next solution will need that."""
@@ -84,7 +90,10 @@ class Shapes:
             if len(values) <= 2 or values.min() >= -allowed:
                 continue
             nodes, points = _nodes(len(values)), self._points[index]
-            curve = np.polynomial.Chebyshev.fit(nodes, _at(values, nodes), len(values) - 1)
+            heights = _at(values, nodes)
+            # At a high degree the coefficients swing far more widely than the curve, and would excuse a real dip.
+            allowed *= max(np.abs(heights).max() / np.abs(values).max(), ROUNDING / self._tolerance)
+            curve = np.polynomial.Chebyshev.fit(nodes, heights, len(values) - 1)
             turns = np.clip(curve.deriv().roots().real, 0, 1)
             dips = turns[curve(turns) < -allowed]
             if not len(dips):
@@ -108,6 +117,10 @@ def _needed(points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
             break
         kept = np.union1d(kept, (kept[:-1] + kept[1:])[is_halved] // 2)
     return points[kept]
+
+
+def _first_points(polynomial: Polynomial) -> np.ndarray:
+    return _nodes(2 * len(polynomial.coefficients) - 1)
 
 
 def _nodes(count: int) -> np.ndarray:

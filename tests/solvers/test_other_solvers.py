@@ -101,3 +101,23 @@ def test_a_solved_model_has_a_value_for_every_variable(solver):
     model = pb.Problem(instrument([0, 1]), LIPID, counts="n").to_pyomo()
     pyo.SolverFactory(solver).solve(model)
     assert pyo.value(model.objective) == pytest.approx(0.391332, abs=1e-6)
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS[1:], "appsi_highs"])
+def test_a_spline_with_nearly_parallel_moments_is_exported_well(solver):
+    rows = []
+    for x, propensities in enumerate([(0.1, 0.2), (0.3, 0.5), (0.2, 0.4), (0.6, 0.7), (0.4, 0.8)]):
+        untreated, treated = 0.4 + 0.01 * x, 0.65 + 0.01 * x
+        for z, p in enumerate(propensities):
+            rows += [(x, z, 1, 1, p * treated), (x, z, 1, 0, p * (1 - treated))]
+            rows += [(x, z, 0, 1, (1 - p) * untreated), (x, z, 0, 0, (1 - p) * (1 - untreated))]
+    model = pb.models.marginal_treatment_effects(
+        covariates="x", degree=5, knots=[0.3, 0.65], shape={"m0": "decreasing"}
+    )
+    problem = pb.Problem(model, pd.DataFrame(rows, columns=["x", "z", "d", "y", "share"]), weights="share")
+    bounds = problem.bounds()
+    assert bounds.lower <= 0.25 <= bounds.upper
+    for side in ("lower", "upper"):
+        exported = problem.to_pyomo(side=side)
+        pyo.SolverFactory(solver).solve(exported)
+        assert pyo.value(exported.objective) == pytest.approx(getattr(bounds, side), abs=1e-5)

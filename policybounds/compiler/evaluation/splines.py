@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import MAX_NONZEROS, check_size, number_groups, rank_within, snapped
+from policybounds.compiler.arrays import (
+    ACCUMULATED_ROUNDING,
+    MAX_NONZEROS,
+    check_size,
+    number_groups,
+    rank_within,
+    snapped,
+)
 from policybounds.errors import ModelError
 from policybounds.language.curves import Shape
 
@@ -46,10 +53,9 @@ def shape_polynomials(shape: Shape, evaluator: Evaluator) -> list[Polynomial]:
     breaks = np.unique(np.concatenate([slots.breaks[function] for function in functions]))
     degree = max(function.degree or 0 for function in functions)
     nodes = (1 - np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))) / 2
-    to_bernstein = np.linalg.inv(bernstein(degree, nodes))
     # By row of data, piece between two breaks, coefficient and slot.
     row_slots, values = _forms(shape, evaluator, breaks[:-1, None] + np.diff(breaks)[:, None] * nodes)
-    pieces = snapped(to_bernstein @ values, np.abs(to_bernstein) @ np.abs(values), _CONVERSION_ROUNDING)
+    pieces = _interpolated(nodes, values)
     rows, width = len(values), values.shape[-1]
     jumps = np.zeros((rows, 0, width))
     if shape.rising:
@@ -72,6 +78,20 @@ def bernstein(degree: int, points: np.ndarray) -> np.ndarray:
     """By point and basis polynomial."""
     k, t = np.arange(degree + 1), points[:, None]
     return np.array([comb(degree, j) for j in k]) * t**k * (1 - t) ** (degree - k)
+
+
+def _interpolated(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The Bernstein coefficients of polynomials with these values, which run along the last axis but one.
+
+    At a high degree each coefficient is inexact, but their errors cancel in the curve. Setting only some of them to
+    zero would undo that, so they are tidied only where the curve stays as it is.
+    """
+    to_values = bernstein(len(nodes) - 1, nodes)
+    coefficients = np.linalg.solve(to_values, values)
+    tidy = snapped(coefficients, np.abs(np.linalg.inv(to_values)) @ np.abs(values), _CONVERSION_ROUNDING)
+    change = np.abs(to_values @ tidy - values).max(axis=-2, keepdims=True)
+    is_same = change <= ACCUMULATED_ROUNDING * np.abs(values).max(axis=-2, keepdims=True)
+    return np.where(is_same, tidy, coefficients)
 
 
 def _forms(shape: Shape, evaluator: Evaluator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,55 @@
+"""Equalities that nearly repeat each other, restated at right angles.
+
+The integrals of a polynomial over neighbouring intervals are such rows. A solver that meets each of them within its
+tolerance can still be far from where they all hold, or find that they hold nowhere.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from policybounds.solvers.linear import LinearProgram
+
+# Below this share of the largest singular value, a usual tolerance of 1e-7 moves a solution's fifth digit.
+_WEAK = 1e-2
+# Below this share, a row repeats others up to rounding. Leaving it out can only widen a bound.
+_REPEATED = 1e-11
+# Entries this small in a row of length 1 are rounding. They would mislead a solver's own scaling.
+_NOISE = 1e-10
+# Restated rows are dense, so larger blocks stay as they are.
+_MOST_ENTRIES = 250_000
+
+
+def with_orthogonal_equalities(program: LinearProgram) -> LinearProgram:
+    """The same feasible set. The program must be scaled already."""
+    matrix = program.matrix.tocsr()
+    is_equality = (program.row_lower == program.row_upper) & (np.diff(matrix.indptr) > 0)
+    equalities = np.flatnonzero(is_equality)
+    pattern = matrix[equalities]
+    graph = sparse.block_array([[None, pattern], [pattern.T, None]])
+    block = connected_components(graph, directed=False)[1][: len(equalities)]
+
+    is_kept = np.ones(matrix.shape[0], dtype=bool)
+    new_rows, new_ends = [], []
+    for number in np.flatnonzero(np.bincount(block) > 1):
+        rows = equalities[block == number]
+        columns = np.unique(matrix[rows].indices)
+        if len(rows) * len(columns) > _MOST_ENTRIES:
+            continue
+        left, strengths, directions = np.linalg.svd(matrix[rows][:, columns].toarray(), full_matrices=False)
+        is_real = strengths > _REPEATED * strengths[0]
+        if strengths[is_real].min() > _WEAK * strengths[0]:
+            continue
+        is_kept[rows] = False
+        directions[np.abs(directions) < _NOISE] = 0
+        to_columns = sparse.eye_array(matrix.shape[1], format="csr")[columns]
+        new_rows.append(sparse.csr_array(directions[is_real]) @ to_columns)
+        new_ends.append(program.row_lower[rows] @ left[:, is_real] / strengths[is_real])
+    return replace(
+        program,
+        matrix=sparse.vstack([matrix[is_kept], *new_rows], format="csc"),
+        row_lower=np.concatenate([program.row_lower[is_kept], *new_ends]),
+        row_upper=np.concatenate([program.row_upper[is_kept], *new_ends]),
+    )
