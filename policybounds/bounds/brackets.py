@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 
 from policybounds.bounds.fit import Fit
+from policybounds.compiler.arrays import tied
 from policybounds.programs.costs import Solution
 from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP
 from policybounds.search.branch_and_bound import Search
@@ -150,9 +151,11 @@ class Brackets:
         ends = np.where(np.abs(ends) < noise, 0.0, ends)
         unit = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(np.clip(sizes, 1e-200, None))))
         rounded = np.round(ends * unit) / unit
-        # After a large offset, the last digits are the answer.
+        # After a large offset, the last digits are the answer, also where a far end makes the scale large.
+        unseen = NEGLIGIBLE / 100 * np.minimum(self.scale, _LARGEST_PLAIN_END)
         with np.errstate(invalid="ignore"):
-            return np.where(np.abs(rounded - ends) <= NEGLIGIBLE / 100 * self.scale, rounded, ends) + 0.0
+            is_noise = (np.abs(rounded - ends) <= unseen) | (tied(ends, rounded) & (np.abs(ends) <= self.scale))
+        return np.where(is_noise, rounded, ends) + 0.0
 
 
 def _united(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import inf, nan
+from math import inf, isnan, nan
 from time import monotonic
 
 import numpy as np
@@ -63,7 +63,9 @@ class Misfit:
         if search.is_done and not search.is_halving and search.bound < _ROUNDING:
             # Every program was exact, and none proves a misfit. What the solver found is its own inaccuracy.
             found = 0.0
-        return cls(found, max(0.0, min(search.bound, found)), tuple(names), search.is_done)
+        # Without any state, the search ended because the solver failed, and that says nothing of the sample.
+        is_complete = search.is_done and (best.state is not None or not found)
+        return cls(found, max(0.0, min(search.bound, found)), tuple(names), is_complete)
 
     @property
     def size(self) -> float:
@@ -84,7 +86,7 @@ class Fit:
 
     @property
     def relaxation(self) -> float:
-        """NaN if time ran out before any state was found."""
+        """NaN if no state was found."""
         return (
             nan if self.release.found == 1 and not self.release.is_complete else self.release.size or self.stretch.size
         )
@@ -125,6 +127,8 @@ class Fit:
             strain = f" Under strain: {_quoted(release.strained)}." if release.strained else ""
             finding = f"The sample fits only if {100 * release.size:.3g}% of it is released from the support."
             yield finding, allowed + strain
+        elif isnan(self.relaxation):
+            yield "It is undecided whether the sample fits.", "The bounds do not use the support."
         elif release.size:
             shares = f"Between {100 * release.proven:.3g}% and {100 * release.found:.3g}%"
             yield f"{shares} of the sample must be released from the support for it to fit.", allowed

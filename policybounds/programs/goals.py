@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from policybounds.compiler.arrays import ROUNDING
+from policybounds.compiler.program import Payoff, Program
 from policybounds.compiler.scales import offset_of
 from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP, Minimiser
@@ -25,19 +25,13 @@ class Mean:
 
     def __call__(self, minimiser: Minimiser) -> Solution:
         program = minimiser.program
-        payoff = program.payoffs[self.payoff]
+        payoff, offset = centred(program, program.payoffs[self.payoff])
         cost = Cost.of_payoff(program, payoff, self.sign)
         if payoff.counted is not None:
             solution = lowest_ratio(minimiser, cost, payoff.counted)
         else:
             solution = minimiser.minimise(cost)
-        if solution.state is None or minimiser.allowance.penalty is not None:
-            return solution
-        constant = _constant(minimiser, cost, payoff.counted)
-        # With no spread to go by, a large offset would set the scale, and the last digits would pass for noise.
-        return (
-            replace(solution, bound=constant, value=constant, scale=ROUNDING * abs(constant)) if constant else solution
-        )
+        return shifted(solution, self.sign * offset)
 
 
 @dataclass(frozen=True)
@@ -66,38 +60,36 @@ def any_state(minimiser: Minimiser) -> Solution:
     return replace(minimiser.minimise(Cost.of_columns(minimiser.program)), scale=1.0)
 
 
+def centred(program: Program, payoff: Payoff) -> tuple[Payoff, float]:
+    """The payoff less any large part that all counted units share, and that part, which their mean has too.
+
+    Left in, it would set the scale against which gaps are judged, and real differences would pass for rounding.
+    """
+    columns = program.columns
+    is_paid = payoff.possible & columns.is_point
+    if payoff.counted is not None:
+        is_paid &= payoff.counted
+    if payoff.event_cells is not None:
+        is_paid &= payoff.event_cells[columns.cell]
+    low, high = columns.extremes(payoff.low, is_paid & np.isfinite(payoff.low[:, :, 0]))
+    offset = float(offset_of(low.min(initial=inf), high.max(initial=-inf)))
+    if not offset:
+        return payoff, 0.0
+    common = np.zeros_like(payoff.low)
+    common[is_paid, 0] = offset
+    return replace(payoff, low=payoff.low - common, high=payoff.high - common), offset
+
+
+def shifted(solution: Solution, offset: float) -> Solution:
+    """The solution for a goal that is higher by a constant."""
+    scale = max(solution.scale, LAST_DIGITS / SHARP_GAP * abs(offset))
+    return replace(solution, bound=solution.bound + offset, value=solution.value + offset, scale=scale)
+
+
 def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> Solution:
     """The least numerator / P(counted), over the states that give the event mass, by Dinkelbach's iteration."""
     event = np.zeros_like(numerator.lines)
     event[:, :, 0] = counted & minimiser.program.columns.is_point
-    offset = _offset(minimiser, numerator, counted)
-    if not offset:
-        return _lowest_ratio(minimiser, numerator, counted, event)
-    found = _lowest_ratio(minimiser, replace(numerator, lines=numerator.lines - offset * event), counted, event)
-    return replace(found, bound=found.bound + offset, value=found.value + offset)
-
-
-def _constant(minimiser: Minimiser, cost: Cost, counted: np.ndarray | None) -> float:
-    """The value that every counted unit has, or zero if they differ."""
-    is_point = minimiser.program.columns.is_point
-    if np.any(cost.parameters) or cost.lines[:, ~is_point].any():
-        return 0.0
-    lines = cost.lines[:, is_point] if counted is None else cost.lines[counted & is_point]
-    values, slopes = lines[..., 0], lines[..., 1:]
-    if not values.size or slopes.any() or values.min() != values.max() or not np.isfinite(values.min()):
-        return 0.0
-    return float(values.min())
-
-
-def _offset(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> float:
-    """A large common part of the counted units' values, which the ratio has too."""
-    if not minimiser.program.is_fine:
-        return 0.0
-    low, high = minimiser.program.columns.extremes(numerator.lines, counted & np.isfinite(numerator.lines[:, :, 0]))
-    return float(offset_of(low.min(initial=inf), high.max(initial=-inf)))
-
-
-def _lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray, event: np.ndarray) -> Solution:
     barred = np.where(numerator.lines == inf, inf, 0)
     penalty = minimiser.allowance.penalty or 0.0
 

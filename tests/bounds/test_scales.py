@@ -384,3 +384,56 @@ def test_a_ratio_after_an_offset_is_sharp_only_if_it_is_reached():
     found = pb.Problem(m, table, counts="n").bounds()
     assert found.lower <= offset + 1
     assert found.status == "outer" or found.lower == pytest.approx(found.attained[0], abs=1e-3, rel=0)
+
+
+def test_a_constant_outcome_in_a_rare_event_is_exact_after_an_offset():
+    offset = 1e9
+    m = pb.Model()
+    z, d, y = m.observed("z", "d", "y")
+    y0, y1 = m.latent("y0", "y1", values=[offset, offset + 1])
+    m.support(d == (y1 - y0 > z), y == pb.where(d, y1, y0))
+    m.moment(pb.E(pb.maximum(y1, offset + 1)) <= offset + 1, pb.E(y0) >= offset)
+    m.objective(y0, where=z == 1)
+    table = frame("z d y", {(0, 0, offset): 117_440_498, (0, 1, offset + 1): 16_777_214, (1, 0, offset): 16})
+    assert_sharp(pb.Problem(m, table, counts="n").bounds(), offset, offset)
+
+
+def test_an_end_keeps_its_last_digits_beside_a_far_one():
+    top = 131_072_000_262_144
+    m = pb.Model()
+    y, seen = m.observed("y", "seen")
+    outcome = m.latent("outcome", bounds=(0, top))
+    m.support(pb.implies(seen, outcome == y))
+    m.objective(outcome)
+    bounds = pb.Problem(m, pd.DataFrame({"y": [top, top], "seen": [0, 1]})).bounds()
+    assert (bounds.lower, bounds.upper) == (top / 2, top)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_the_mean_of_centred_data_ties_with_zero(unit):
+    values = unit * np.random.default_rng(0).permutation(np.arange(-50, 51) / 7)
+    assert np.average(values, weights=np.ones(101)) != 0
+    for sign in (1, -1):
+        m = pb.Model()
+        y = m.observed("y")
+        m.objective(y < pb.estimated(lambda weights, y: np.average(y, weights=weights), y))
+        assert_sharp(pb.Problem(m, pd.DataFrame({"y": sign * values})).bounds(), 50 / 101, 50 / 101)
+
+
+def test_an_estimate_in_other_units_than_its_data_may_be_tiny():
+    m = pb.Model()
+    y = m.observed("y")
+    m.objective(y * y * pb.estimated(lambda weights, y: 1 / np.average(y**2, weights=weights), y))
+    assert_sharp(pb.Problem(m, pd.DataFrame({"y": [-1e9, 3e9]})).bounds(), 1, 1)
+
+
+@pytest.mark.parametrize(("degree", "highest"), [(4, 9), (17, 90), (20, 121)])
+def test_the_highest_density_at_an_end(degree, highest):
+    """The Christoffel function of the Legendre weight: (k + 1)² at degree 2k, and (k + 1)(k + 2) at 2k + 1."""
+    m = pb.Model()
+    density = m.function("density", degree=degree)
+    m.moment(pb.E(m.observed("y") - density.integral(0, 1)) == 0, density >= 0)
+    m.objective(density(0))
+    bounds = pb.Problem(m, pd.DataFrame({"y": [1, 1]})).bounds()
+    assert bounds.status == "sharp"
+    assert highest - 1e-7 <= bounds.upper <= highest + 1e-5

@@ -12,7 +12,7 @@ import pandas as pd
 
 from policybounds.compiler.arrays import added, tied, with_ties_merged
 from policybounds.compiler.inspection import alike_operands, expressions_of, groupings, nodes, numeric_operands
-from policybounds.compiler.sample.user_functions import called, check_elementwise
+from policybounds.compiler.sample.user_functions import called, check_elementwise, without_residues
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, did_you_mean
 from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
@@ -188,6 +188,8 @@ class Features:
         result = called(node, length, arguments)
         if node.op == "apply" and node.key not in self._elementwise and check_elementwise(node, arguments, result):
             self._elementwise.add(node.key)
+        if node.op == "estimated" and result.dtype.kind == "f":
+            return without_residues(node, arguments, result)
         return result
 
     def quantiles(self, values: np.ndarray, bins: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, ROUNDING
 from policybounds.errors import ModelError
 from policybounds.language.expressions import Expression
 
@@ -21,6 +21,25 @@ def called(node: Expression, length: int, arguments: Sequence[np.ndarray]) -> np
         raise ModelError(
             f"{node} failed: {error}\nIts function must take arrays and return one value a row."
         ) from error
+
+
+def without_residues(node: Expression, arguments: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
+    """An estimate, with zero where it is no more than the rounding of its data, as the mean of a centred column is.
+
+    Such a residue would decide every comparison with a true zero. An estimate that is merely small, being in other
+    units than its data, is told from one by not moving when the data move by their rounding.
+    """
+    weights, *columns = arguments
+    size = max((np.abs(column).max() for column in columns if column.dtype.kind == "f"), default=0.0)
+    is_small = (result != 0) & (np.abs(result) < ROUNDING * size)
+    if not is_small.any():
+        return result
+    nudged = [column + ROUNDING * np.abs(column) if column.dtype.kind == "f" else column for column in columns]
+    try:
+        change = called(node, len(result), [weights, *nudged]) - result
+    except ModelError:  # the function looks its arguments up, and so takes them as exact
+        return result
+    return np.where(is_small & (np.abs(result) < np.abs(change)), 0.0, result)
 
 
 def check_elementwise(node: Expression, arguments: Sequence[np.ndarray], result: np.ndarray) -> bool:

@@ -21,7 +21,7 @@ from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.errors import ModelError
 from policybounds.language.moments import Term
 from policybounds.programs.costs import Cost, Solution
-from policybounds.programs.goals import Goal, lowest_ratio
+from policybounds.programs.goals import Goal, centred, lowest_ratio, shifted
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, spread
 from policybounds.search.branch_and_bound import Search, run
@@ -82,12 +82,16 @@ class Total:
         return reduce(_added, (one(program, program.payoffs[first + k], sign) for k, sign in enumerate(self.signs)))
 
     def __call__(self, minimiser: Minimiser) -> Solution:
-        cost, payoff = self.cost(minimiser.program), minimiser.program.payoffs[0]
+        program = minimiser.program
+        payoffs, offsets = zip(*(centred(program, payoff) for payoff in program.payoffs), strict=True)
+        offset = float(np.dot(self.signs, offsets[: len(self.signs)]))
+        cost = self.cost(replace(program, payoffs=payoffs))
+        payoff = payoffs[0]
         if payoff.counted is None:
-            return minimiser.minimise(cost)
+            return shifted(minimiser.minimise(cost), offset)
         is_own = len(self.signs) == 1 and not self.is_ceiling
         counted = payoff.counted if is_own else (payoff.counted & payoff.possible).any(axis=0)
-        return lowest_ratio(minimiser, cost, np.broadcast_to(counted, cost.lines.shape[:2]))
+        return shifted(lowest_ratio(minimiser, cost, np.broadcast_to(counted, cost.lines.shape[:2])), offset)
 
 
 def _added(a: Cost, b: Cost) -> Cost:
