@@ -12,9 +12,11 @@ from scipy import sparse
 
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram, Outcome
+from policybounds.solvers.sifting import Sifting
 
 # Below this many rows, setting up another solver costs more than it saves. Smaller blocks are solved in batches.
 _BATCH_ROWS = 300
+_MOST_ENTRIES_A_ROW = 1000
 
 
 class Batch(NamedTuple):
@@ -22,7 +24,7 @@ class Batch(NamedTuple):
 
     rows: np.ndarray
     columns: np.ndarray
-    solver: Highs
+    solver: Highs | Sifting
 
 
 class Blocks:
@@ -44,7 +46,7 @@ class Blocks:
                 upper=program.upper[columns],
                 units=units[columns],
             )
-            self._batches.append(Batch(rows, columns, Highs(part)))
+            self._batches.append(Batch(rows, columns, _whole(part)))
 
     def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
         deadline = monotonic() + time_limit
@@ -71,12 +73,16 @@ class Blocks:
         return Outcome("optimal", point, duals, sum(outcome.bound for outcome in outcomes))
 
 
-def solver_for(program: LinearProgram) -> Blocks | Highs:
+Solver = Blocks | Highs | Sifting
+
+
+def solver_for(program: LinearProgram) -> Solver:
     """One solver for a program without integers, or one for each batch of its blocks if it is large and has several."""
     matrix = program.matrix
     height = matrix.shape[0]
-    if height < 2 * _BATCH_ROWS:
-        return Highs(program)
+    # The search for blocks reads every entry, which sifting is there to avoid.
+    if height < 2 * _BATCH_ROWS or matrix.nnz > _MOST_ENTRIES_A_ROW * height:
+        return _whole(program)
     from scipy.sparse.csgraph import connected_components  # slow to import
 
     # Rows are the first nodes of the graph, and each column points to its rows.
@@ -89,8 +95,12 @@ def solver_for(program: LinearProgram) -> Blocks | Highs:
     rows_before = (np.cumsum(heights * is_whole) - heights) * is_whole
     batch = np.unique(rows_before // _BATCH_ROWS, return_inverse=True)[1][block]
     if not batch.any():
-        return Highs(program)
+        return _whole(program)
     return Blocks(program, row_batch=batch[:height], column_batch=batch[height:])
+
+
+def _whole(program: LinearProgram) -> Highs | Sifting:
+    return Sifting(program) if Sifting.suits(program) else Highs(program)
 
 
 def _members(batch: np.ndarray) -> list[np.ndarray]:

@@ -113,6 +113,19 @@ class Highs:
         self._highs.changeRowsBounds(len(rows), rows, lower / self._row_units, upper / self._row_units)
         self._highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
 
+    def add_columns(self, added: LinearProgram) -> None:
+        """They start at zero, so the basis stays feasible. HiGHS keeps the rows' scales that it has."""
+        matrix, count = added.matrix, len(added.lower)
+        self.checks = Checks(self.checks.program.joined(added))
+        self._units = self.checks.units / self._magnification
+        self._indices = np.arange(len(self._units), dtype=np.int32)
+        units = self._units[-count:]
+        values = matrix.data * np.repeat(units, np.diff(matrix.indptr)) / self._row_units[matrix.indices]
+        self._highs.addCols(
+            *(count, np.zeros(count), added.lower / units, added.upper / units),
+            *(len(values), matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32), values),
+        )
+
     def _run(self, cost: np.ndarray, unit: float) -> Outcome:
         highs = self._highs
         highs.run()

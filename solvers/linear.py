@@ -1,6 +1,6 @@
 """Linear programs and their solutions, in terms that no back end owns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,24 @@ class LinearProgram:
     integer: np.ndarray | None = None
     tolerance: float = USUAL_TOLERANCE
     """How far a point may miss a row, relative to the row's size."""
+
+    def with_columns(self, columns: np.ndarray) -> "LinearProgram":
+        """The program on some of its columns. It must have no integers."""
+        units = None if self.units is None else self.units[columns]
+        return replace(
+            self, matrix=self.matrix[:, columns], lower=self.lower[columns], upper=self.upper[columns], units=units
+        )
+
+    def joined(self, other: "LinearProgram") -> "LinearProgram":
+        """The program with the columns of another that has the same rows. Neither may have integers."""
+        units = [np.ones(len(part.lower)) if part.units is None else part.units for part in (self, other)]
+        return replace(
+            self,
+            matrix=sparse.hstack([self.matrix, other.matrix], format="csc"),
+            lower=np.append(self.lower, other.lower),
+            upper=np.append(self.upper, other.upper),
+            units=np.concatenate(units),
+        )
 
 
 @dataclass(frozen=True)

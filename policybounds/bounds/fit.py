@@ -144,7 +144,7 @@ class Fitter:
 
     def __init__(self, compiler: Compiler, tolerance: float, queries: Sequence[Query] = ()) -> None:
         self.compiler, self.tolerance, self._queries = compiler, tolerance, queries
-        self._tree = Tree(compiler, Node(pinned_domain(compiler)), Allowance())
+        self._tree = Tree(compiler, Node(pinned_domain(compiler)), Allowance(), by_pattern=True)
         self._fit: Fit | None = None
         self._stretch: Misfit | None = None
         self._search: Search | None = None
@@ -175,7 +175,7 @@ class Fitter:
                 return Fit(self._tree, self.tolerance, stretch=self._stretch, hints=self._hints)
         tree = self._tree
         if self._search is None:
-            free = Tree(self.compiler, tree.root, replace(tree.allowance, release=1.0))
+            free = Tree(self.compiler, tree.root, replace(tree.allowance, release=1.0), by_pattern=True)
             self._search = Search(
                 free,
                 least_release,
@@ -197,7 +197,7 @@ class Fitter:
         # The margin keeps the states that have the least misfit from being lost to rounding.
         allowed = min(1.0, self.tolerance * release.found + NEGLIGIBLE) if release.found else 0.0
         hints = () if search.best.state is None else (theta_of(search.best.state, self.compiler),)
-        fitted = Tree(self.compiler, tree.root, replace(tree.allowance, release=allowed))
+        fitted = Tree(self.compiler, tree.root, replace(tree.allowance, release=allowed), by_pattern=True)
         return Fit(fitted, self.tolerance, release, self._stretch, hints)
 
     def _has_state(self, queries: Sequence[Query], runtime: Runtime) -> bool:
@@ -234,7 +234,7 @@ class Fitter:
         self._hints = () if search.best.state is None else (theta_of(search.best.state, self.compiler),)
         if misfit.found or self._tree.allowance.stretch:
             stretched = replace(search.tree.allowance, stretch=self.tolerance * misfit.found + NEGLIGIBLE, only=None)
-            self._tree = Tree(compiler, Node(compiler.domain), stretched)
+            self._tree = Tree(compiler, Node(compiler.domain), stretched, by_pattern=True)
         return misfit
 
     def _stretching(self, only: tuple[int, ...], theta: np.ndarray) -> Search:

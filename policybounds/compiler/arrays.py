@@ -12,6 +12,12 @@ MAX_COLUMNS = 1_200_000
 MAX_NONZEROS = 20_000_000
 # Atoms that share one mass across the levels of an instrument cost less than a column each.
 MAX_SHARED_ATOMS = 6_000_000
+# Types that enter only through their patterns cost less again: an entry for each level.
+MAX_TYPE_ENTRIES = 60_000_000
+# A forecast of a size follows this many regions, whose growth foretells that of all within a few percent a step.
+FORECAST_SAMPLE = 1000
+# It refuses a model only if that passes the limit by more than the forecast's own error.
+FORECAST_MARGIN = 1.3
 # Numbers closer than this, relative to their size, differ by the rounding of a few operations.
 ROUNDING = 4e-15
 # The same, for long sums, for the solutions of small linear systems, and for what is left of a cancellation.

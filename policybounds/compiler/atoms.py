@@ -1,13 +1,16 @@
 """Atoms: the table's rows, each joined with the pieces that independence and laws are stated on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import comb
 
 import numpy as np
 
 from policybounds.compiler import laws
 from policybounds.compiler.arrays import (
+    MAX_COLUMNS,
     MAX_SHARED_ATOMS,
+    MAX_TYPE_ENTRIES,
     check_size,
     count_matches,
     distinct_rows,
@@ -15,8 +18,10 @@ from policybounds.compiler.arrays import (
     number_groups,
 )
 from policybounds.compiler.evaluation.evaluator import Evaluator
-from policybounds.compiler.geometry.partitions import Partition, Thresholds, distinct_regions
+from policybounds.compiler.geometry.families import SLIVER, Refinement, Refiner
+from policybounds.compiler.geometry.partitions import Partition, Thresholds
 from policybounds.compiler.geometry.regions import Regions
+from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.scales import least_gap
 from policybounds.language.model import Statement
 
@@ -26,8 +31,10 @@ _FEWEST_PIECES, _MOST_PIECES = 3, 64
 # The grids of latents that are compared with each other cross, in every atom. They coarsen to make about this many.
 _ATOMS_OF_GRIDS = 100_000
 _MOST_POINT_MASSES = 40
-# Refining by families takes pieces thinner than 1e-11 of the largest limit for slivers, so real ones must be far wider.
-_LEAST_GAP_OF_FAMILIES = 1e-8
+# Refining by families drops slivers, so real pieces must be far wider than those.
+_LEAST_GAP_OF_FAMILIES = 1000 * SLIVER
+# With more atoms than this, types that act alike at a level share their atoms there.
+_MOST_ATOMS_OF_TYPES = 5000
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Atoms:
     """For each partition, each atom's piece."""
     binned: set[str] = field(default_factory=set)
     weakened: set[str] = field(default_factory=set)
+    by_pattern: Refinement | None = None
+    """If set, there is one partition, and `piece` holds each atom's pattern: it stands for all pieces that have it."""
 
 
 class AtomBuilder:
@@ -48,11 +57,20 @@ class AtomBuilder:
     statements : the independence statements and laws.
     by_value : the continuous latents whose values matter, not only their regions. Binned ones are added.
     factual : the regions that G⁻ and the moments alone made, which the table's first rows descend from.
+    evaluated : every array by row that the program will be made from.
+    allows_patterns : whether atoms may stand for several types.
     """
 
     def __init__(
-        self, evaluator: Evaluator, statements: Sequence[Statement], by_value: set[int], factual: Regions
+        self,
+        evaluator: Evaluator,
+        statements: Sequence[Statement],
+        by_value: set[int],
+        factual: Regions,
+        evaluated: Callable[[], list[np.ndarray]],
+        allows_patterns: bool,
     ) -> None:
+        self._evaluated, self._allows_patterns = evaluated, allows_patterns
         self.evaluator, self.table, self.space = evaluator, evaluator.table, evaluator.table.space
         self.statements, self.by_value, self.factual = statements, by_value, factual
         self.atoms = Atoms(np.arange(0))
@@ -70,30 +88,75 @@ class AtomBuilder:
                 if latent.values:
                     table.expand(latent, None)
         stated = sorted({k for statement in self.statements for k in self._continuous(statement)})
-        plans = [
-            plan for component in dict.fromkeys(map(self.space.component, stated)) for plan in self._plan(component)
-        ]
+        plans = {component: self._plan(component) for component in dict.fromkeys(map(self.space.component, stated))}
         atoms.row = np.arange(len(table))
-        for partition, nested in plans:
-            block = self.block_of_cell[table.cell] * (not nested)
-            number, region, piece = partition.meeting(table.regions, block, nested)
-            check_size(count_matches(number[atoms.row], region), MAX_SHARED_ATOMS, "atoms", partition.statement)
-            atom, pair = matches(number[atoms.row], region)
-            atoms.row, atoms.piece = atoms.row[atom], [*(earlier[atom] for earlier in atoms.piece), piece[pair]]
-            atoms.partitions.append(partition)
+        for partition in (partition for plan in plans.values() for partition in plan or ()):
+            self._join(partition, *partition.meeting(table.regions, self.block_of_cell[table.cell]))
+        by_families = [component for component, plan in plans.items() if plan is None]
+        for component in by_families:
+            # A row can stand in for its kind only if no later component reads its limits.
+            kind = self._kinds(component) if component == by_families[-1] else np.arange(len(table))
+            self._join_families(component, kind)
         return atoms
+
+    def _join(self, partition: Partition, number: np.ndarray, region: np.ndarray, piece: np.ndarray) -> None:
+        """Split the atoms by a partition. Each row has a number, and pairs (that number, piece) say what it meets."""
+        atoms = self.atoms
+        check_size(count_matches(number[atoms.row], region), MAX_SHARED_ATOMS, "atoms", partition.statement)
+        atom, pair = matches(number[atoms.row], region)
+        atoms.row = atoms.row[atom]
+        atoms.piece = [*(earlier[atom] for earlier in atoms.piece), piece[pair]]
+        atoms.partitions.append(partition)
+
+    def _join_families(self, component: tuple[int, ...], kind: np.ndarray) -> None:
+        """Split the atoms by the common refinement of all levels' regions. One row stands for each kind."""
+        table, touching = self.table, self._touching(component)
+        name = touching[0].name
+        columns = [column for statement in touching for column in (*statement.body.given, *statement.body.of)]
+        level, member = self.evaluator.cells.levels(columns)
+        ancestors = self.factual.take(table.align(np.arange(len(self.factual))))
+        refiner = Refiner(table.regions, ancestors, kind, component, name)
+        found = refiner.refinement(level[table.cell], self.block_of_cell[member])
+        partition = Partition(
+            component, self.space.directions(component), found.pieces, found.block, name, is_nested=True
+        )
+        pattern, kind_of_pair = found.pattern_kinds
+        row = number_groups([kind], len(kind))[1][kind_of_pair]
+        if self._allows_patterns and self._has_one_statement(component) and found.members.nnz > _MOST_ATOMS_OF_TYPES:
+            self.atoms.by_pattern = found
+            self._join(partition, np.arange(len(table)), row, pattern)
+            return
+        check_size(found.members.nnz, MAX_SHARED_ATOMS, "atoms", name)
+        members = found.members.tocoo()
+        check_size(count_matches(pattern, members.row), MAX_SHARED_ATOMS, "atoms", name)
+        pair, entry = matches(pattern, members.row)
+        self._join(partition, np.arange(len(table)), row[pair], members.col[entry].astype(int))
+
+    def _kinds(self, component: tuple[int, ...]) -> np.ndarray:
+        """The same number for rows that differ in nothing but their limits on some latents."""
+        table = self.table
+        table.regions.widen()
+        others = np.delete(np.arange(table.regions.limit.shape[1]), self.space.directions(component))
+        keys = [table.cell, table.released, *table.finite.values(), *self._evaluated()]
+        keys += [*table.regions.limit[:, others, 0].T, *table.regions.closed[:, others].T]
+        return number_groups([np.nan_to_num(table.align(key)) for key in keys if np.ndim(key)], len(table))[0]
+
+    def _touching(self, component: tuple[int, ...]) -> list[Statement]:
+        return [statement for statement in self.statements if self._continuous(statement) & set(component)]
 
     def _continuous(self, statement: Statement) -> set[int]:
         return {self.space.latents.index(latent) for latent in statement.body.variables if latent.bounds}
 
-    def _plan(self, component: tuple[int, ...]) -> list[tuple[Partition, bool]]:
-        """Partitions for latents that comparisons tie together, each with whether it was refined by families."""
+    def _plan(self, component: tuple[int, ...]) -> list[Partition] | None:
+        """Partitions for latents that comparisons tie together; or None if they are to be refined by families."""
         table, space, symbols = self.table, self.space, self.table.symbols
-        touching = [statement for statement in self.statements if self._continuous(statement) & set(component)]
+        touching = self._touching(component)
         names = {statement.name for statement in touching}
         table.statement = touching[0].name
         table.regions.widen()
         is_binned = bool(symbols.on_data(table.regions.limit[:, space.directions(component)]).any())
+        if is_binned and self._can_list_types(component):
+            raise NotAffine(features=self.evaluator.cells.continuous)
         is_binned |= any(self._is_crowded(latent) for latent in component)
         if is_binned:
             self.by_value.update(component)
@@ -113,7 +176,7 @@ class AtomBuilder:
             and not space.pinned[list(component)].any()
             and least_gap(table.regions.limit[:, space.directions(component), 0]) > _LEAST_GAP_OF_FAMILIES
         ):
-            return [(self._by_families(component, touching), True)]
+            return None
 
         stated = sorted(set(component) & set().union(*map(self._continuous, touching)))
         finest = _MOST_PIECES
@@ -123,8 +186,9 @@ class AtomBuilder:
         for latents in [component] if is_whole else [(latent,) for latent in stated]:
             thresholds = self._thresholds(latents, touching, is_binned, needs_grid=not is_whole, finest=finest)
             if by_value or not is_whole:
+                thresholds.forecast(table.regions, self.block_of_cell, table.check_size)
                 thresholds.apply(self.blocks, lambda: self.block_of_cell[table.cell], table.cut)
-            plans.append((Partition.whole(space, latents, self.blocks, table.statement).cut(thresholds), False))
+            plans.append(Partition.whole(space, latents, self.blocks, table.statement).cut(thresholds))
         return plans
 
     def _thresholds(
@@ -163,6 +227,25 @@ class AtomBuilder:
             found = found.joined(Thresholds.at(points, line, self.blocks, symbols.width))
         return found
 
+    def _can_list_types(self, component: tuple[int, ...]) -> bool:
+        """Whether thresholds with many values are only the levels' own, as a market's prices are, and few enough."""
+        cells, body = self.evaluator.cells, self.statements[0].body
+        if not (self._allows_patterns and self._has_one_statement(component)) or len(component) == 1:
+            return False
+        if body.law or body.bins or self.by_value & set(component) or self.space.pinned[list(component)].any():
+            return False
+        if not np.array_equal(*cells.extent):
+            return False
+        levels = np.bincount(self.block_of_cell[cells.levels((*body.given, *body.of))[1]]).tolist()
+        # So many regions are made by one hyperplane a level, and one for the policy.
+        types = [comb(count + 1 + len(component), len(component)) for count in levels]
+        return sum(types) <= MAX_COLUMNS and np.dot(types, levels) <= MAX_TYPE_ENTRIES
+
+    def _has_one_statement(self, component: tuple[int, ...]) -> bool:
+        """Whether independence is stated once, of these latents and no others."""
+        latents = {self.space.latents[latent] for latent in component}
+        return len(self.statements) == 1 and set(self.statements[0].body.variables) == latents
+
     def _is_crowded(self, latent: int) -> bool:
         """Whether a latent is pinned to as many values as a continuous column has, though that is no symbol."""
         if not self.space.pinned[latent]:
@@ -187,17 +270,3 @@ class AtomBuilder:
                 edges.append(cells.features.quantiles(values, bins) + np.median(forms[number == group, 0]))
             symbols.memory[key] = np.unique(np.concatenate(edges))
         return symbols.memory[key]
-
-    def _by_families(self, component: tuple[int, ...], touching: list[Statement]) -> Partition:
-        """The common refinement of each level's factual regions, then cut wherever a policy cut them."""
-        table, factual = self.table, self.factual
-        partition = Partition.whole(self.space, component, 1, table.statement)
-        columns = [column for statement in touching for column in (*statement.body.of, *statement.body.given)]
-        level = self.evaluator.cells.levels(columns)[0][factual.cell]
-        first = distinct_regions(factual, partition.directions, level)[1]
-        for family in np.unique(level):
-            partition.refine(factual.take(first[level[first] == family]))
-        ancestors = factual.take(table.align(np.arange(len(factual))))
-        return partition.cut(
-            Thresholds.of(table.regions, np.zeros(len(table), dtype=int), partition.directions, ancestors)
-        )

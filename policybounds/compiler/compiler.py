@@ -4,6 +4,7 @@ The chain is: features → cells → a table cut by G⁻, the moments, G* and φ
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.atoms import AtomBuilder
 from policybounds.compiler.columns import Columns
-from policybounds.compiler.evaluation.affine import FREE, TINY
+from policybounds.compiler.evaluation.affine import FREE, TINY, Value
 from policybounds.compiler.evaluation.counterfactuals import Option, Outcomes
 from policybounds.compiler.evaluation.evaluator import Evaluator
 from policybounds.compiler.evaluation.splines import shape_polynomials
@@ -104,6 +105,7 @@ class Compiler:
         release: bool = False,
         only: Sequence[int] | None = None,
         with_support: bool = False,
+        by_pattern: bool = False,
     ) -> Program:
         """The program on a part of Θ.
 
@@ -111,6 +113,7 @@ class Compiler:
         ----------
         release : add atoms that G⁻ does not bind.
         only : compile just these moment statements, and G⁻ only `with_support`.
+        by_pattern : where types are many, state independence on `Moments.types` instead of on each one.
         """
         compared = self.compared
         if only is not None and not with_support:
@@ -120,7 +123,7 @@ class Compiler:
             symbols = Symbols(self.cells, self.parameters, domain, moving, self._memory)
             try:
                 with np.errstate(all="ignore"):
-                    program = self._compile(symbols, queries, release, only, with_support or only is None)
+                    program = self._compile(symbols, queries, release, only, with_support or only is None, by_pattern)
             except NotAffine as lesson:
                 self.boxed |= lesson.parameters
                 if lesson.features:
@@ -162,7 +165,13 @@ class Compiler:
         return Cells(features, []) if is_futile and not is_needed else cells
 
     def _compile(
-        self, symbols: Symbols, queries: Sequence[Query], release: bool, only: Sequence[int] | None, with_support: bool
+        self,
+        symbols: Symbols,
+        queries: Sequence[Query],
+        release: bool,
+        only: Sequence[int] | None,
+        with_support: bool,
+        by_pattern: bool,
     ) -> Program | None:
         """The program, or None if cells must be split first."""
         latents = [latent for latent in self.model.of_role("latent") if latent.bounds]
@@ -194,7 +203,8 @@ class Compiler:
                     needed[symbol.number] = used | needed.get(symbol.number, False)
         linking = [statement for statement in statements.values() if isinstance(statement.body, Independence)]
         by_value = set(needed)
-        atoms = AtomBuilder(evaluator, linking, by_value, factual).run()
+        evaluated = partial(_evaluated, table, values, outcomes)
+        atoms = AtomBuilder(evaluator, linking, by_value, factual, evaluated, by_pattern).run()
         symbols.branching_hyperplane = symbols.branching_hyperplane or asked_by_policy
         for partition in atoms.partitions:
             if by_value & set(table.space.component(partition.latents[0])):
@@ -317,6 +327,22 @@ class Compiler:
             else ". Recode or drop these rows."
         )
         features.fail(bad, f'ha{"ve" if bad.sum() > 1 else "s"} no latent value under "{name}":\n{detail}{remedy}')
+
+
+def _evaluated(
+    table: Table, values: Sequence[Value], outcomes: Sequence[tuple[list[Option], np.ndarray, np.ndarray]]
+) -> list[np.ndarray]:
+    """Every array by row in the moments' values and the queries' options."""
+    arrays, values = [], list(values)
+    for options, empty, doubtful in outcomes:
+        arrays += [empty, doubtful]
+        for option in options:
+            arrays += [*option.allowed, option.counted]
+            values += [option.value, *option.outcomes.values()]
+    for affine in (end for value in values for end in value):
+        arrays += [affine.constant, *affine.slopes.values()]
+        arrays += [table.slots(symbol) for symbol in affine.slopes if symbol.kind == "parameter"]
+    return arrays
 
 
 def _fineness_of(payoff: Payoff, columns: Columns) -> float:

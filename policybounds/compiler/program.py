@@ -5,7 +5,8 @@ on the columns, the points of cell c adding up to its share p_c, and θ in the d
 
     low_r <= Σ entries value·x_column / P(event) + Σ parameter entries value·p_cell·θ_slot / P(event) - q_pool <= high_r
 
-where q_pool, for rows that have a pool, is one free number that they share. Values are affine in the continuous
+where q_pool, for rows that have a pool, is one free number that they share. A row that stands for many types of the
+latents has the sum of their masses in its place. Values are affine in the continuous
 features: their last axis holds a constant and a slope for each.
 """
 
@@ -16,6 +17,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.sample.cells import Cells
@@ -67,6 +69,15 @@ class ParameterTerms(NamedTuple):
     value: np.ndarray
 
 
+class Types(NamedTuple):
+    """The types of the latents, where each row of an independence statement holds several."""
+
+    members: sparse.csc_array
+    """By row and type: 1 where the row holds the type."""
+    starts: np.ndarray
+    """Where each group's types start. Within a group, their masses add up to 1."""
+
+
 @dataclass(frozen=True)
 class Moments:
     low: np.ndarray
@@ -85,6 +96,7 @@ class Moments:
     """Pairs (event, cell). Every event has a cell."""
     row_events: tuple[np.ndarray, np.ndarray]
     """Pairs (row, event): the distinct events that each row conditions on. A pooled row's own level comes first."""
+    types: Types | None = None
 
     def __len__(self) -> int:
         return len(self.low)
@@ -154,6 +166,11 @@ class Program:
     """The statements of which only some consequences are imposed."""
     fineness: float
     """The differences that matter in a moment or a payoff, as a share of its size."""
+
+    @property
+    def size(self) -> int:
+        """Its columns and types, which its memory goes by."""
+        return len(self.columns) + (0 if self.moments.types is None else self.moments.types.members.shape[1])
 
     @property
     def is_fine(self) -> bool:

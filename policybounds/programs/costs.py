@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import summed
+from policybounds.compiler.arrays import matches, summed
 from policybounds.compiler.program import Payoff, Program
 
 
@@ -76,6 +76,25 @@ class State(NamedTuple):
     theta: np.ndarray
     violation: float
     """The moments' total failure, on the paper's scale. It is zero except under a penalty."""
+    piece: np.ndarray | None = None
+    """Where atoms stand for patterns: the piece of the latent space that each entry lies in."""
+
+    def by_type(self, type_masses: np.ndarray) -> State:
+        """The state with each pattern's entries shared among its types, in proportion to their masses."""
+        columns = self.program.columns
+        assert columns.atoms.by_pattern is not None
+        used = np.flatnonzero(type_masses > 0)
+        members = columns.atoms.by_pattern.members[:, used].tocoo()
+        masses = type_masses[used[members.col]]
+        portion = masses / np.bincount(members.row, masses)[members.row]
+        entry, member = matches(columns.atoms.piece[0][columns.atom[self.column]], members.row)
+        return self._replace(
+            column=self.column[entry],
+            features=self.features[entry],
+            option=self.option[entry],
+            mass=self.mass[entry] * portion[member],
+            piece=used[members.col[member]],
+        )
 
     def total(self, cost: Cost) -> float:
         """A cost in this state, at the options that were chosen."""

@@ -21,8 +21,7 @@ from policybounds.programs.costs import Allowance, Cost, Solution, State
 from policybounds.programs.groups import Groups, SpreadGroups
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
-from policybounds.solvers.blocks import Blocks, solver_for
-from policybounds.solvers.highs import Highs
+from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.linear import Outcome
 
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
@@ -70,7 +69,7 @@ class Minimiser:
         if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
             runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
             self.groups, self.keeps_groups = SpreadGroups(program.cells, min(max(runs, 1), 64)), True
-        self._built: tuple[ReducedLP, Blocks | Highs] | None = None
+        self._built: tuple[ReducedLP, Solver] | None = None
         self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
 
     @property
@@ -156,6 +155,8 @@ class Minimiser:
             others[: constraints.slots],
             violation,
         )
+        if self.program.moments.types is not None:
+            state = state.by_type(linear.type_masses(outcome.x))
         value, size = float(terms.sum() + released + offset), float(np.abs(terms).sum())
         largest = np.abs(np.concatenate([costs, auxiliary * np.minimum(linear.units[len(masses) :], 1)])).max()
         scale = max(size, cost.release, _LEAST_SCALE * float(largest))
@@ -173,6 +174,8 @@ class Minimiser:
         duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
         on_rows = product(duals, np.where(duals > 0, constraints.low, constraints.high))
         outside = on_rows.sum()
+        if (types := self.program.moments.types) is not None:
+            outside += np.minimum.reduceat(duals[: len(self.program.moments)] @ types.members, types.starts).sum()
         (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
         terms = duals[row] * value
         reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
@@ -247,7 +250,7 @@ class Minimiser:
         features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
         return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 
-    def _solver(self) -> tuple[ReducedLP, Blocks | Highs]:
+    def _solver(self) -> tuple[ReducedLP, Solver]:
         if self._built is None:
             linear = ReducedLP(self.program, self.constraints, self.groups, self.dead, self._transfers)
             self._built = linear, solver_for(linear.reduced)

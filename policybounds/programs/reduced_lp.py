@@ -1,16 +1,18 @@
 """The LP that goes to the solver: the constraints on groups of rows, made smaller by exact reductions.
 
-Its variables are, before reduction: a mass for each column in each group of its cell, then the auxiliary ones. Its rows
+Its variables are, before reduction: a mass for each column in each group of its cell, then the auxiliary ones, and
+last any `Moments.types`. Its rows
 are the groups' shares, then the constraints.
 """
 
+from dataclasses import replace
 from math import inf
 
 import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size, matches, number_groups, snapped
-from policybounds.compiler.program import Program
+from policybounds.compiler.program import Program, Types
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.groups import Groups
 from policybounds.programs.merges import Merges
@@ -118,6 +120,9 @@ class ReducedLP:
                 lambda a, b: _pay_alike(program, source[a], source[b]),
             )
             self.reduced = self._merges.program if self._merges else self.reduced
+        self._first_type = len(self.reduced.lower)
+        if program.moments.types is not None:
+            self.reduced = self.reduced.joined(self._of_types(program.moments.types))
 
     @property
     def parameters(self) -> np.ndarray:
@@ -133,17 +138,21 @@ class ReducedLP:
             full = np.concatenate([masses, auxiliary])
             if release:
                 full[self._matrix.column[self._matrix.row == self.first_row + self.constraints.release_row]] += release
-        return full, self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
+        reduced = self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
+        return full, np.append(reduced, np.zeros(len(self.reduced.lower) - self._first_type))
 
     def _shared_cost(self, full: np.ndarray) -> np.ndarray:
         return np.bincount(self._place[self._kept], (full * self._factor)[self._kept], self._width)
 
     def primal(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The masses and the auxiliary variables."""
-        x = self._merges.primal(x) if self._merges else x
+        x = self._merges.primal(x) if self._merges else x[: self._first_type]
         full, count = x[self._place] * self._factor, len(self.column)
         masses = self._transfers.masses(full[:count], full[len(self.units) :]) if self._transfers else full[:count]
         return masses, full[count : len(self.units)]
+
+    def type_masses(self, x: np.ndarray) -> np.ndarray:
+        return x[self._first_type :]
 
     def duals(self, reduced: np.ndarray, cost: np.ndarray) -> np.ndarray:
         """The constraints' multipliers. That of an eliminated row makes its mass exactly worth its cost."""
@@ -153,6 +162,13 @@ class ReducedLP:
         priced = np.bincount(column, duals[row] * value, len(cost))
         duals[self._shared.row] = (cost - priced)[self._shared.column] / self._shared.value
         return duals[self.first_row : self.first_row + len(self.constraints)]
+
+    def _of_types(self, types: Types) -> LinearProgram:
+        """A column for each type. A program that has these has no pools, so none of its rows were eliminated."""
+        members, count = types.members, types.members.shape[1]
+        entries = (-members.data, self.first_row + members.indices, members.indptr)
+        matrix = sparse.csc_array(entries, shape=(len(self.reduced.row_lower), count))
+        return replace(self.reduced, matrix=matrix, lower=np.zeros(count), upper=np.full(count, inf), units=None)
 
     def _share_masses(self, program: Program, rows: int) -> None:
         """Where a type has one atom at a level, that atom's mass is a multiple of the type's, and needs no variable."""

@@ -33,6 +33,8 @@ def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame
     columns, cells, table = program.columns, program.cells, program.columns.table
     is_point = columns.is_point[state.column]
     keys = [columns.cell[state.column], columns.atom[state.column], *state.features[:, 1:].T, state.option]
+    if state.piece is not None:
+        keys.append(state.piece)
     number, example = number_groups(keys, len(state.column))
     mass = np.bincount(number, state.mass * is_point, len(example))
     present = mass > 1e-13
@@ -80,10 +82,14 @@ def interior_points(state: State, entries: np.ndarray, symbols: np.ndarray) -> n
     columns = state.program.columns
     space, column = columns.table.space, state.column[entries]
     regions = columns.table.regions.take(columns.row[column])
-    pieces = [
-        p.pieces.take(piece[columns.atom[column]])
-        for p, piece in zip(columns.atoms.partitions, columns.atoms.piece, strict=True)
-    ]
+    partitions = columns.atoms.partitions
+    numbers = [piece[columns.atom[column]] for piece in columns.atoms.piece]
+    if state.piece is not None:
+        numbers = [state.piece[entries]]
+    pieces = [partition.pieces.take(number) for partition, number in zip(partitions, numbers, strict=True)]
+    for partition in partitions:
+        if partition.is_nested:
+            regions.limit[:, partition.directions, 0] = np.inf
     points = np.zeros((len(entries), len(space.latents)))
     for latents in dict.fromkeys(map(space.component, range(len(space.latents)))):
         known: dict[bytes, np.ndarray] = {}

@@ -32,8 +32,14 @@ class Node:
 
 
 class Tree:
-    def __init__(self, compiler: Compiler, root: Node, allowance: Allowance, transfers: bool = True) -> None:
-        self.compiler, self.root, self.allowance, self.transfers = compiler, root, allowance, transfers
+    """
+    Parameters
+    ----------
+    by_pattern : see `Compiler.compile`. A penalty or a resample needs a moment for each type instead.
+    """
+
+    def __init__(self, compiler: Compiler, root: Node, allowance: Allowance, by_pattern: bool = False) -> None:
+        self.compiler, self.root, self.allowance, self.by_pattern = compiler, root, allowance, by_pattern
         self._minimisers: OrderedDict[tuple[Node, bytes], Minimiser] = OrderedDict()
         self._columns = 0
 
@@ -44,17 +50,20 @@ class Tree:
         key = node, b"".join(query.key for query in queries)
         if key not in self._minimisers:
             self._minimisers[key] = self.minimiser_on(node.domain, queries)
-            self._columns += len(self._minimisers[key].program.columns)
+            self._columns += self._minimisers[key].program.size
         self._minimisers.move_to_end(key)
         while len(self._minimisers) > 1 and (
             self._columns > _CACHED_COLUMNS or len(self._minimisers) > _CACHED_PROGRAMS
         ):
-            self._columns -= len(self._minimisers.popitem(last=False)[1].program.columns)
+            self._columns -= self._minimisers.popitem(last=False)[1].program.size
         return self._minimisers[key]
 
     def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
-        program = self.compiler.compile(domain, queries, self.allowance.release > 0, self.allowance.only)
-        return Minimiser(program, self.allowance, self.transfers)
+        allowance = self.allowance
+        program = self.compiler.compile(
+            domain, queries, release=allowance.release > 0, only=allowance.only, by_pattern=self.by_pattern
+        )
+        return Minimiser(program, allowance)
 
     def children(
         self, node: Node, branching_hyperplane: tuple[np.ndarray, bool] | None, open_slots: np.ndarray

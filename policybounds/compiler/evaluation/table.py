@@ -90,7 +90,7 @@ class Table:
         positions = self.align(self._finite.get(latent, np.full(len(self), -1, dtype=np.min_scalar_type(-count))))
         rows = self.rows(self.within(mask, positions < 0))
         if len(rows):
-            self._check_size(len(self) + len(rows) * (count - 1))
+            self.check_size(len(self) + len(rows) * (count - 1))
             positions = np.concatenate([positions, np.repeat(np.arange(1, count, dtype=positions.dtype), len(rows))])
             positions[rows] = 0
             if count > 1:
@@ -107,7 +107,7 @@ class Table:
         sure, may, split = self.regions.cut(rows, direction, limit, strict)
         if split.any():
             self._parents[before] = rows[split]
-            self._check_size(len(self))
+            self.check_size(len(self))
         return sure, may
 
     def reading(self, slots: np.ndarray) -> Symbol:
@@ -185,6 +185,6 @@ class Table:
             return symbols.domain.lower[self.slots(symbol)], symbols.domain.upper[self.slots(symbol)]
         return (np.inf, np.inf) if symbol == HUGE else (0.0, 0.0)
 
-    def _check_size(self, rows: int) -> None:
+    def check_size(self, rows: float) -> None:
         check_size(rows, MAX_COLUMNS, "atoms", self.statement)
         check_size(rows * int(np.prod(self.regions.limit.shape[1:])), 4 * MAX_NONZEROS, "region limits", self.statement)

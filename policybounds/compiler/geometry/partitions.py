@@ -6,14 +6,15 @@ one partition, they need only be imposed on the pieces' masses.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from policybounds.compiler.arrays import (
+    FORECAST_MARGIN,
+    FORECAST_SAMPLE,
     MAX_COLUMNS,
     MAX_SHARED_ATOMS,
     check_size,
@@ -65,6 +66,27 @@ class Thresholds(NamedTuple):
     def distinct(self) -> Thresholds:
         return self.take(distinct_rows(np.column_stack(self))[1])
 
+    def forecast(self, regions: Regions, block_of_cell: np.ndarray, check: Callable[[float], None]) -> None:
+        """Check early how many regions these cuts would make, by following a sample of them."""
+        blocks = int(block_of_cell.max()) + 1
+        cuts = np.zeros((blocks, self.line.max(initial=0) + 1))
+        np.add.at(cuts, (self.block, self.line), 1)
+        if (1 + cuts).prod(axis=1)[block_of_cell[regions.cell]].sum() <= MAX_COLUMNS:
+            return
+        random = np.random.default_rng(0)
+        sample = regions.take(np.arange(len(regions)))
+        weight = 1.0
+
+        def thinned() -> np.ndarray:
+            nonlocal sample, weight
+            if len(sample) > FORECAST_SAMPLE:
+                weight *= len(sample) / FORECAST_SAMPLE
+                sample = sample.take(random.choice(len(sample), FORECAST_SAMPLE, replace=False))
+            check(weight * len(sample) / FORECAST_MARGIN)
+            return block_of_cell[sample.cell]
+
+        self.apply(blocks, thinned, lambda *cut: sample.cut(*cut))
+
     def apply(self, blocks: int, current: Callable[[], np.ndarray], cut: Callable[..., Any]) -> None:
         """Cut by all of them, one for each block at a time. `current` gives the block of each region to be cut."""
         turn = rank_within(self.block * (self.line.max(initial=0) + 1) + self.line)
@@ -86,6 +108,8 @@ class Partition:
     pieces: Regions
     block: np.ndarray
     statement: str
+    is_nested: bool = False
+    """Whether an atom's region is its piece, whatever limits its row has on these latents."""
 
     @classmethod
     def whole(cls, space: Space, latents: tuple[int, ...], blocks: int, statement: str) -> Partition:
@@ -111,70 +135,12 @@ class Partition:
         self.pieces = Regions(self.pieces.space, *(part.copy() for part in pieces))
         return self
 
-    def refine(self, family: Regions) -> None:
-        """Split pieces only as far as it takes for each to lie within or outside each region of a family.
-
-        For one block, plain limits and no mass on thresholds. Cutting by all the family's hyperplanes would also split
-        pieces where no outcome changes, and that compounds over families.
-        """
-        space, directions = family.space, self.directions
-        fine = Partition.whole(space, self.latents, 1, self.statement)
-        fine.cut(
-            Thresholds.of(family, np.zeros(len(family), dtype=int), directions, space.whole(np.zeros(1, dtype=int)))
-        )
-        reach = fine.pieces.reach(directions)
-        signature, first = distinct_rows(np.column_stack([*_within(reach, family.limit[:, directions, 0])]))
-        parts = []
-        for group, member in enumerate(first):
-            hull = fine.pieces.take(np.array([member]))
-            hull.limit[0, directions, 0] = reach[signature == group].max(axis=0)
-            others = fine.pieces.take(np.flatnonzero(signature != group))
-            is_convex = not others.meet(hull.take(np.zeros(len(others), dtype=int)), directions)[1].any()
-            if is_convex:
-                parts.append(_without_implied(hull, directions))
-            else:
-                parts += [fine.pieces.take(np.array([piece])) for piece in np.flatnonzero(signature == group)]
-        # Limits are kept tight, so that most pieces are seen to lie within or outside a part by their limits alone.
-        reach, whole = np.asfortranarray(self.pieces.limit[:, :, 0]), np.zeros(len(self.pieces), dtype=bool)
-        refined = self.pieces.take(np.arange(0))
-        for part in parts:
-            sides = [(d, part.limit[0, d, 0]) for d in directions if part.limit[0, d, 0] < np.inf]
-            inside = reduce(np.logical_and, (reach[:, d] <= limit for d, limit in sides), ~np.zeros_like(whole))
-            near = reduce(np.logical_and, (-reach[:, d ^ 1] < limit for d, limit in sides), ~inside)
-            whole |= inside
-            met, exists = self.pieces.take(np.flatnonzero(near)).meet(
-                part.take(np.zeros(near.sum(), dtype=int)), directions
-            )
-            met = met.take(np.flatnonzero(exists))
-            met.limit[:, directions, 0] = met.reach(directions)
-            refined.append(met)
-            check_size(len(refined) + whole.sum(), MAX_COLUMNS, "regions", self.statement)
-        refined.append(self.pieces.take(np.flatnonzero(whole)))
-        self.pieces, self.block = refined, np.zeros(len(refined), dtype=int)
-
-    def meeting(self, regions: Regions, block: np.ndarray, nested: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Which pieces each region may meet: a number for each distinct region, and pairs (that number, piece).
-
-        With `nested`, limits are plain numbers and every piece is known to lie within or outside each region.
-        """
+    def meeting(self, regions: Regions, block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which pieces each region may meet: a number for each distinct region, and pairs (that number, piece)."""
         # Limits on the other latents of the component reach these through comparisons, so they tell regions apart too.
         space = self.pieces.space
         linked = space.directions(space.component(self.latents[0]))
         number, first = distinct_regions(regions, linked, block)
-        if nested:
-            reach, limits = (
-                np.asfortranarray(self.pieces.reach(self.directions)),
-                regions.limit[first][:, self.directions, 0],
-            )
-            found, total = [], 0
-            for inside in _within(reach, limits):
-                found.append(np.flatnonzero(inside))
-                check_size(total := total + len(found[-1]), MAX_SHARED_ATOMS, "atoms", self.statement)
-            return (
-                number,
-                np.repeat(np.arange(len(first)), list(map(len, found))),
-                np.concatenate([np.arange(0), *found]),
-            )
         regions, block = regions.take(first), block[first]
         inputs = [block, regions.limit[:, linked], regions.closed[:, linked]]
         region, piece = self._remembered(inputs, lambda: self._pairs(regions, block))
@@ -206,30 +172,3 @@ def distinct_regions(regions: Regions, directions: np.ndarray, tag: np.ndarray) 
     cell = np.where(regions.space.symbols.on_data(limit).any(axis=1), regions.cell, -1)
     flat = limit.reshape(len(limit), limit.shape[1] * limit.shape[2])
     return distinct_rows(np.column_stack([tag, cell, regions.closed[:, directions], flat]))
-
-
-def _within(reach: np.ndarray, limits: np.ndarray) -> Iterator[np.ndarray]:
-    """For each region: which pieces lie within it. A sliver may count for both sides."""
-    slack = 1e-11 * (
-        np.abs(limits[np.isfinite(limits)]).max(initial=0) or np.abs(reach[np.isfinite(reach)]).max(initial=0)
-    )
-    everywhere = np.packbits(np.ones(len(reach), dtype=bool))
-
-    @cache
-    def within_limit(direction: int, limit: float) -> np.ndarray:
-        return np.packbits(reach[:, direction] <= limit + slack)
-
-    for region in limits.tolist():
-        inside = reduce(
-            np.bitwise_and, (within_limit(*side) for side in enumerate(region) if side[1] < np.inf), everywhere
-        )
-        yield np.unpackbits(inside, count=len(reach)).view(bool)
-
-
-def _without_implied(region: Regions, directions: np.ndarray) -> Regions:
-    """One region, less the limits that its others imply."""
-    for direction in directions[np.isfinite(region.limit[0, directions, 0])]:
-        limit, region.limit[0, direction, 0] = region.limit[0, direction, 0], np.inf
-        if region.reach(np.array([direction]))[0, 0] > limit:
-            region.limit[0, direction, 0] = limit
-    return region

@@ -20,8 +20,6 @@ from policybounds.language.expressions import Variable
 
 _MAX_LINES = 120
 _CHUNK = 4_000_000
-# Stands for infinity in matrix products, where zero times infinity must be zero.
-_UNLIMITED = 1e250
 
 Side = tuple[int, np.ndarray, np.ndarray]
 """A direction; and for each region a limit on it, and whether that is closed."""
@@ -169,16 +167,6 @@ class Regions:
                 result.limit[rows[tighter], direction] = end[tighter]
                 result.closed[rows[tighter], direction] = closed[tighter]
         return result, exists
-
-    def reach(self, directions: np.ndarray) -> np.ndarray:
-        """How far each region extends in each direction, where limits are plain numbers."""
-        self.widen()
-        reach = np.empty((len(self), len(directions)))
-        for k, direction in enumerate(directions):
-            others, weights = self._through(direction ^ 1, np.isfinite(self.limit[:, :, 0]).any(axis=0))
-            ends = self.limit[:, others, 0]
-            reach[:, k] = (weights @ np.minimum(ends, _UNLIMITED).T).min(axis=0, initial=np.inf)
-        return np.where(reach > np.sqrt(_UNLIMITED), np.inf, reach)
 
     def _through(self, direction: int, limited: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The circuits through a direction, scaled to weigh it 1, on the other directions that have limits."""

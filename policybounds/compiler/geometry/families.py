@@ -1,0 +1,236 @@
+"""The common refinement of families of regions, for latents that are compared with each other by plain numbers.
+
+A family is the regions at one level of an instrument, such as the valuations that lead to each choice at one price.
+Cutting by all of their hyperplanes would also split pieces where no outcome changes, and that compounds over levels.
+So each family is first reduced to a few convex *parts*, and pieces are split by those alone.
+
+Regions here are arrays by direction and region, whose limits are tight: each is how far its region reaches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from policybounds.compiler.arrays import (
+    FORECAST_MARGIN,
+    FORECAST_SAMPLE,
+    MAX_COLUMNS,
+    MAX_TYPE_ENTRIES,
+    check_size,
+    distinct_rows,
+    number_groups,
+)
+from policybounds.compiler.geometry.reach import reach_in
+from policybounds.compiler.geometry.regions import Regions
+
+# A piece thinner than this share of the largest limit is what rounding leaves between two equal thresholds.
+SLIVER = 1e-11
+# Until there are this many pieces, finishing is about as quick as forecasting.
+_FORECAST_FROM = 20_000
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """Pieces of the latent space, and the kinds of row that each lies in at each level.
+
+    At one level, the pieces that lie in the same kinds share a *pattern*. Patterns are numbered through all levels.
+    """
+
+    pieces: Regions
+    block: np.ndarray
+    """Each piece's block. A block has pieces of its own."""
+    members: sparse.csc_array
+    """By pattern and piece: 1 if the piece has that pattern. It has one at each level of its block."""
+    level: np.ndarray
+    """Each pattern's level."""
+    pattern_kinds: tuple[np.ndarray, np.ndarray]
+    """Pairs (pattern, kind)."""
+
+
+class Parts(NamedTuple):
+    """One family, as convex regions that cover the space and do not overlap."""
+
+    limits: np.ndarray
+    pattern: np.ndarray
+    """Each part's, counted from zero."""
+    pattern_kinds: tuple[np.ndarray, np.ndarray]
+
+
+class Refiner:
+    """
+    Parameters
+    ----------
+    regions : those of the table's rows.
+    factual : for each row, the region that it came from before any policy cut it.
+    kind : the same number for rows that differ only in their regions, so that nothing need tell those apart.
+    latents : one component of the space.
+    """
+
+    def __init__(
+        self, regions: Regions, factual: Regions, kind: np.ndarray, latents: tuple[int, ...], statement: str
+    ) -> None:
+        space = regions.space
+        self._space, self._kind, self._statement = space, kind, statement
+        self._directions, self._tightened = space.directions(latents), reach_in(space, latents)
+        self._limits = regions.limit[:, self._directions, 0].T
+        self._factual = factual.limit[:, self._directions, 0].T
+        self._sliver = SLIVER * np.abs(self._limits[np.isfinite(self._limits)]).max(initial=0)
+        whole = space.whole(np.zeros(1, dtype=int))
+        whole.widen()
+        self._declared = whole.limit[:, self._directions, 0].T
+        self._whole = self._tightened(self._declared)
+
+    def refinement(self, level: np.ndarray, block_of_level: np.ndarray) -> Refinement:
+        """`level` is each row's. Levels are refined together if they share a block."""
+        rows_by_level = np.split(np.argsort(level), np.cumsum(np.bincount(level, minlength=len(block_of_level)))[:-1])
+        limits, tables, levels, patterns, kinds = [], [], [], [], []
+        pattern_count = entry_count = piece_count = 0
+        for block in range(block_of_level.max() + 1):
+            own_levels = np.flatnonzero(block_of_level == block)
+            most = min(MAX_COLUMNS - piece_count, (MAX_TYPE_ENTRIES - entry_count) // len(own_levels))
+            families = _Families(self, [rows_by_level[own] for own in own_levels])
+            pieces, table = self._refined(families, most)
+            for place, own in enumerate(own_levels):
+                parts = families[place]
+                table[place] = pattern_count + parts.pattern[table[place]]
+                patterns.append(pattern_count + parts.pattern_kinds[0])
+                kinds.append(parts.pattern_kinds[1])
+                levels.append(np.full(parts.pattern.max() + 1, own))
+                pattern_count += len(levels[-1])
+            limits.append(pieces)
+            tables.append(table)
+            piece_count += pieces.shape[1]
+            entry_count += table.size
+
+        block_of_piece = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
+        starts = np.append(0, np.cumsum(np.bincount(block_of_level)[block_of_piece])).astype(np.int32)
+        indices = np.concatenate([table.T.ravel() for table in tables])
+        regions = self._space.whole(np.zeros(piece_count, dtype=int))
+        regions.widen()
+        regions.limit[:, self._directions, 0] = np.hstack(limits).T
+        return Refinement(
+            pieces=regions,
+            block=block_of_piece,
+            members=sparse.csc_array((np.ones(len(indices)), indices, starts), shape=(pattern_count, piece_count)),
+            level=np.concatenate(levels),
+            pattern_kinds=(np.concatenate(patterns), np.concatenate(kinds)),
+        )
+
+    def parts(self, rows: np.ndarray) -> Parts:
+        """Of the family of some rows. The factual regions go first, so that the policy's cuts cross few pieces."""
+        limits, factual = self._limits[:, rows], self._factual[:, rows]
+        distinct = factual[:, distinct_rows(factual.T)[1]]
+        coarse = self._merged(self._whole, distinct, np.arange(distinct.shape[1]), known=self._declared)
+        return self._merged(coarse.limits, limits, self._kind[rows], known=factual)
+
+    def _refined(self, families: _Families, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pieces of one block; and by level and piece, the part that it lies in."""
+        pieces, steps = self._whole, []
+        is_forecast = False
+        for place in range(len(families)):
+            pieces, parent, part = self._split(pieces, families[place].limits)
+            steps.append((parent.astype(np.int32), part.astype(np.int32)))
+            check_size(pieces.shape[1], most, "types of the latents", self._statement)
+            if pieces.shape[1] > _FORECAST_FROM and not is_forecast:
+                self._forecast(pieces, families, place + 1, most)
+                is_forecast = True
+        table = np.empty((len(steps), pieces.shape[1]), dtype=np.int32)
+        ancestor = np.arange(pieces.shape[1])
+        for place, (parent, part) in reversed(list(enumerate(steps))):
+            table[place] = part[ancestor]
+            ancestor = parent[ancestor]
+        return pieces, table
+
+    def _forecast(self, pieces: np.ndarray, families: _Families, first: int, most: int) -> None:
+        """Refuse early if a sample of the pieces grows past the limit (Knuth's estimate of a tree's size)."""
+        random = np.random.default_rng(0)
+        count = float(pieces.shape[1])
+        for place in range(first, len(families)):
+            sample = pieces[:, random.choice(pieces.shape[1], FORECAST_SAMPLE, replace=False)]
+            pieces = self._split(sample, families[place].limits)[0]
+            count *= pieces.shape[1] / FORECAST_SAMPLE
+            check_size(count / FORECAST_MARGIN, most, "types of the latents", self._statement)
+
+    def _merged(self, start: np.ndarray, regions: np.ndarray, kind: np.ndarray, known: np.ndarray) -> Parts:
+        """Cut some parts by the regions' limits other than the `known`, and join again what no kind tells apart."""
+        direction, column = np.nonzero(regions != known)
+        is_opposite = direction % 2 == 1
+        cuts = np.column_stack([direction - is_opposite, np.where(is_opposite, -1, 1) * regions[direction, column]])
+        cuts = cuts[distinct_rows(cuts)[1]]
+        lines, thresholds = cuts[:, 0].astype(int), cuts[:, 1]
+        pieces, origin = start, np.arange(start.shape[1])
+        for line, threshold in zip(lines, thresholds, strict=True):
+            pieces, parent = self._cut(pieces, line, threshold)
+            origin = origin[parent]
+            check_size(pieces.shape[1] * regions.shape[1], MAX_TYPE_ENTRIES, "pairs of regions", self._statement)
+
+        is_within = np.ones((regions.shape[1], pieces.shape[1]), dtype=bool)
+        for reach, limit in zip(pieces, regions, strict=True):
+            is_within &= reach <= limit[:, None] + self._sliver
+        kinds, kind_number = np.unique(kind, return_inverse=True)
+        has_kind = np.zeros((pieces.shape[1], len(kinds)), dtype=bool)
+        row, piece = np.nonzero(is_within)
+        has_kind[piece, kind_number[row]] = True
+        pattern, example = number_groups(list(np.packbits(has_kind, axis=1).T), len(has_kind))
+        pattern_of_pair, kind_of_pair = np.nonzero(has_kind[example])
+
+        is_below = pieces[lines] <= thresholds[:, None] + self._sliver
+        group, member = number_groups([origin, pattern], len(pattern))
+        limits, patterns = [], []
+        for number, first in enumerate(member):
+            own = group == number
+            # The group is convex if no other piece is on its side of all the cuts that do not pass through it.
+            is_shared = (is_below[:, own] == is_below[:, [first]]).all(axis=1)
+            is_in_hull = (is_below[is_shared] == is_below[is_shared][:, [first]]).all(axis=0)
+            is_convex = not (is_in_hull & ~own & (origin == origin[first])).any()
+            limits.append(pieces[:, own].max(axis=1, keepdims=True) if is_convex else pieces[:, own])
+            patterns.append(np.full(limits[-1].shape[1], pattern[first]))
+        return Parts(np.hstack(limits), np.concatenate(patterns), (pattern_of_pair, kinds[kind_of_pair]))
+
+    def _cut(self, pieces: np.ndarray, direction: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """The pieces on either side of a hyperplane, and the piece that each came from."""
+        is_crossed = (pieces[direction] > threshold + self._sliver) & (
+            -pieces[direction + 1] < threshold - self._sliver
+        )
+        crossed, whole = np.flatnonzero(is_crossed), np.flatnonzero(~is_crossed)
+        halves = np.tile(pieces[:, crossed], 2)
+        halves[direction, : len(crossed)] = threshold
+        halves[direction + 1, len(crossed) :] = -threshold
+        return np.hstack([pieces[:, whole], self._tightened(halves)]), np.concatenate([whole, crossed, crossed])
+
+    def _split(self, pieces: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The intersections of pieces with parts, with the piece and the part that each came from."""
+        may_meet = np.ones((parts.shape[1], pieces.shape[1]), dtype=bool)
+        for direction, part in zip(*np.nonzero(np.isfinite(parts)), strict=True):
+            may_meet[part] &= pieces[direction ^ 1] > self._sliver - parts[direction, part]
+        is_crossed = may_meet.sum(axis=0, dtype=np.int32) > 1
+        whole_part, whole = np.nonzero(may_meet & ~is_crossed)
+        part, crossed = np.nonzero(may_meet & is_crossed)
+        met = self._tightened(np.minimum(pieces.take(crossed, axis=1), parts.take(part, axis=1)))
+        exists = (met[::2] + met[1::2] > self._sliver).all(axis=0)
+        return (
+            np.hstack([pieces.take(whole, axis=1), met.compress(exists, axis=1)]),
+            np.concatenate([whole, crossed[exists]]),
+            np.concatenate([whole_part, part[exists]]),
+        )
+
+
+class _Families:
+    """The parts of each level in a block, found when first asked for, so that a refusal need not wait for them all."""
+
+    def __init__(self, refiner: Refiner, rows: Sequence[np.ndarray]) -> None:
+        self._refiner, self._rows = refiner, rows
+        self._parts: dict[int, Parts] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, place: int) -> Parts:
+        if place not in self._parts:
+            self._parts[place] = self._refiner.parts(self._rows[place])
+        return self._parts[place]
