@@ -108,9 +108,9 @@ def check(case: Case) -> Report:
     except Exception as error:  # whatever the package raises is a finding, and must not end a long run
         report.traceback = traceback.format_exc()
         if isinstance(error, pb.TooLarge):
-            report.refusal = _kind(error)
+            report.refusal = kind_of(error)
         else:
-            report.faults.append(_kind(error))
+            report.faults.append(kind_of(error))
     for comparison in report.comparisons:
         report.faults += comparison.faults()
     return report
@@ -159,7 +159,7 @@ def identified_set(case: Case, defined: dict[str, Any], main: Reference) -> Iter
     yield Comparison(answer, reference=expected, unit=case.units_by_name[parameter.unit])
 
 
-def _kind(error: Exception) -> str:
+def kind_of(error: Exception) -> str:
     """The start of an error's message, without the numbers that differ from case to case."""
     message = re.sub(r"-?\d[\d.,e+-]*", "#", str(error).partition("\n")[0])
     return f"{type(error).__name__}: {message[:90]}"

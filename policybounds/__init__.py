@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from policybounds.decisions.guarantees.results import LevelSet, RegretBound, SampleSize
     from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet
     from policybounds.inference.specification import SpecificationTest
+    from policybounds.results.fit import NearestFit
     from policybounds.sensitivity.path import Sensitivity
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelRejected",
+    "NearestFit",
     "Normal",
     "PolicyBoundsError",
     "Problem",
@@ -79,6 +81,7 @@ _MODULE_OF = {
     "ConfidenceInterval": "inference.intervals",
     "ConfidenceSet": "inference.intervals",
     "LevelSet": "decisions.guarantees.results",
+    "NearestFit": "results.fit",
     "RegretBound": "decisions.guarantees.results",
     "SampleSize": "decisions.guarantees.results",
     "Sensitivity": "sensitivity.path",

@@ -11,7 +11,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from policybounds.bounds.engine import Engine
-from policybounds.bounds.fit import Fit
+from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.sample.reading import read
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from policybounds.decisions.guarantees.results import LevelSet, RegretBound, SampleSize
     from policybounds.inference.intervals import ConfidenceBands, ConfidenceInterval, ConfidenceSet
     from policybounds.inference.specification import SpecificationTest, Watch
+    from policybounds.results.fit import NearestFit
     from policybounds.sensitivity.path import Sensitivity
 
 Policy = Mapping[Any, Any]
@@ -118,8 +119,8 @@ class Problem:
         policy : dict, optional
             Such as ``{"subsidy": 0.5}`` or ``{"z_star": {0: 1, 1: 1}}``. One value means the same at every level.
         tolerance : float, optional
-            If the sample does not fit, bound over the states within this many times the least misfit; 2 by default.
-            Giving it also turns off the rejection of a gross misfit.
+            If the sample does not fit, bound over the data that do and lie up to this many times as far from it as the
+            nearest; 2 by default. Giving it also turns off the rejection of a gross misfit.
         penalty : float, optional
             Give Theorem 3.1's penalized value at this μ instead.
         multipliers : {"continuous", "binary"}
@@ -179,6 +180,32 @@ class Problem:
         runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
         options = Options(tolerance=tolerance, runtime=runtime)
         return IdentifiedSet.of(self._engine, names, options)
+
+    @_suggests_keywords
+    def fit(self, *, time_limit: float | None = None, progress: bool | None = None) -> NearestFit:
+        """The distribution nearest to the sample among those that the model allows, however far that is.
+
+        The keywords are those of `bounds`.
+
+        Examples
+        --------
+        >>> import pandas as pd, policybounds as pb
+        >>> m = pb.Model()
+        >>> price, buys = m.observed("price", "buys")
+        >>> value = m.latent("value", bounds=(0, 10))
+        >>> m.support(buys == (value >= price), name="demand")
+        >>> m.moment(pb.independent(value, of=price), name="random prices")
+        >>> table = pd.DataFrame({"price": [1, 1, 2, 2], "buys": [0, 1, 0, 1], "n": [52, 48, 48, 52]})
+        >>> pb.Problem(m, table, counts="n").fit().to_frame().round(4)
+           price  buys  sample_share  fitted_share
+        0      1     0          0.26          0.25
+        1      1     1          0.24          0.25
+        2      2     0          0.24          0.25
+        3      2     1          0.26          0.25
+        """
+        from policybounds.results.fit import NearestFit
+
+        return NearestFit.of(self._engine, Runtime.of(time_limit=time_limit, progress=progress))
 
     @_suggests_keywords
     def choose(

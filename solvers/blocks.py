@@ -48,10 +48,18 @@ class Blocks:
             )
             self._batches.append(Batch(rows, columns, _whole(part)))
 
+    def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Give some columns new ends."""
+        place = np.full(self._shape[1], -1)
+        place[columns] = np.arange(len(columns))
+        for _rows, own, solver in self._batches:
+            moved = np.flatnonzero(place[own] >= 0)
+            solver.move_columns(moved, lower[place[own[moved]]], upper[place[own[moved]]])
+
     def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
         deadline = monotonic() + time_limit
         duals, x = np.zeros(self._shape[0]), np.full(self._shape[1], np.nan)
-        outcomes = []
+        outcomes, ray = [], np.zeros(self._shape[1])
         for rows, columns, solver in self._batches:
             outcome = solver.minimise(cost[columns], deadline - monotonic())
             if outcome.status == "infeasible":
@@ -63,11 +71,13 @@ class Blocks:
                 return Outcome("infeasible", duals=duals, bound=np.inf)
             if outcome.x is not None:
                 x[columns] = outcome.x
+            if outcome.ray is not None:
+                ray[columns] = outcome.ray
             outcomes.append(outcome)
         point = None if np.isnan(x).any() else x
         statuses = {outcome.status for outcome in outcomes}
         if "unbounded" in statuses:
-            return Outcome("unbounded", point)
+            return Outcome("unbounded", point, ray=ray)
         if "stopped" in statuses:
             return Outcome("stopped", point, duals)
         return Outcome("optimal", point, duals, sum(outcome.bound for outcome in outcomes))

@@ -73,6 +73,9 @@ class Highs:
             raise SolverError("A cost is not finite.")
         if not self._is_loaded:
             return Outcome("stopped")
+        # HiGHS does not solve a program without variables.
+        if not len(cost) and self.checks.point(cost) is not None:
+            return Outcome("optimal", cost, np.zeros(len(self._row_units)), bound=0.0)
         deadline = monotonic() + time_limit
         outcome = self._minimise(cost, time_limit)
         if self._magnification == 1 or outcome.status in ("optimal", "unbounded") or monotonic() > deadline:
@@ -113,6 +116,15 @@ class Highs:
         self._highs.changeRowsBounds(len(rows), rows, lower / self._row_units, upper / self._row_units)
         self._highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
 
+    def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Give some columns new ends."""
+        program = self.checks.program
+        all_lower, all_upper = program.lower.copy(), program.upper.copy()
+        all_lower[columns], all_upper[columns] = lower, upper
+        self.checks.program = replace(program, lower=all_lower, upper=all_upper)
+        self._highs.changeColsBounds(len(all_lower), self._indices, all_lower / self._units, all_upper / self._units)
+        self._highs.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
+
     def add_columns(self, added: LinearProgram) -> None:
         """They start at zero, so the basis stays feasible. HiGHS keeps the rows' scales that it has."""
         matrix, count = added.matrix, len(added.lower)
@@ -145,7 +157,7 @@ class Highs:
             ray = self.checks.ray(np.asarray(direction) * self._units, cost) if found else None
             if ray is None:
                 return Outcome("stopped", x)
-            return Outcome("unbounded", None if x is None else x + ray)
+            return Outcome("unbounded", None if x is None else x + ray, ray=ray)
         solved = status == _Status.kOptimal and x is not None
         if self._is_mixed:
             bound = highs.getInfo().mip_dual_bound * unit if solved or status == _Status.kTimeLimit else -np.inf

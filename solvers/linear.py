@@ -55,6 +55,8 @@ class Outcome:
     """Row multipliers y, with reduced costs c - Aᵀy. For an infeasible program, a Farkas ray if there is one."""
     bound: float = -np.inf
     """The solver's lower bound on the minimum."""
+    ray: np.ndarray | None = None
+    """For an unbounded program, that ray."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,11 @@ class Prices(NamedTuple):
         return self.value + mass * min(self.reduced.min(), 0.0)
 
     def towards(self, other: "Prices", weight: float) -> "Prices":
-        return Prices._make(own + weight * (theirs - own) for own, theirs in zip(self, other, strict=True))
+        return Prices(
+            duals=(1 - weight) * self.duals + weight * other.duals,
+            value=(1 - weight) * self.value + weight * other.value,
+            reduced=(1 - weight) * self.reduced + weight * other.reduced,
+        )
 
 
 class Sifting:
@@ -69,11 +73,16 @@ class Sifting:
                 return Outcome("infeasible", duals=misses.duals, bound=np.inf)
             self._solver = Highs(self._program.with_columns(self._columns))
         outcome = self._rounds(self._solver, cost, np.zeros(0), deadline)
-        if outcome.x is None:
-            return outcome
-        x = np.zeros(len(cost))
-        x[self._columns] = outcome.x
-        return replace(outcome, x=x)
+        return replace(outcome, x=self._on_all_columns(outcome.x), ray=self._on_all_columns(outcome.ray))
+
+    def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Give new ends to some columns that do not start at zero, or have few entries."""
+        all_lower, all_upper = self._program.lower.copy(), self._program.upper.copy()
+        all_lower[columns], all_upper[columns] = lower, upper
+        self._program = replace(self._program, lower=all_lower, upper=all_upper)
+        if self._solver is not None:
+            own = self._columns
+            self._solver.move_columns(np.arange(len(own)), all_lower[own], all_upper[own])
 
     def _least_misses(self, deadline: float) -> Outcome:
         """Bring in columns until the rows can hold, by minimising how far they miss."""
@@ -113,6 +122,9 @@ class Sifting:
                 return Outcome("stopped", outcome.x, None if best is None else best.duals)
             solver.add_columns(self._program.with_columns(entering))
             self._columns = np.append(self._columns, entering)
+
+    def _on_all_columns(self, values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else np.bincount(self._columns, values, len(self._units))
 
     def _priced(self, cost: np.ndarray, outcome: Outcome) -> Prices:
         assert outcome.duals is not None

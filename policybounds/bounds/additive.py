@@ -14,7 +14,7 @@ from math import inf
 
 import numpy as np
 
-from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.arrays import number_groups, product
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import expressions_of, nodes
 from policybounds.compiler.program import Program
@@ -59,10 +59,12 @@ class Groups:
         return constant, number.reshape(len(policies), len(self.slots))
 
 
-def is_additive(program: Program) -> bool:
+def is_additive(minimiser: Minimiser) -> bool:
     """Whether each payoff is one fixed cost a column, in one LP."""
+    program = minimiser.program
     is_plain = (
-        not (program.is_relaxation or program.cells.continuous or program.shapes or program.is_fine)
+        minimiser.is_by_cell
+        and not (program.is_relaxation or program.shapes or program.is_fine)
         and program.columns.is_point.all()
     )
     return bool(is_plain) and all(
@@ -85,7 +87,11 @@ def minimise_all(
     """For each policy, a row of `choice`: the proven bound on its minimum, and the least value that a state reached."""
     program, columns = minimiser.program, minimiser.program.columns
     (scenarios, _), groups, group = costs.shape, choice.shape[1], group_of_cell[columns.cell]
-    by_group = np.eye(groups)[group_of_cell] * program.cells.shares[:, None]
+    by_group = np.eye(groups)[group_of_cell]
+    least = most = program.cells.shares
+    if (ranges := minimiser.allowance.shares) is not None:
+        stratum = ranges.stratum[program.cells.member]
+        least, most = (ranges.shares + ranges.low)[stratum], (ranges.shares + ranges.high)[stratum]
     tolerance, everywhere = 0.1 * NEGLIGIBLE * np.abs(costs).max(), np.arange(len(columns))
     entry = np.ascontiguousarray((choice * groups + np.arange(groups)).T)
     nothing = Cost.of_columns(program)
@@ -95,7 +101,8 @@ def minimise_all(
 
     def proven(duals: np.ndarray) -> np.ndarray:
         outside, prices = minimiser.priced(nothing, duals)
-        return outside + totals(np.minimum.reduceat(costs + prices[0, :, 0], columns.starts[:-1], axis=1) @ by_group)
+        cheapest = np.minimum.reduceat(costs + prices[0, :, 0], columns.starts[:-1], axis=1)
+        return outside + totals(product(cheapest, np.where(cheapest > 0, least, most)) @ by_group)
 
     bound, value = proven(np.zeros(len(minimiser.constraints))), np.full(len(choice), inf)
     pending, low, high = np.arange(len(choice)), bound.copy(), value.copy()

@@ -8,7 +8,7 @@ from math import inf
 
 import numpy as np
 
-from policybounds.bounds.fit import Fit
+from policybounds.bounds.fitting.fit import Fit
 from policybounds.compiler.arrays import tied
 from policybounds.programs.costs import Solution
 from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP
@@ -115,7 +115,7 @@ class Brackets:
     @property
     def status(self) -> np.ndarray:
         is_sharp = np.asarray(self.is_sharp.all(axis=1))
-        if not (self.is_complete and self.fit.is_complete):
+        if not (self.is_complete and self.fit.is_complete) or self.fit.may_be_needless:
             return np.full(len(is_sharp), "outer")
         return np.full(len(is_sharp), "relaxed") if self.fit.relaxation else np.where(is_sharp, "sharp", "outer")
 

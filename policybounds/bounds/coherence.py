@@ -20,19 +20,14 @@ def check(minimiser: Minimiser, compiler: Compiler, policies: list[np.ndarray]) 
     """Raise if some state of an exact program has no counterfactual outcome. There is a policy for each payoff."""
     program = minimiser.program
     for payoff, policy in zip(program.payoffs, policies, strict=True):
-        empty = payoff.incoherent & ~program.columns.released
+        empty = payoff.incoherent
         if program.is_relaxation or not empty.any():
             continue
-        fitting = Minimiser(program, replace(minimiser.allowance, penalty=None), transfers=False)
+        fitting = Minimiser(program, replace(minimiser.allowance, penalty=None), merges=False)
         most = fitting.minimise(Cost.minus_share_of_cell(program, empty))
         if most.state is not None and most.value < -LEAST_MASS:
             state = most.state._replace(mass=most.state.mass * empty[most.state.column])
-            example = (
-                atoms_frame(state, compiler)
-                .drop(columns="released", errors="ignore")
-                .nlargest(1, "mass")
-                .to_dict("records")[0]
-            )
+            example = atoms_frame(state, compiler).nlargest(1, "mass").to_dict("records")[0]
             values = {**compiler.parameters.show(theta_of(state, compiler)), **example}
             shown = ", ".join(f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items())
             names = ", ".join(dict.fromkeys(f'"{s.name}"' for s in compiler.model.section("counterfactual support")))

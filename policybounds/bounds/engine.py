@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import inf
+from math import inf, isclose
 
 import numpy as np
 
 from policybounds.bounds import additive, coherence
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.export import exported
-from policybounds.bounds.fit import DEFAULT_TOLERANCE, Fit, Fitter, Misfit
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, Fit, Misfit
+from policybounds.bounds.fitting.fitter import Fitter
 from policybounds.bounds.options import SIGNS, Options
 from policybounds.bounds.other_solvers import confirmed
 from policybounds.bounds.per_policy import search_policies
@@ -20,7 +21,7 @@ from policybounds.bounds.policies import PolicySpace
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
 from policybounds.errors import DataError, ModelRejected
-from policybounds.programs.costs import Allowance
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Mean, Slot
 from policybounds.programs.minimiser import SHARP_GAP
 from policybounds.programs.real_states import Reached, has_stuck_atoms
@@ -28,6 +29,9 @@ from policybounds.runtime import Runtime
 from policybounds.search.branch_and_bound import Search, run
 from policybounds.search.tree import Node, Tree
 from policybounds.solvers.linear import NamedProgram
+
+# Two fits whose misfits agree this nearly moved the sample alike.
+_SAME_FIT = 1e-4
 
 
 class Engine:
@@ -44,8 +48,8 @@ class Engine:
         self._fitters: dict[tuple[object, ...], Fitter] = {}
         self._penalized: Fit | None = None
 
-    def fit(self, options: Options, queries: Sequence[Query] = ()) -> Fit:
-        """The states that bounds range over. Takes up to a third of the time."""
+    def fit(self, options: Options, queries: Sequence[Query] = (), share: float = 1 / 2) -> Fit:
+        """The states that bounds range over. Takes up to a share of the time."""
         if options.penalty is not None:
             if self._penalized is None or self._penalized.tree.allowance.penalty != options.penalty:
                 tree = Tree(self.compiler, Node(self.compiler.domain), Allowance(penalty=options.penalty))
@@ -54,7 +58,7 @@ class Engine:
             return self._penalized
         fitter = self._fitter(options)
         fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
-        fit = fitter.fit(options.runtime.share(1 / 3), queries)
+        fit = fitter.fit(replace(options.runtime.share(share), patience=inf), queries)
         if options.tolerance is None and self.on_misfit and fit.may_be_gross:
             self.on_misfit(fit, options.runtime.share(1 / 3))
         return fit
@@ -87,14 +91,17 @@ class Engine:
         if options.penalty is not None and not found.is_sharp.all():
             try:
                 misfit = self.fit(Options(DEFAULT_TOLERANCE, runtime=options.runtime))
-                found = replace(found, fit=replace(found.fit, release=misfit.release, stretch=misfit.stretch))
-            except ModelRejected:  # the moments conflict, so that releasing the whole sample is not enough
-                found = replace(found, fit=replace(found.fit, release=Misfit(1.0, 1.0)))
+                found = replace(found, fit=replace(found.fit, misfits=misfit.misfits))
+            except ModelRejected:  # the moments conflict, so that no sample could meet them
+                found = replace(found, fit=replace(found.fit, misfits=(Misfit(size=1.0),)))
         return found
 
     def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
         """Both ends of Θ*'s projection on each slot."""
-        return self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
+        found = self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
+        if (found.bound == inf).any():
+            raise DataError("No state fits, so the parameters have no identified set.")
+        return found
 
     def program(self, policy: np.ndarray, sign: int, options: Options) -> NamedProgram:
         if self.unranged is not None and self._is_set_by_data(policy, SIGNS.index(sign), options):
@@ -112,9 +119,9 @@ class Engine:
         if far.fit.may_be_needless and not near.fit.relaxation:
             # Beside the far ends, the solver can miss a fit. No misfit is proven.
             return near
-        if near.fit.relaxation or far.fit.relaxation:
+        if not isclose(near.fit.relaxation, far.fit.relaxation, rel_tol=_SAME_FIT):
             # The two are then about different states. The one that saw the greater misfit has the wider allowance.
-            return far if far.fit.relaxation >= (1 - SHARP_GAP) * near.fit.relaxation else near
+            return far if far.fit.relaxation > near.fit.relaxation else near
         return near.tightened(far)
 
     def _is_set_by_data(self, policy: np.ndarray, end: int, options: Options) -> bool:
@@ -153,7 +160,7 @@ class Engine:
         fit = self.fit(options, queries)
         minimiser = fit.tree.minimiser(fit.tree.root, queries)
         program = minimiser.program
-        if not additive.is_additive(program) or minimiser.has_no_state:
+        if not additive.is_additive(minimiser) or minimiser.has_no_state:
             return None
         if any(payoff.incoherent.any() for payoff in program.payoffs) or has_stuck_atoms(minimiser):
             return None

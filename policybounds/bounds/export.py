@@ -19,7 +19,7 @@ from policybounds.compiler.scales import FINE
 from policybounds.errors import ModelError, TooLarge
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import Goal, any_state
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.tree import Tree
@@ -94,7 +94,11 @@ class _Block:
         if program.shapes and counted is None:
             minimiser.drop_slack_shapes(cost)
         linear = minimiser.linear
-        self.program, self.parameters, self.denominator = linear.reduced, linear.parameters, None
+        self.program, self.parameters, self.denominator = (
+            linear.reduced,
+            linear.places(slice(minimiser.constraints.slots)),
+            None,
+        )
         self.units = Checks(self.program).units
         auxiliary, costs = minimiser.auxiliary_cost(cost), minimiser.column_costs(cost)[1]
         if counted is not None:
@@ -102,15 +106,15 @@ class _Block:
             shift = ratio * event[:, :, None] * np.eye(1, cost.lines.shape[2])
             option, costs = minimiser.column_costs(replace(cost, lines=cost.lines - shift))
             costs = costs + ratio * event[option, linear.column]
-            self.denominator = linear.cost(1.0 * event[option, linear.column], 0 * auxiliary, 0)[1]
-        self.cost = linear.cost(costs, auxiliary, 0)[1]
+            self.denominator = linear.cost(1.0 * event[option, linear.column], 0 * auxiliary)[1]
+        self.cost = linear.cost(costs, auxiliary)[1]
 
 
 def _exact_minimisers(tree: Tree, query: Query, runtime: Runtime) -> Iterator[Minimiser]:
     stack, visited = [tree.root], 0
     while stack:
         node = stack.pop()
-        if node.floor > tree.allowance.release + NEGLIGIBLE:
+        if tree.excludes(node):
             continue
         minimiser = tree.minimiser(node, [query])
         program = minimiser.program

@@ -11,7 +11,7 @@ import numpy as np
 from policybounds.bounds import coherence
 from policybounds.bounds.binary_multipliers import BinaryMultipliersMean
 from policybounds.bounds.brackets import Brackets
-from policybounds.bounds.fit import Fit
+from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.options import SIGNS, Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain

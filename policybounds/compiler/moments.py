@@ -28,7 +28,7 @@ from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
 from policybounds.language.laws import Uniform
 from policybounds.language.model import Statement
-from policybounds.language.moments import Independence, Term, levels_read
+from policybounds.language.moments import Independence, Term
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class Comparison:
     def evaluate(cls, statement: Statement, evaluator: Evaluator) -> "Comparison":
         mean, table = statement.body.mean, evaluator.table
         table.statement = statement.name
-        own_levels = levels_read(mean.offset)
-        given = tuple({c.key: c for c in [*(c for term in mean.terms for c in term.given), *own_levels]}.values())
+        given = mean.levels
         is_number = mean.offset.op == "constant"
         terms = []
         for term in (*mean.terms, *(() if is_number else (Term(mean.offset, given),))):

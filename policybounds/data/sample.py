@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+
+# In a table of up to this many rows, a column may well have another value in most of them.
+_SHORT_TABLE = 32
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class Sample:
     """Each row's cluster, coded 0, 1, ..."""
     dropped: int = 0
     """Rows dropped for missing values, at the user's request."""
+    unseen: int = 0
+    """How many of the last rows stand for cells that nobody is in, and have a negligible weight."""
+    estimates: Mapping[bytes, np.ndarray] = field(default_factory=dict)
+    """Columns that were computed from another sample and keep those values, by the key of their expression."""
 
     @property
     def rows(self) -> int:
@@ -54,6 +62,16 @@ class Sample:
     def n(self) -> int:
         """The number of observations."""
         return self.rows if self.counts is None else int(self.counts.sum())
+
+    @cached_property
+    def is_table_of_shares(self) -> bool:
+        """Whether the weights look like a table's shares: no counts, and few values, none in two like rows."""
+        if self.weights is None or self.counts is not None or self.clusters is not None or not self.columns:
+            return False
+        columns = [column.values for column in self.columns.values()]
+        if any(2 * len(np.unique(values)) > self.rows for values in columns) and self.rows > _SHORT_TABLE:
+            return False
+        return len(np.unique(np.column_stack(columns), axis=0)) == self.rows
 
     def masses(self) -> np.ndarray | None:
         """Each row's count times its weight, or None when all rows weigh the same."""

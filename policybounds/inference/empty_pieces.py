@@ -20,11 +20,12 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.geometry.symbols import Symbols
 from policybounds.compiler.program import Program, Query
+from policybounds.compiler.sample.candidates import declared_values
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, TooLarge
-from policybounds.inference.possible import Possible, declared_values
+from policybounds.inference.possible import Possible
 from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression
 
 Table = dict[str, np.ndarray]

@@ -8,10 +8,8 @@ A candidate is possible if G⁻ explains it for some θ. It joins the sample as 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import product
-from math import isfinite, prod
-from typing import Any
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -19,14 +17,13 @@ import pandas as pd
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.sample.candidates import MAX_CANDIDATES, appended, candidate_values, where_defined
 from policybounds.compiler.sample.cells import Cells, has_many_values
-from policybounds.compiler.sample.features import ARITHMETIC, Features
+from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
-from policybounds.errors import DataError, TooLarge
-from policybounds.language.expressions import CONDITIONS, Expression
+from policybounds.errors import TooLarge
 from policybounds.language.model import Model
 
-MAX_CANDIDATES = 100_000
 # The unseen rows' total share: too small to move a quantile or a fitted value.
 _UNSEEN_SHARE = 1e-14
 
@@ -72,7 +69,10 @@ def possible(compiler: Compiler, *, new_levels: bool = False, declared_ends: boo
     model, seen = compiler.model, merged(compiler.sample)
     if not seen.columns:
         return seen_only(compiler)
-    values = {name: _values(compiler, name, declared_ends) for name in seen.columns}
+    values = {}
+    for name in seen.columns:
+        is_discrete = not has_many_values(compiler.features, model[name])
+        values[name] = candidate_values(model, compiler.features, name, declared_ends or is_discrete)
     if (size := prod(map(len, values.values()))) > MAX_CANDIDATES:
         raise TooLarge(
             f"The columns {', '.join(values)} have {size:,} combinations of values, past the limit of "
@@ -80,7 +80,7 @@ def possible(compiler: Compiler, *, new_levels: bool = False, declared_ends: boo
         )
     grid = np.array(list(product(*values.values())), dtype=float)
     stacked = [np.concatenate([_numbers(seen, name), grid[:, k]]) for k, name in enumerate(values)]
-    grid = _defined(model, seen, grid[~_is_seen(stacked, seen.rows)])
+    grid = where_defined(grid[~_is_seen(stacked, seen.rows)], lambda rows: Features(model, _extended(seen, rows)))
     if not len(grid):
         return _joined(model, seen, grid)
 
@@ -139,10 +139,7 @@ def _extended(seen: Sample, grid: np.ndarray) -> Sample:
     assert seen.counts is not None and seen.weights is not None
     columns = {}
     for added, (name, column) in zip(grid.T, seen.columns.items(), strict=True):
-        # A column keeps its type where it can, since users' functions may index arrays with it.
-        same = added.astype(column.values.dtype)
-        fits = column.values.dtype.kind == "f" or (same == added).all()
-        columns[name] = replace(column, values=np.concatenate([column.values, same if fits else added]))
+        columns[name] = replace(column, values=appended(column.values, added))
     # A count of two, since values that occur once make a column look continuous.
     weight = _UNSEEN_SHARE * (seen.counts @ seen.weights) / (2 * max(len(grid), 1))
     return Sample(
@@ -161,77 +158,3 @@ def _is_seen(columns: list[np.ndarray], seen: int) -> np.ndarray:
     """For each row after the first `seen`, whether one of those has the same values."""
     number = number_groups(columns, len(columns[0]))[0]
     return np.isin(number[seen:], number[:seen])
-
-
-def _defined(model: Model, seen: Sample, grid: np.ndarray) -> np.ndarray:
-    """The candidates on which the model's expressions have values."""
-    try:
-        if len(grid):
-            Features(model, _extended(seen, grid))
-    except DataError:
-        return (
-            np.vstack([_defined(model, seen, half) for half in np.array_split(grid, 2)]) if grid[1:].size else grid[:0]
-        )
-    return grid
-
-
-def _values(compiler: Compiler, name: str, declared_ends: bool) -> np.ndarray:
-    """The values that a column takes in candidates, in the sample's own codes."""
-    model, features, column = compiler.model, compiler.features, compiler.sample.columns[name]
-    node, values = model[name], column.values[features.kept].astype(float)
-    is_continuous = has_many_values(features, node)
-    if is_continuous:
-        own = [f for f in features.all if f.variables == node.variables and not has_many_values(features, f)]
-        kind, member = number_groups([features[f] for f in own], len(values))
-        low, high = values[member], values[member]
-        np.minimum.at(low, kind, values)
-        np.maximum.at(high, kind, values)
-        values = np.concatenate([low, high])
-    is_level = any(node.variables <= level.variables for level, _ in inspection.groupings(model))
-    if is_level or (is_continuous and not declared_ends):
-        return np.unique(values)
-    by_label = {label: code for code, label in column.labels.items()}
-    declared = [
-        by_label.get(v) if isinstance(v, str) else None if column.is_text else v
-        for v in declared_values(model, node, features)
-    ]
-    added = np.array([value for value in declared if value is not None], dtype=float)
-    if column.values.dtype == np.float32:
-        added = added.astype(np.float32).astype(float)
-    return np.unique(np.concatenate([values, added]))
-
-
-def declared_values(model: Model, column: Expression, features: Features) -> set[Any]:
-    """What a column may be, going by the expressions that it equals or selects among."""
-    found: set[Any] = set()
-    for node in inspection.nodes(inspection.expressions_of(model)):
-        places = [k for k, arg in enumerate(node.args) if arg.key == column.key]
-        if places and node.op == "eq":
-            found |= _outcomes(node.args[1 - places[0]], features)
-        elif places and (node.op in ("and", "or", "not") or (node.op == "where" and places[0] == 0)):
-            found |= {0.0, 1.0}
-        elif places and node.op == "select" and places[0] == 0:
-            found |= {key.payload for key in inspection.alike_operands(node)[0][1:]}
-    return found
-
-
-def _outcomes(node: Expression, features: Features) -> set[Any]:
-    """An expression's values, as far as declarations list them. An interval stands at its finite ends."""
-    if node.op == "constant":
-        return {node.payload}
-    if node.op in CONDITIONS:
-        return {0.0, 1.0}
-    if node.is_data:
-        is_listed = not features.is_text(node) and not has_many_values(features, node)
-        return set(np.unique(features[node]).astype(float).tolist()) if is_listed else set()
-    if node.op == "variable":
-        variable = node.payload
-        return set(variable.values or [end for end in variable.bounds or () if isfinite(end)])
-    if node.op in ("where", "select"):
-        return set().union(*(_outcomes(option, features) for option in inspection.alike_operands(node)[-1]))
-    if node.op not in ARITHMETIC:
-        return set()
-    options = [np.array(sorted(_outcomes(arg, features)), dtype=float) for arg in node.args]
-    with np.errstate(all="ignore"):
-        values = reduce(lambda a, b: np.unique(ARITHMETIC[node.op](a[:MAX_CANDIDATES, None], b)), options)
-    return set(values[np.isfinite(values)].tolist())

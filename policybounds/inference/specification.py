@@ -16,20 +16,19 @@ from time import monotonic
 import pandas as pd
 
 from policybounds.bounds.engine import Engine
-from policybounds.bounds.fit import DEFAULT_TOLERANCE, Fit
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, REJECTION_LEVEL, Fit
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.errors import DataError, ModelRejected, TooLarge
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch, point_of
 from policybounds.inference.asymptotic.sampling import Draws
-from policybounds.inference.asymptotic.study import Route, Study, is_table_of_shares
+from policybounds.inference.asymptotic.study import Route, Study
 from policybounds.inference.asymptotic.verdicts import Plausibility
 from policybounds.inference.intervals import Request
 from policybounds.report import Result, Summary
 from policybounds.results.bounds import Context
 from policybounds.runtime import Runtime, one_thread
 
-REJECTION_LEVEL = 0.001
 # No test at any allowed level rejects beyond this, so the search over Θ for a higher p-value may end.
 _AMPLE_P = 0.5
 _SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
@@ -73,13 +72,7 @@ def p_value(
 
 def _best_fitting(fit: Fit) -> list[Domain]:
     """Parts of Θ where the search for the least misfit ended. If any of them is plausible, so is the model."""
-    leaves, nodes = [], [fit.tree.root]
-    while nodes:
-        node = nodes.pop()
-        nodes += [child for parts in node.children.values() for child in parts]
-        if node.domain.cuts and not node.children and 0 < node.floor <= fit.release.found + 1e-9:
-            leaves.append(node)
-    orders = [node.domain for node in sorted(leaves, key=lambda node: -node.floor)[:2]]
+    orders = [misfit.part for misfit in fit.misfits if misfit.part is not None and misfit.part.cuts]
     return [*orders, *(point_of(fit.tree, theta) for theta in fit.hints)]
 
 
@@ -153,7 +146,7 @@ class SpecificationTest(Result):
             return cls(found.value, inf, request.level, conflict * (found.value <= alpha), Context.of(engine, notes))
         if not fit.relaxation:
             return cls(1.0, 0.0, request.level, (), Context.of(engine, ("The sample fits the model exactly.",)))
-        if is_table_of_shares(compiler.sample):
+        if compiler.sample.is_table_of_shares:
             raise DataError(
                 f"The {compiler.sample.n} rows look like a table of shares. It misfits the model, but whether that is "
                 "noise depends on the sample's size, which weights= does not give. Pass the frequencies as counts=."

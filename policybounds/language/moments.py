@@ -34,6 +34,12 @@ class Mean(Symbolic):
     def __init__(self, terms: tuple[Term, ...] = (), offset: Any = 0) -> None:
         self.terms, self.offset = terms, _outside_a_mean(offset)
 
+    @property
+    def levels(self) -> tuple[Expression, ...]:
+        """The columns that it has a value for each level of."""
+        columns = [*(column for term in self.terms for column in term.given), *levels_read(self.offset)]
+        return tuple({column.key: column for column in columns}.values())
+
     def __add__(self, other: Any) -> Mean:
         other = other if isinstance(other, Mean) else Mean(offset=other)
         offsets = [mean.offset for mean in (self, other) if not is_zero(mean.offset)]

@@ -1,7 +1,7 @@
 """A program's constraints in numbers, other than the cells' shares.
 
-Beside the masses there are auxiliary variables, in this order: θ; the pools; the amounts by which moments fail; and
-the stretch that those amounts need.
+Beside the masses there are auxiliary variables, in this order: θ; the pools; the amounts by which moments fail
+under a penalty; and the *moves*, which are those of the strata's shares, or else the misses of moments.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.compiler.arrays import summed
-from policybounds.compiler.program import Program
-from policybounds.programs.costs import Allowance
+from policybounds.compiler.program import Moments, Program
+from policybounds.programs.allowance import Allowance
+from policybounds.programs.criteria import Criterion, Squares
 from policybounds.programs.shapes import Forms
 
 
@@ -39,6 +40,8 @@ class Constraints:
     Attributes
     ----------
     masses, centred_masses : entries that are affine in the continuous features; and in those less their offsets.
+    soft : the moments that may fail or miss freely.
+    moves, criterion : where the moves stand among the auxiliary variables, and what they cost in a fit.
     """
 
     def __init__(self, program: Program, allowance: Allowance, shares: np.ndarray, extra: Forms) -> None:
@@ -55,26 +58,30 @@ class Constraints:
             (len(moments) + form, slot, forms[form, 1 + slot]),
             (len(moments) + len(forms) + extra.row, extra.slot, extra.slope),
         ]
-        low = [moments.low, -forms[:, 0], -extra.constants]
-        high = [moments.high, domain.row_ends[1], np.full(len(extra.constants), inf)]
+        misses = _by_row(allowance.misses, moments)
+        below, above = np.minimum(misses, 0), np.maximum(misses, 0)
+        if allowance.misses_either_side:
+            below, above = -np.abs(misses), np.abs(misses)
+        low = [moments.low + below, -forms[:, 0], -extra.constants]
+        high = [moments.high + above, domain.row_ends[1], np.full(len(extra.constants), inf)]
         lower, upper = (
             [domain.lower, np.where(moments.pool_is_mass, 0, -inf)],
             [domain.upper, np.where(moments.pool_is_mass, 1, inf)],
         )
-        rows, self.first_failure = len(moments) + len(forms) + len(extra.constants), self.slots + pools
+        rows, first_failure = len(moments) + len(forms) + len(extra.constants), self.slots + pools
         self.extra_rows = slice(len(moments) + len(forms), rows)
 
-        errors = np.zeros(len(moments))
-        for statement, by_level in allowance.errors.items():
-            errors[moments.statement == statement] = by_level[moments.level[moments.statement == statement]]
-        self.soft = np.full(len(moments), True) if allowance.penalty is not None else errors > 0
-        above, below = (np.flatnonzero(self.soft & np.isfinite(end)) for end in (moments.high, moments.low))
-        failing, side = np.concatenate([above, below]), np.repeat([-1.0, 1.0], [len(above), len(below)])
-        failure = self.first_failure + np.arange(len(failing))
-        self.stretch = self.first_failure + len(failing)
-        self.failure_weight = moments.paper_scale(shares)[failing] if len(failing) else np.zeros(0)
-        parts.append((failing, failure, side))
+        errors = _by_row(allowance.errors, moments)
+        self.soft = (errors > 0) | (allowance.penalty is not None)
+        self.failure_weight = np.zeros(0)
         if allowance.penalty is not None:
+            too_high, too_low = (np.flatnonzero(np.isfinite(end)) for end in (moments.high, moments.low))
+            failing, side = np.concatenate([too_high, too_low]), np.repeat([-1.0, 1.0], [len(too_high), len(too_low)])
+            failure = first_failure + np.arange(len(failing))
+            self.failure_weight = moments.paper_scale(shares)[failing] if len(failing) else np.zeros(0)
+            parts.append((failing, failure, side))
+            lower.append(np.zeros(len(failing)))
+            upper.append(np.full(len(failing), inf))
             # A pool stays the mean over its levels, as in the paper's (2.20): their failures must cancel.
             own = np.flatnonzero(moments.pool[failing] >= 0)
             parts.append(
@@ -82,18 +89,28 @@ class Constraints:
             )
             low.append(np.zeros(pools))
             high.append(np.zeros(pools))
-        else:
-            limits = rows + np.arange(len(failing))
-            parts += [(limits, failure, 1.0), (limits, self.stretch, -errors[failing])]
-            low.append(np.full(len(failing), -inf))
-            high.append(np.zeros(len(failing)))
-        self.low, self.high = np.concatenate([*low, [-inf]]), np.concatenate([*high, [allowance.release]])
-        self.release_row = len(self.low) - 1
-        self.lower = np.concatenate([*lower, np.zeros(len(failing) + 1)])
-        self.upper = np.concatenate([*upper, np.full(len(failing), inf), [allowance.stretch]])
+        self.failures = slice(first_failure, first_failure + len(self.failure_weight))
+
+        first_move = self.failures.stop
+        self.criterion: Criterion | None = None
+        if (ranges := allowance.shares) is not None:
+            parts.append((rows + ranges.levels.row, first_move + ranges.levels.col, 1.0))
+            low.append(np.zeros(ranges.levels.shape[0]) if ranges.base is None else ranges.levels @ ranges.base)
+            high.append(low[-1])
+            lower.append(ranges.low)
+            upper.append(ranges.high)
+            self.criterion = ranges.criterion
+        elif len(missing := np.flatnonzero(errors > 0)):
+            parts.append((missing, first_move + np.arange(len(missing)), -1.0))
+            lower.append(np.full(len(missing), -inf))
+            upper.append(np.full(len(missing), inf))
+            self.criterion = Squares(spread=errors[missing], size=program.cells.features.effective_size)
+        self.low, self.high = np.concatenate(low), np.concatenate(high)
+        self.lower, self.upper = np.concatenate(lower), np.concatenate(upper)
+        self.moves = slice(first_move, len(self.lower))
         self.auxiliary = Triplets.stack(parts)
         self.prices = np.zeros(len(self.lower))
-        self.prices[failure] = (allowance.penalty or 0) * self.failure_weight
+        self.prices[self.failures] = (allowance.penalty or 0) * self.failure_weight
 
         self._entries, self._chance = entries, chance
         self.masses = self.centred_masses = self._on_masses(program, entries.values, chance)
@@ -104,15 +121,12 @@ class Constraints:
             self.centred_masses = self._on_masses(program, centred, chance)
 
     def _on_masses(self, program: Program, values: np.ndarray, chance: np.ndarray) -> Triplets:
-        moments, columns, entries = program.moments, program.columns, program.moments.entries
+        moments, entries = program.moments, program.moments.entries
         scaled = entries.row, entries.column, values / chance[entries.event, None]
         is_pooled = moments.pool[entries.row] >= 0
         pooled = [part[is_pooled] for part in scaled]
         compared = summed(*(part[~is_pooled] for part in scaled))
-        released = np.flatnonzero(columns.released & columns.is_point)
-        unit = np.broadcast_to(np.eye(1, values.shape[1]), (len(released), values.shape[1]))
-        release = np.full(len(released), self.release_row), released, unit
-        return Triplets(*map(np.concatenate, zip(pooled, compared, release, strict=True)))
+        return Triplets(*map(np.concatenate, zip(pooled, compared, strict=True)))
 
     def __len__(self) -> int:
         return len(self.low)
@@ -131,7 +145,12 @@ class Constraints:
         """
         entries = self._entries
         terms = np.abs(entries.values * (duals[entries.row] / self._chance[entries.event])[:, None])
-        sizes = np.column_stack([np.bincount(entries.column, part, columns) for part in terms.T]).astype(float)
-        row, column, _value = self.masses
-        sizes[column[row == self.release_row], 0] += abs(duals[self.release_row])
-        return sizes
+        return np.column_stack([np.bincount(entries.column, part, columns) for part in terms.T]).astype(float)
+
+
+def _by_row(by_statement: dict[int, np.ndarray], moments: Moments) -> np.ndarray:
+    values = np.zeros(len(moments))
+    for statement, by_level in by_statement.items():
+        is_own = moments.statement == statement
+        values[is_own] = by_level[moments.level[is_own]]
+    return values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
@@ -12,22 +12,6 @@ from policybounds.compiler.arrays import matches, summed
 from policybounds.compiler.program import Payoff, Program
 
 
-@dataclass(frozen=True, eq=False)
-class Allowance:
-    """How far states may depart from the model."""
-
-    release: float = 0.0
-    """The share of the sample that G⁻ need not bind."""
-    stretch: float = 0.0
-    """How many of its `errors` a moment may be off."""
-    errors: dict[int, np.ndarray] = field(default_factory=dict)
-    """By moment statement and level. Moments that are not listed hold exactly."""
-    penalty: float | None = None
-    """The paper's μ: moments may fail at this price."""
-    only: tuple[int, ...] | None = None
-    """Impose just these moment statements, and no G⁻."""
-
-
 @dataclass(frozen=True)
 class Cost:
     """A linear function of the state. In each column the cheapest option applies."""
@@ -35,8 +19,8 @@ class Cost:
     lines: np.ndarray
     """By option, column and feature. The constant is +inf where an option is not allowed."""
     parameters: np.ndarray | float = 0.0
-    release: float = 0.0
-    stretch: float = 0.0
+    precision: float | None = None
+    """If given, the allowance's criterion is added, and its moves are found to this share of the largest."""
     gap: float = 1e-10
     """Groups of rows are split until the state is this near the bound, relative to its size."""
 
@@ -50,7 +34,7 @@ class Cost:
     @classmethod
     def minus_share_of_cell(cls, program: Program, marked: np.ndarray) -> Cost:
         """Rewards mass in some columns. A rare cell counts as much as a common one, or it would pass for rounding."""
-        return cls.of_columns(program, -1.0 * marked / program.cells.shares[program.columns.cell])
+        return cls.of_columns(program, -1.0 * marked / program.cells.sizes[program.columns.cell])
 
     @classmethod
     def of_payoff(cls, program: Program, payoff: Payoff, sign: int, shares: np.ndarray | None = None) -> Cost:
@@ -76,6 +60,8 @@ class State(NamedTuple):
     theta: np.ndarray
     violation: float
     """The moments' total failure, on the paper's scale. It is zero except under a penalty."""
+    moves: np.ndarray | None = None
+    """Of the strata's shares, or else the misses of the moments that have standard errors."""
     piece: np.ndarray | None = None
     """Where atoms stand for patterns: the piece of the latent space that each entry lies in."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from policybounds.programs.minimiser import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP, 
 Goal = Callable[[Minimiser], Solution]
 # An event that is proven to be rarer than this has no probability, up to rounding.
 _IMPOSSIBLE = 1e-14
+# The criterion errs by the square of the moves' error. These are enough to prune a part of Θ, and to rank two.
+_ROUGH_PRECISION, _SEARCH_PRECISION = 1e-2, 1e-3
+# In a fit, rows of a continuous column are told apart until that could gain only this share of the criterion.
+_FIT_GAP = 1e-2
 
 
 @dataclass(frozen=True)
@@ -46,14 +50,17 @@ class Slot:
         return minimiser.minimise(Cost.of_columns(minimiser.program, parameters=weights))
 
 
-def least_release(minimiser: Minimiser) -> Solution:
-    solution = minimiser.minimise(Cost.of_columns(minimiser.program, release=1.0))
-    return replace(solution, bound=max(solution.bound, 0), scale=1.0)
+@dataclass(frozen=True)
+class Nearest:
+    """The distance from the sample to the model: the root of the allowance's criterion, for each observation."""
 
+    precision: float = _SEARCH_PRECISION
 
-def least_stretch(minimiser: Minimiser) -> Solution:
-    solution = minimiser.minimise(Cost.of_columns(minimiser.program, stretch=1.0))
-    return replace(solution, bound=max(solution.bound, 0), scale=1.0)
+    def __call__(self, minimiser: Minimiser) -> Solution:
+        precision = _ROUGH_PRECISION if minimiser.program.is_relaxation else self.precision
+        solution = minimiser.minimise(replace(Cost.of_columns(minimiser.program), precision=precision, gap=_FIT_GAP))
+        bound = sqrt(solution.bound) if solution.bound > LAST_DIGITS else 0.0
+        return replace(solution, bound=bound, value=sqrt(max(solution.value, 0)), scale=1.0)
 
 
 def any_state(minimiser: Minimiser) -> Solution:

@@ -123,19 +123,10 @@ class SpreadGroups(Groups):
         super().__init__(cells)
         values, weights = cells.sorted_rows
         starts = np.unique(np.linspace(cells.starts[:-1], cells.starts[1:], runs, endpoint=False).astype(int))
-        run = np.repeat(np.arange(len(starts)), np.diff(np.append(starts, len(values))))
-        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
-        upwards = (values - low[run]) / np.where(high > low, high - low, 1)[run]
-        corners = np.array(list(product((False, True), repeat=values.shape[1])))
-        parts = (
-            np.where(corner, upwards, 1 - upwards).prod(axis=1) * (1 if weights is None else weights)
-            for corner in corners
-        )
-        masses = np.column_stack([np.add.reduceat(part, starts) for part in parts])
-        owner, corner = np.nonzero(masses)
-        self.cell = np.searchsorted(cells.starts, starts[owner], side="right") - 1
-        self.shares = masses[owner, corner] / cells.total
-        self.centred_means = np.where(corners[corner], high[owner], low[owner]) - cells.offsets
+        run, corners, masses = spread_to_corners(values, np.ones(len(values)) if weights is None else weights, starts)
+        self.cell = np.searchsorted(cells.starts, starts[run], side="right") - 1
+        self.shares = masses / cells.total
+        self.centred_means = corners - cells.offsets
 
     def _price(self, cell: int, lines: np.ndarray) -> float:
         own = slice(*np.searchsorted(self.cell, [cell, cell + 1]))
@@ -143,6 +134,18 @@ class SpreadGroups(Groups):
 
     def split(self) -> bool:
         return False
+
+
+def spread_to_corners(values: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Runs of rows as masses on the corners of their boxes, with the same means: each one's run, place and mass."""
+    run = np.repeat(np.arange(len(starts)), np.diff(np.append(starts, len(values))))
+    low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    upwards = (values - low[run]) / np.where(high > low, high - low, 1)[run]
+    corners = np.array(list(product((False, True), repeat=values.shape[1])))
+    parts = (np.where(corner, upwards, 1 - upwards).prod(axis=1) * weights for corner in corners)
+    masses = np.column_stack([np.add.reduceat(part, starts) for part in parts])
+    owner, corner = np.nonzero(masses)
+    return owner, np.where(corners[corner], high[owner], low[owner]), masses[owner, corner]
 
 
 class _LabelledGroups(Groups):

@@ -16,13 +16,16 @@ import numpy as np
 from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product
 from policybounds.compiler.program import Program
 from policybounds.compiler.scales import FINE, offset_of, resolution
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
-from policybounds.programs.costs import Allowance, Cost, Solution, State
+from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.groups import Groups, SpreadGroups
+from policybounds.programs.moving_groups import MovingGroups
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.linear import Outcome
+from policybounds.solvers.separable import Separable
 
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
 NEGLIGIBLE = 1e-9
@@ -37,53 +40,70 @@ _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
 _SHALLOW_DIP = 10.0
 _ROUNDS, _GROUPS_KEPT = 200, 60
-_SPREAD_COLUMNS, _MOST_SPREAD, _MOST_ADDED_COLUMNS = 10_000, 4, 200_000
+# A program on bins spreads each cell's rows in runs: at most so many, on so many features, for so many masses in all.
+_MOST_RUNS, _MOST_SPREAD, _SPREAD_COLUMNS = 64, 4, 10_000
+_MOST_ADDED_COLUMNS = 200_000
 
 
 class Minimiser:
     """
     Parameters
     ----------
-    transfers : set it to False for costs that treat released atoms differently from others, beyond `Cost.release`.
+    merges : set it to False for costs that do not follow the payoffs.
 
     Attributes
     ----------
     deadline : the time on the monotonic clock at which solves stop, with what they have.
     """
 
-    def __init__(self, program: Program, allowance: Allowance, transfers: bool = True) -> None:
-        self.program, self.allowance, self._transfers = program, allowance, transfers
+    def __init__(self, program: Program, allowance: Allowance, merges: bool = True) -> None:
+        self.program, self.allowance, self._merges = program, allowance, merges
         self.deadline = inf
-        self.dead = np.zeros(len(program.columns), dtype=bool)
+        cells, ranges = program.cells, allowance.shares
+        must_have_mass = may_have_mass = np.ones(len(cells), dtype=bool)
+        if ranges is not None:
+            must_have_mass = np.bincount(cells.of_row, (ranges.shares + ranges.low > 0)[ranges.stratum]) > 0
+            may_have_mass = np.bincount(cells.of_row, (ranges.shares + ranges.high > 0)[ranges.stratum]) > 0
+        self.dead = program.columns.released | ~may_have_mass[program.columns.cell]
         """The columns that states do not use: the rays of atoms that can have no mass, and those that are barred."""
-        self._doubtful = self.dead.copy()
+        self._doubtful = np.zeros(len(program.columns), dtype=bool)
         """The rays of atoms that got no mass, with no proof that they cannot. Bounds allow them, states do not."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
         features = program.cells.features
         # Counts add up exactly.
         self._sums_weights = program.is_fine and features.sample.weights is not None
-        self._allows_for_rounding = program.is_fine or program.cells.offsets.any() or program.cells.shares.min() < FINE
+        self._allows_for_rounding = program.is_fine or program.cells.offsets.any() or program.cells.sizes.min() < FINE
+        self._held_shares = cells.shares if ranges is None else ranges.held_shares(cells)
         self._shapes, self._has_found_state = Shapes(program), False
-        self.constraints = Constraints(program, allowance, program.cells.shares, self._shapes.necessary())
-        self.groups, self.keeps_groups = Groups.of(program.cells), False
-        if program.binned and 0 < len(program.cells.continuous) <= _MOST_SPREAD:
-            runs = _SPREAD_COLUMNS // (len(program.columns) * 2 ** len(program.cells.continuous) + 1)
-            self.groups, self.keeps_groups = SpreadGroups(program.cells, min(max(runs, 1), 64)), True
-        self._built: tuple[ReducedLP, Solver] | None = None
-        self.has_no_state = bool((np.diff(program.columns.starts) == 0).any())
+        self.constraints = Constraints(program, allowance, self._held_shares, self._shapes.necessary())
+        self._spreads = bool(program.binned) and 0 < len(cells.continuous) <= _MOST_SPREAD
+        self.groups, self.keeps_groups = self._first_groups(), self._spreads
+        self._first_count = len(self.groups.cell)
+        self._linear: ReducedLP | None = None
+        self._solver: Solver | None = None
+        self.has_no_state = bool(((np.diff(program.columns.starts) == 0) & must_have_mass).any())
 
     @property
     def linear(self) -> ReducedLP:
-        return self._solver()[0]
+        if self._linear is None:
+            self._linear = ReducedLP(self.program, self.constraints, self.groups, self.dead, self._merges)
+            self._solver = None
+        return self._linear
+
+    @property
+    def is_by_cell(self) -> bool:
+        """Whether the LP has one mass for each column, and each cell's share is fixed or moves by itself."""
+        ranges, cells = self.allowance.shares, self.program.cells
+        return not cells.continuous and (ranges is None or len(self.groups.cell) == len(cells) == len(ranges.shares))
 
     def barring(self, columns: np.ndarray) -> Minimiser:
         """The minimiser over the states that do not use some columns. Its costs need not follow the payoffs."""
         restricted = copy(self)
         restricted.dead = self.dead | columns
         restricted._rays_checked = bool(self.program.columns.is_point.all())
-        restricted._transfers, restricted._built = False, None
+        restricted._merges, restricted._linear = False, None
         if not self.keeps_groups:
-            restricted.groups = Groups.of(self.program.cells)
+            restricted.groups = self._first_groups()
         return restricted
 
     def minimise(self, cost: Cost) -> Solution:
@@ -92,8 +112,8 @@ class Minimiser:
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
         # One cost's groups are of little use to the next, and slow it down.
-        if len(self.groups.cell) > len(self.program.cells) + _GROUPS_KEPT and not self.keeps_groups:
-            self.groups, self._built = Groups.of(self.program.cells), None
+        if len(self.groups.cell) > self._first_count + _GROUPS_KEPT and not self.keeps_groups:
+            self.groups, self._linear = self._first_groups(), None
         is_warm = self._has_found_state
         solution = self._refined(cost)
         if is_warm and self.program.shapes and solution.bound == -inf < solution.value < inf:
@@ -111,7 +131,7 @@ class Minimiser:
 
     def auxiliary_cost(self, cost: Cost) -> np.ndarray:
         costs = self.constraints.prices.copy()
-        costs[: self.constraints.slots], costs[self.constraints.stretch] = cost.parameters, cost.stretch
+        costs[: self.constraints.slots] = cost.parameters
         return costs
 
     def column_costs(self, cost: Cost) -> tuple[np.ndarray, np.ndarray]:
@@ -125,26 +145,25 @@ class Minimiser:
 
     def solve(self, cost: Cost) -> tuple[Outcome, np.ndarray | None, Solution]:
         """One solve on the current groups: the outcome, the constraints' duals, and the state, with no bound."""
-        (linear, solver), constraints = self._solver(), self.constraints
+        linear, constraints = self.linear, self.constraints
         (option, costs), auxiliary = self.column_costs(cost), self.auxiliary_cost(cost)
         offset = 0.0
         if self.program.is_fine:
             costs, offset = self._centred(costs)
-        full, reduced = linear.cost(costs, auxiliary, cost.release)
-        outcome = solver.minimise(reduced, self.deadline - monotonic())
+        full, reduced = linear.cost(costs, auxiliary)
+        outcome = self._minimised(reduced, cost.precision)
         duals = None if outcome.duals is None else linear.duals(outcome.duals, full * (outcome.status != "infeasible"))
         if outcome.x is None:
             return outcome, duals, Solution(-inf)
         masses, others = linear.primal(outcome.x)
         used = np.flatnonzero(masses)
-        column, failures = linear.column[used], others[constraints.first_failure : constraints.stretch]
+        column, failures = linear.column[used], others[constraints.failures]
         terms = np.concatenate([costs[used] * masses[used], auxiliary * others])
-        released = cost.release * masses[used] @ (self.program.columns.released & self.program.columns.is_point)[column]
+        if cost.precision is not None and constraints.criterion is not None:
+            terms = np.append(terms, constraints.criterion.costs(others[constraints.moves]))
         violation = 0.0
         if self.allowance.penalty is not None:
-            failing = (
-                failures > NEGLIGIBLE * linear.units[len(masses) :][constraints.first_failure : constraints.stretch]
-            )
+            failing = failures > NEGLIGIBLE * linear.units[len(masses) :][constraints.failures]
             violation = float(constraints.failure_weight[failing] @ failures[failing])
         state = State(
             self.program,
@@ -154,15 +173,16 @@ class Minimiser:
             masses[used],
             others[: constraints.slots],
             violation,
+            moves=others[constraints.moves],
         )
         if self.program.moments.types is not None:
             state = state.by_type(linear.type_masses(outcome.x))
-        value, size = float(terms.sum() + released + offset), float(np.abs(terms).sum())
+        value, size = float(terms.sum() + offset), float(np.abs(terms).sum())
         largest = np.abs(np.concatenate([costs, auxiliary * np.minimum(linear.units[len(masses) :], 1)])).max()
-        scale = max(size, cost.release, _LEAST_SCALE * float(largest))
+        scale = max(size, _LEAST_SCALE * float(largest))
         if self.program.is_fine:
             # The terms may be huge and cancel, so the scale is that of their differences.
-            differences = max(resolution(costs), self.program.fineness * size, cost.release)
+            differences = max(resolution(costs), self.program.fineness * size)
             scale = max(min(scale, differences), LAST_DIGITS * abs(value) / SHARP_GAP)
             if _FLOAT_ERROR * size > SHARP_GAP * scale:
                 return outcome, duals, Solution(-inf)
@@ -182,18 +202,24 @@ class Minimiser:
         end = np.where(reduced > 0, constraints.lower, constraints.upper)
         finite = cost.lines[np.isfinite(cost.lines)]
         largest = resolution(finite) if self.program.is_fine else np.abs(finite).max(initial=0)
-        largest = max(largest, cost.release, cost.stretch)
         largest = max(largest, np.abs(duals[: len(self.program.moments)]).max(initial=0) * (largest == 0))
         units = self.linear.units[len(self.linear.column) :]
         largest = max(largest, np.abs(own * units)[: constraints.slots].max(initial=0))
         is_flat = np.where(
             np.isinf(end), _is_rounding(reduced, size, largest / units), np.abs(reduced) <= ACCUMULATED_ROUNDING * size
         )
-        outside += product(reduced, np.where(is_flat, 0, end)).sum()
+        on_auxiliary = product(reduced, np.where(is_flat, 0, end))
 
         lines = cost.lines - constraints.priced_masses(duals, len(columns))
-        if cost.release:
-            lines[:, :, 0] += cost.release * (columns.released & columns.is_point)
+        slopes = reduced[constraints.moves]
+        if (ranges := self.allowance.shares) is not None:
+            # A move changes its cell's masses by as much, so its price is charged to those. See `cheapest`.
+            lines[:, :, 0] += slopes[ranges.stratum[self.program.cells.member]][columns.cell] * columns.is_point
+            on_auxiliary[constraints.moves] = -slopes * ranges.shares
+        elif cost.precision is not None and constraints.criterion is not None:
+            moves = constraints.criterion.best_moves(slopes)
+            on_auxiliary[constraints.moves] = constraints.criterion.costs(moves) + slopes * moves
+        outside += on_auxiliary.sum()
         if len(rays := np.flatnonzero(~columns.is_point)):
             slope, size = lines[:, rays, 0], constraints.priced_sizes(duals, len(columns))[rays, 0]
             if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
@@ -210,14 +236,18 @@ class Minimiser:
     def bound(self, cost: Cost, duals: np.ndarray) -> float:
         """The lower bound that some duals of the constraints prove."""
         outside, lines = self.priced(cost, duals)
-        return outside + self.cheapest(lines)
+        return outside + self.cheapest(lines, adds_criterion=cost.precision is not None)
 
-    def cheapest(self, lines: np.ndarray) -> float:
-        """The mean over rows of the cheapest option and column of their cell."""
-        starts = self.program.columns.starts
-        if lines.shape[2] == 1:
+    def cheapest(self, lines: np.ndarray, adds_criterion: bool = False) -> float:
+        """The mean over rows of the cheapest option and column of their cell, at the least favourable shares."""
+        starts, ranges = self.program.columns.starts, self.allowance.shares
+        if lines.shape[2] == 1 and ranges is None:
             return float(self.program.cells.shares @ np.minimum.reduceat(lines[:, :, 0].min(axis=0), starts[:-1]))
-        return self.groups.cheapest(lines.transpose(1, 0, 2).reshape(-1, lines.shape[2]), starts * len(lines))
+        by_column = lines.transpose(1, 0, 2).reshape(-1, lines.shape[2])
+        if isinstance(self.groups, Groups):
+            return self.groups.cheapest(by_column, starts * len(lines))
+        assert ranges is not None
+        return ranges.least_mean(self.groups.cheapest_by_stratum(by_column, starts * len(lines)), adds_criterion)
 
     def drop_slack_shapes(self, cost: Cost) -> None:
         """Refining a shape leaves clusters of nearly parallel rows, of which this cost's minimum needs only a few."""
@@ -229,14 +259,16 @@ class Minimiser:
     def split_groups(self) -> bool:
         """Split the groups whose rows preferred different atoms when last priced. Returns whether there were any."""
         if is_split := self.groups.split():
-            self._built = None
+            self._linear = None
         return is_split
 
     def _centred(self, costs: np.ndarray) -> tuple[np.ndarray, float]:
         """The mass variables' costs less any large offset of their cell's, and what those offsets add to the total."""
         program, column = self.program, self.linear.column
-        is_point, coarse = program.columns.is_point[column], program.coarse_cell[program.columns.cell[column]]
-        shares = np.bincount(program.coarse_cell, program.cells.shares)
+        # Where shares move, only the whole sample is sure to keep its own.
+        coarse_cell = program.coarse_cell * (self.allowance.shares is None)
+        is_point, coarse = program.columns.is_point[column], coarse_cell[program.columns.cell[column]]
+        shares = np.bincount(coarse_cell, program.cells.shares)
         low, high = np.full(len(shares), inf), np.full(len(shares), -inf)
         np.minimum.at(low, coarse[is_point], costs[is_point])
         np.maximum.at(high, coarse[is_point], costs[is_point])
@@ -250,11 +282,22 @@ class Minimiser:
         features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
         return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 
-    def _solver(self) -> tuple[ReducedLP, Solver]:
-        if self._built is None:
-            linear = ReducedLP(self.program, self.constraints, self.groups, self.dead, self._transfers)
-            self._built = linear, solver_for(linear.reduced)
-        return self._built
+    def _first_groups(self) -> Groups | MovingGroups:
+        cells, ranges = self.program.cells, self.allowance.shares
+        if ranges is not None:
+            return MovingGroups(cells, ranges, spreads=self._spreads)
+        if not self._spreads:
+            return Groups.of(cells)
+        runs = _SPREAD_COLUMNS // (len(self.program.columns) * 2 ** len(cells.continuous) + 1)
+        return SpreadGroups(cells, min(max(runs, 1), _MOST_RUNS))
+
+    def _minimised(self, cost: np.ndarray, precision: float | None) -> Outcome:
+        linear, criterion = self.linear, self.constraints.criterion
+        if precision is not None and criterion is not None:
+            solver = Separable(linear.reduced, linear.places(self.constraints.moves), criterion)
+            return solver.minimise(cost, self.deadline - monotonic(), precision)
+        self._solver = self._solver or solver_for(linear.reduced)
+        return self._solver.minimise(cost, self.deadline - monotonic())
 
     def _refined(self, cost: Cost) -> Solution:
         """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""
@@ -266,6 +309,9 @@ class Minimiser:
                 return Solution(inf)
             if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
                 best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
+            if self._breaks_a_shape(outcome.ray):
+                self._restrict(self._shapes.necessary())
+                continue
             dip = 0.0 if found.state is None else self._shapes.add_violations(found.state.theta)
             is_broken = dip > 0
             # The restricted LP is the slower one. It gives a first state, and can meet the bound once dips are shallow.
@@ -295,9 +341,16 @@ class Minimiser:
             best = replace(best, bound=max(best.bound, self.bound(cost, np.zeros(len(self.constraints)))))
         return replace(best, bound=min(best.bound, best.value))
 
+    def _breaks_a_shape(self, ray: np.ndarray | None) -> bool:
+        """Whether a ray of the LP passes between the points at which shapes are imposed. Those get more."""
+        if ray is None or not self.program.shapes:
+            return False
+        theta = ray[self.linear.places(slice(self.constraints.slots))]
+        return self._shapes.add_violations(theta, is_ray=True) > 0
+
     def _restrict(self, forms: Forms) -> None:
-        self.constraints = Constraints(self.program, self.allowance, self.program.cells.shares, forms)
-        self._built = None
+        self.constraints = Constraints(self.program, self.allowance, self._held_shares, forms)
+        self._linear = None
 
     def _proves_no_state(self, ray: np.ndarray) -> bool:
         """Whether the ray's bound on a cost of zero is positive, beyond rounding."""
@@ -327,7 +380,7 @@ class Minimiser:
         columns = self.program.columns
         if state is None:
             return np.zeros(len(columns), dtype=bool)
-        shares = self.program.cells.shares[columns.cell[state.column]]
+        shares = self.program.cells.sizes[columns.cell[state.column]]
         carrying = state.column[columns.is_point[state.column] & (state.mass > NEGLIGIBLE * shares)]
         return np.isin(columns.atom, columns.atom[carrying])
 
@@ -347,7 +400,7 @@ class Minimiser:
                 self._rays_checked = monotonic() <= self.deadline
                 return
             self.dead |= unseen & ~columns.is_point
-            self._built = None
+            self._linear = None
 
 
 def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:

@@ -115,7 +115,7 @@ def has_stuck_atoms(minimiser: Minimiser) -> bool:
 def stuck_columns(minimiser: Minimiser, faces: OpenFaces, in_use: np.ndarray) -> np.ndarray:
     """The columns of stuck atoms, among those in use and those that it takes to move these off their faces."""
     program = minimiser.program
-    atom, shares = program.columns.atom, program.cells.shares[program.columns.cell]
+    atom, shares = program.columns.atom, program.cells.sizes[program.columns.cell]
     is_cleared = np.zeros((len(faces.is_open), len(in_use)), dtype=bool)
     while (pending := faces.is_open & in_use[atom] & ~is_cleared[:, atom]).any():
         reward = np.zeros((1, len(atom), 1 + len(program.cells.continuous)))
@@ -131,7 +131,7 @@ def stuck_columns(minimiser: Minimiser, faces: OpenFaces, in_use: np.ndarray) ->
 
 
 def _atoms_in_use(state: State) -> np.ndarray:
-    columns, shares = state.program.columns, state.program.cells.shares
+    columns, shares = state.program.columns, state.program.cells.sizes
     used = state.column[state.mass > ACCUMULATED_ROUNDING * shares[columns.cell[state.column]]]
     return np.bincount(columns.atom[used], minlength=len(columns.atoms.row)) > 0
 
@@ -145,7 +145,7 @@ def _is_in_declared_ranges(solution: Solution) -> bool:
         return False
     is_point, atom = columns.is_point[state.column], columns.atom[state.column]
     own_mass = np.bincount(atom, state.mass * is_point)[atom]
-    spare_mass = np.maximum(_SMALL_PART * own_mass, _TRACE * program.cells.shares[columns.cell[state.column]])
+    spare_mass = np.maximum(_SMALL_PART * own_mass, _TRACE * program.cells.sizes[columns.cell[state.column]])
     symbols = np.column_stack([state.features, np.tile(state.theta[space.symbols.moving], (len(atom), 1))])
     inside = interior_points(state, np.arange(len(atom)), symbols)
     for latent, variable in enumerate(space.latents):

@@ -16,7 +16,7 @@ from policybounds.compiler.program import Program, Types
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.groups import Groups
 from policybounds.programs.merges import Merges
-from policybounds.programs.transfers import Transfers
+from policybounds.programs.moving_groups import MovingGroups
 from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram
 
 # A mass in a group rarer than this is measured against the group, or the solver's tolerance would be a real part of it.
@@ -32,7 +32,7 @@ class ReducedLP:
     Parameters
     ----------
     dead : the columns that must not be used.
-    transfers : whether costs follow the payoffs, so that `Transfers` and `Merges` apply.
+    merges : whether costs follow the payoffs, so that `Merges` applies.
 
     Attributes
     ----------
@@ -41,7 +41,7 @@ class ReducedLP:
     """
 
     def __init__(
-        self, program: Program, constraints: Constraints, groups: Groups, dead: np.ndarray, transfers: bool
+        self, program: Program, constraints: Constraints, groups: Groups | MovingGroups, dead: np.ndarray, merges: bool
     ) -> None:
         columns, self.constraints, self.first_row = program.columns, constraints, len(groups.cell)
         row, column, value = constraints.centred_masses
@@ -56,38 +56,29 @@ class ReducedLP:
         value = value * np.column_stack([np.ones(count), groups.centred_means[self.group]])[column]
         value = snapped(value.sum(axis=1), np.abs(value).sum(axis=1), ACCUMULATED_ROUNDING)
         points, auxiliary = np.flatnonzero(is_point), constraints.auxiliary
-        self._matrix = matrix = Triplets.stack(
-            [
-                (self.group[points], points, 1.0),
-                (self.first_row + row, column, value),
-                (self.first_row + auxiliary.row, count + auxiliary.column, auxiliary.value),
-            ]
-        )
+        parts = [
+            (self.group[points], points, 1.0),
+            (self.first_row + row, column, value),
+            (self.first_row + auxiliary.row, count + auxiliary.column, auxiliary.value),
+        ]
+        sizes = groups.shares
+        if isinstance(groups, MovingGroups):
+            portion = groups.shares / np.bincount(groups.stratum, groups.shares)[groups.stratum]
+            parts.append((np.arange(len(portion)), count + constraints.moves.start + groups.stratum, -portion))
+            sizes = np.maximum(sizes, program.cells.sizes.min())
+        self._matrix = Triplets.stack(parts)
         low, high = (np.concatenate([groups.shares, end]) for end in (constraints.low, constraints.high))
         lower = np.concatenate([np.zeros(count), constraints.lower])
         upper = np.concatenate([np.where(dead[self.column], 0, inf), constraints.upper])
-        self.units = self._units(is_point, groups.shares[self.group], low, high, program)
-
-        self._kept = np.ones(len(lower), dtype=bool)
-        self._transfers = Transfers.of(program, constraints, groups, self.group, self.column) if transfers else None
-        if self._transfers:
-            self._kept[:count] = self._transfers.kept
-            self._matrix, added_rows = self._transfers.rewrite(
-                matrix, self._kept, len(low), self.first_row + constraints.release_row
-            )
-            low, high = (np.concatenate([end, np.zeros(added_rows)]) for end in (low, high))
-            added = self._transfers.upper
-            lower, upper = np.concatenate([lower, np.zeros(len(added))]), np.concatenate([upper, added])
-            self._kept = np.concatenate([self._kept, np.ones(len(added), dtype=bool)])
-        units = np.concatenate([self.units, np.ones(len(lower) - len(self.units))])
+        self.units = self._units(is_point, sizes[self.group], low, high, program)
 
         self._share_masses(program, len(low))
         self._rows = np.ones(len(low), dtype=bool)
         self._rows[self._shared.row] = False
-        own = self._kept.copy()
+        own = np.ones(len(lower), dtype=bool)
         own[self._shared.column] = False
         check_size(own.sum(), MAX_COLUMNS, "columns", columns.table.statement)
-        self._place, self._factor = np.cumsum(own) - 1, self._kept * 1.0
+        self._place, self._factor = np.cumsum(own) - 1, np.ones(len(own))
         self._place[self._shared.column] = self._place[self._pools]
         self._factor[self._shared.column] = 1 / self._shared.value
         row, column, value = (part[self._rows[self._matrix.row]] for part in self._matrix)
@@ -98,18 +89,20 @@ class ReducedLP:
         reduced = sparse.csc_array(
             (snapped(sums.data.real, sums.data.imag, ACCUMULATED_ROUNDING), sums.indices, sums.indptr), shape=shape
         )
-        upper[self._pools[upper[self._shared.column] == 0]] = 0
+        barred = np.flatnonzero(upper[self._shared.column] == 0)
+        self._barred = barred[number_groups([self._pools[barred]], len(barred))[1]]
+        upper[self._pools[barred]] = 0
         self.reduced = LinearProgram(
             matrix=reduced,
             row_lower=low[self._rows],
             row_upper=high[self._rows],
             lower=lower[own],
             upper=upper[own],
-            units=units[own],
+            units=self.units[own],
             tolerance=_FINE_TOLERANCE * program.fineness if program.is_fine else USUAL_TOLERANCE,
         )
         self._width, self._merges = shape[1], None
-        if transfers and is_point.all() and not program.cells.continuous:
+        if merges and is_point.all() and not program.cells.continuous:
             source = self.column[own[:count]]
             is_type_row = np.zeros(len(low), dtype=bool)
             is_type_row[self._type_rows] = True
@@ -124,32 +117,25 @@ class ReducedLP:
         if program.moments.types is not None:
             self.reduced = self.reduced.joined(self._of_types(program.moments.types))
 
-    @property
-    def parameters(self) -> np.ndarray:
-        """Where θ stands among the reduced LP's variables."""
-        places = self._place[len(self.column) :][: self.constraints.slots]
+    def places(self, auxiliary: slice) -> np.ndarray:
+        """Where some auxiliary variables stand among the reduced LP's."""
+        places = self._place[len(self.column) :][auxiliary]
         return np.cumsum(self._merges.own)[places] - 1 if self._merges else places
 
-    def cost(self, masses: np.ndarray, auxiliary: np.ndarray, release: float) -> tuple[np.ndarray, np.ndarray]:
+    def cost(self, masses: np.ndarray, auxiliary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A cost on all variables, and the same on the reduced LP's."""
-        if self._transfers:
-            full = np.concatenate([masses, auxiliary, self._transfers.cost(release)])
-        else:
-            full = np.concatenate([masses, auxiliary])
-            if release:
-                full[self._matrix.column[self._matrix.row == self.first_row + self.constraints.release_row]] += release
+        full = np.concatenate([masses, auxiliary])
         reduced = self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
         return full, np.append(reduced, np.zeros(len(self.reduced.lower) - self._first_type))
 
     def _shared_cost(self, full: np.ndarray) -> np.ndarray:
-        return np.bincount(self._place[self._kept], (full * self._factor)[self._kept], self._width)
+        return np.bincount(self._place, full * self._factor, self._width)
 
     def primal(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The masses and the auxiliary variables."""
         x = self._merges.primal(x) if self._merges else x[: self._first_type]
         full, count = x[self._place] * self._factor, len(self.column)
-        masses = self._transfers.masses(full[:count], full[len(self.units) :]) if self._transfers else full[:count]
-        return masses, full[count : len(self.units)]
+        return full[:count], full[count:]
 
     def type_masses(self, x: np.ndarray) -> np.ndarray:
         return x[self._first_type :]
@@ -161,6 +147,10 @@ class ReducedLP:
         row, column, value = self._matrix
         priced = np.bincount(column, duals[row] * value, len(cost))
         duals[self._shared.row] = (cost - priced)[self._shared.column] / self._shared.value
+        if len(self._barred):
+            # A type whose only atom at some level is dead has no mass. That level's row takes up all its price.
+            priced = np.bincount(column, duals[row] * value, len(cost))
+            duals[self._shared.row[self._barred]] -= (cost - priced)[self._pools[self._barred]]
         return duals[self.first_row : self.first_row + len(self.constraints)]
 
     def _of_types(self, types: Types) -> LinearProgram:

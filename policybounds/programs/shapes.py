@@ -79,11 +79,14 @@ class Shapes:
             restated.append(Polynomial(slots, _subdivided(coefficients, _needed(points, values))))
         return Forms.of(restated)
 
-    def add_violations(self, theta: np.ndarray) -> float:
-        """Returns how far θ breaks a restriction, in multiples of the tolerance; zero if it breaks none."""
+    def add_violations(self, theta: np.ndarray, is_ray: bool = False) -> float:
+        """Returns how far θ breaks a restriction, in multiples of the tolerance; zero if it breaks none.
+
+        With `is_ray`, θ is a direction, and breaks a restriction if going far enough along it does.
+        """
         deepest = 0.0
         for index, (slots, coefficients) in enumerate(self._polynomials):
-            point = np.append(1, theta[slots])
+            point = np.append(0 if is_ray else 1, theta[slots])
             values = coefficients @ point
             allowed = self._tolerance * (np.abs(coefficients) @ np.abs(point)).max()
             # A polynomial lies above its least Bernstein coefficient.

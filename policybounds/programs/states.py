@@ -72,8 +72,6 @@ def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame
         terms = payoff.low_parameters
         on_theta = np.bincount(terms.cell, terms.value * theta[terms.slot], len(cells))[columns.cell[column]]
         frame["objective"] = mean((payoff.low[state.option, state.column] * state.features).sum(axis=1)) + on_theta
-    if columns.released.any():
-        frame["released"] = columns.released[column]
     return pd.DataFrame({**frame, "mass": mass[present]})
 
 

@@ -23,6 +23,8 @@ class Strata:
     ----------
     fine : as many strata as the limits allow, with each cell's extreme rows apart. Otherwise their number grows like
         the root of the cell's, which keeps the loss far below sampling noise.
+    within : a number for each row, which no stratum may straddle.
+    most : the most strata for one cell.
 
     Attributes
     ----------
@@ -31,14 +33,19 @@ class Strata:
     stratum, column : for each mass variable, in order of strata.
     """
 
-    def __init__(self, program: Program, fine: bool = False) -> None:
+    def __init__(
+        self, program: Program, fine: bool = False, within: np.ndarray | None = None, most: int = _MOST_A_CELL
+    ) -> None:
         self.program, cells, columns = program, program.cells, program.columns
         features = cells.features
         self.masses = (np.ones(features.rows) if features.masses is None else features.masses) / cells.total
         self.values = np.column_stack([np.ones(features.rows), *(features[f] for f in cells.continuous)])
         self.of_row, self.cell = cells.of_row, np.arange(len(cells))
+        keys = [] if within is None else [within]
         if cells.continuous:
-            self.of_row, member = number_groups([cells.of_row, *self._bins(fine)], features.rows)
+            keys += self._bins(fine, most)
+        if keys:
+            self.of_row, member = number_groups([cells.of_row, *keys], features.rows)
             self.cell = cells.of_row[member]
         self.shares = np.bincount(self.of_row, self.masses)
         self.features = np.column_stack(
@@ -77,34 +84,47 @@ class Strata:
         return costs.argmin(axis=0), costs.min(axis=0)
 
     def mean_of_cheapest(self, price: Callable[..., np.ndarray], *lines: np.ndarray) -> float:
-        """The mean over rows of the least price among their cell's options and columns.
+        """The mean over rows of `cheapest`. Cells without columns count for nothing."""
+        cells, is_filled = self.program.cells, np.diff(self.program.columns.starts) > 0
+        if not cells.continuous:
+            return float(cells.shares[is_filled] @ self._cheapest_by_cell(price, *lines)[is_filled])
+        counted = is_filled[cells.of_row]
+        return float(self.masses[counted] @ self.cheapest(price, *lines)[counted])
 
-        `price` takes the value at a row of each array of lines. Cells without columns count for nothing.
+    def cheapest(self, price: Callable[..., np.ndarray], *lines: np.ndarray) -> np.ndarray:
+        """For each row, the least price among its cell's options and columns; infinite if there are none.
+
+        `price` takes the value at a row of each array of lines.
         """
         cells, starts = self.program.cells, self.program.columns.starts
-        filled = np.flatnonzero(np.diff(starts))
         if not cells.continuous:
-            prices = price(*(part[:, :, 0] for part in lines)).min(axis=0)
-            return float(cells.shares[filled] @ np.minimum.reduceat(prices, starts[filled]))
-        total = 0.0
-        for cell in filled:
+            return self._cheapest_by_cell(price, *lines)[cells.of_row]
+        prices = np.full(len(self.masses), np.inf)
+        for cell in np.flatnonzero(np.diff(starts)):
             own = [part[:, starts[cell] : starts[cell + 1]] for part in lines]
             rows = self._by_cell[cells.starts[cell] : cells.starts[cell + 1]]
             for chunk in np.array_split(rows, 1 + len(rows) * own[0][:, :, 0].size // _CHUNK):
                 at_rows = (part[:, :, :1] + part[:, :, 1:] @ self.values[chunk, 1:].T for part in own)
-                total += self.masses[chunk] @ price(*at_rows).min(axis=(0, 1))
-        return float(total)
+                prices[chunk] = price(*at_rows).min(axis=(0, 1))
+        return prices
+
+    def _cheapest_by_cell(self, price: Callable[..., np.ndarray], *lines: np.ndarray) -> np.ndarray:
+        starts = self.program.columns.starts
+        filled = np.flatnonzero(np.diff(starts))
+        prices = np.full(len(starts) - 1, np.inf)
+        prices[filled] = np.minimum.reduceat(price(*(part[:, :, 0] for part in lines)).min(axis=0), starts[filled])
+        return prices
 
     @cached_property
     def _by_cell(self) -> np.ndarray:
         return np.argsort(self.program.cells.of_row, kind="stable")
 
-    def _bins(self, fine: bool) -> list[np.ndarray]:
+    def _bins(self, fine: bool, most_a_cell: int) -> list[np.ndarray]:
         """For each continuous feature, each row's bin within its cell."""
         cells, columns = self.program.cells, self.program.columns
         sizes, choices = np.diff(cells.starts), np.diff(columns.starts)
         has_choice = choices * max((len(payoff.possible) for payoff in self.program.payoffs), default=1) > 1
-        most = min(_MOST_A_CELL, _MOST_IN_ALL / len(cells), _MOST_VARIABLES / max(len(columns), 1))
+        most = min(most_a_cell, _MOST_IN_ALL / len(cells), _MOST_VARIABLES / max(len(columns), 1))
         wanted = np.minimum(max(most, 2), np.inf if fine else 2 * np.sqrt(sizes))
         # Even a cell with no choice is halved, so that moving its mass between strata can move its means.
         bins = np.ceil(np.where(has_choice | fine, wanted, 2) ** (1 / len(cells.continuous)))

@@ -85,8 +85,8 @@ class Bounds(Result):
     lower, upper : the identified set of the sample's distribution lies between them.
     attained : the interval that states actually found reach; NaN where none was found.
     status : "sharp", "outer" or "relaxed".
-    relaxation : the least share of the sample that must be released from G⁻; 0 if the sample fits. If only moments
-        without latents fail, the number of standard errors by which they must give.
+    relaxation : the share of the sample that has to move for it to fit; 0 if it fits. If only moments without latents
+        fail, the most standard errors by which one does.
     states : those that reach the two ends of `attained`, or None.
     """
 
@@ -105,7 +105,7 @@ class Bounds(Result):
         found = engine.brackets(policy[None], options)
         (lower, upper), attained = found.ends[0].tolist(), found.attained[0].tolist()
         states = [
-            None if solution.state is None else ReachedState(solution, sign, engine.compiler)
+            None if solution.state is None else ReachedState(solution, sign, found.fit.tree.compiler)
             for solution, sign in zip(found.solutions, SIGNS, strict=False)
         ] or [None, None]
 

@@ -19,7 +19,7 @@ from policybounds.compiler.sample.slots import Slots
 from policybounds.errors import ModelError, did_you_mean
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import any_state
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.report import Result, Summary
 from policybounds.report.parameter_plots import plot_intervals, plot_polygons
 from policybounds.results.bounds import Context
@@ -109,7 +109,7 @@ def _pieces(
             np.maximum(node.domain.lower[slots], window[:, 0]),
             np.minimum(node.domain.upper[slots], window[:, 1]),
         )
-        if node.floor > tree.allowance.release + NEGLIGIBLE or (low > high).any():
+        if tree.excludes(node) or (low > high).any():
             continue
         box = np.array([low, [high[0], low[1]], high, [low[0], high[1]]])
         if runtime.is_spent(started):

@@ -36,9 +36,10 @@ class Search:
     ----------
     hints : values of θ that are worth trying first.
     gap : halving stops when the bound is this near the best state, relative to the goal's size.
-    relative_gap : or this near, relative to the best state's value.
+    relative_gap : any search stops when it is this near, relative to the best state's value.
+    most_programs : or when it has solved this many programs, which unlike a time limit is the same on every run.
     cutoff : parts whose bound is at least this are of no interest.
-    records_floor : the goal is the released share, so its bounds may prune later searches.
+    records_floor : the goal is the distance from the sample, so its bounds may prune later searches.
     tries_points : whether to look for states at single values of θ.
     descends : whether to follow slopes in θ from those, which needs a goal that any `Minimiser` can take.
     roots, elsewhere : the parts of Θ to search, if not all; and the bound that is known for the rest.
@@ -58,6 +59,7 @@ class Search:
         hints: Sequence[np.ndarray] = (),
         gap: float = HALVING_GAP,
         relative_gap: float = 0.0,
+        most_programs: float = inf,
         cutoff: float = inf,
         records_floor: bool = False,
         tries_points: bool = True,
@@ -72,12 +74,13 @@ class Search:
         self.steps, self.is_halving = 0, False
         self._local_search = LocalSearch(tree, self.queries, hints, descends)
         self._cutoff, self._records_floor = cutoff, records_floor
-        self._gap, self._relative_gap, self._tries_points = gap, relative_gap, tries_points
+        self._gap, self.relative_gap, self._tries_points = gap, relative_gap, tries_points
         self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
         self._roots = [tree.root] if roots is None else roots
         self._closed, self._scale, self._order = elsewhere, 0.0, count()
         self.is_started = False
         self.floor = -inf
+        self.most_programs, self.programs = most_programs, 0
 
     @property
     def bound(self) -> float:
@@ -94,9 +97,11 @@ class Search:
     def is_done(self) -> bool:
         if not self.is_started or not self._open:
             return self.is_started
+        if self.programs >= self.most_programs:
+            return True
         gap = NEGLIGIBLE * self.best.scale
-        if self.is_halving and np.isfinite(self.best.value):
-            gap = max(self._gap * self.scale, self._relative_gap * abs(self.best.value))
+        if np.isfinite(self.best.value):
+            gap = max(self._gap * self.scale if self.is_halving else gap, self.relative_gap * abs(self.best.value))
         return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
 
     @property
@@ -154,19 +159,20 @@ class Search:
     def _solve(self, minimiser: Minimiser, runtime: Runtime) -> Solution:
         minimiser.deadline = runtime.deadline
         solution = self.goal(minimiser)
+        self.programs += 1
         self.binned.update(minimiser.program.binned)
         self.weakened.update(minimiser.program.weakened)
         return solution
 
     def _visit(self, node: Node, inherited: float, runtime: Runtime) -> None:
-        if node.floor > self.tree.allowance.release + NEGLIGIBLE:
+        if self.tree.excludes(node):
             return
         minimiser = self.tree.minimiser(node, self.queries)
         program, solution = minimiser.program, self._solve(minimiser, runtime)
         if self._records_floor:
             node.floor = max(node.floor, solution.bound)
-        elif minimiser.has_no_state:
-            node.floor = max(node.floor, self.tree.allowance.release + 2 * NEGLIGIBLE)
+        if minimiser.has_no_state:
+            self.tree.empty.add(node)
         if inherited == -inf and not self.is_started and np.isfinite(solution.value):
             self._scale = max(self._scale, solution.scale)
         # Bounds that differ by rounding count as equal, so that ties send the search deeper.

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from policybounds.compiler.program import ParameterEntries, ParameterTerms, Program
-from policybounds.programs.costs import Allowance, Solution, State
+from policybounds.programs.allowance import Allowance
+from policybounds.programs.costs import Solution, State
 from policybounds.programs.minimiser import Minimiser
 
 _DIFFERENCE, _SMALLEST_RADIUS, _CORRECTIONS = 1e-7, 1e-9, 3
@@ -53,11 +54,7 @@ class Descent:
                 np.minimum(self._box[1], theta + span)[self._slots],
             )
             # Aiming a little inside the allowance keeps a step along its edge from leaving it.
-            inside = replace(
-                allowance,
-                release=allowance.release * (1 - 0.5 * radius),
-                stretch=allowance.stretch * (1 - 0.5 * radius),
-            )
+            inside = allowance.narrowed(radius)
             local = replace(model, domain=model.domain.with_ends(self._slots, *ends), open_slots=self._slots)
             if (proposal := self._solve(Minimiser(local, inside)).state) is None:
                 break

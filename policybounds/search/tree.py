@@ -11,8 +11,8 @@ import numpy as np
 
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.compiler.program import Query
-from policybounds.programs.costs import Allowance
+from policybounds.compiler.program import Program, Query
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
 
 _CACHED_COLUMNS, _CACHED_PROGRAMS = 1_500_000, 1500
@@ -24,7 +24,7 @@ class Node:
     domain: Domain
     depth: int = 0
     floor: float = 0.0
-    """A proven lower bound on the share that its states must release; infinite if it has none."""
+    """A proven lower bound on its distance from the sample. See `Nearest`."""
     children: dict[object, list[Node]] = field(default_factory=dict)
     """By the hyperplane or the slot that was branched on."""
     factual: list[Node] | None = None
@@ -42,6 +42,8 @@ class Tree:
         self.compiler, self.root, self.allowance, self.by_pattern = compiler, root, allowance, by_pattern
         self._minimisers: OrderedDict[tuple[Node, bytes], Minimiser] = OrderedDict()
         self._columns = 0
+        self.empty: set[Node] = set()
+        """The parts that are proven to have no state under this allowance."""
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0}
@@ -59,11 +61,18 @@ class Tree:
         return self._minimisers[key]
 
     def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
+        return Minimiser(self.program_on(domain, queries), self.allowance)
+
+    def program_on(self, domain: Domain, queries: Sequence[Query], release: bool = False) -> Program:
         allowance = self.allowance
         program = self.compiler.compile(
-            domain, queries, release=allowance.release > 0, only=allowance.only, by_pattern=self.by_pattern
+            domain, queries, release=release, only=allowance.only, by_pattern=self.by_pattern
         )
-        return Minimiser(program, allowance)
+        return program if allowance.shares is None else allowance.shares.applied(program)
+
+    def excludes(self, node: Node) -> bool:
+        """Whether a part is known to have no state."""
+        return node in self.empty or node.floor > self.allowance.most_misfit + NEGLIGIBLE
 
     def children(
         self, node: Node, branching_hyperplane: tuple[np.ndarray, bool] | None, open_slots: np.ndarray
@@ -78,7 +87,7 @@ class Tree:
 
     def known_parts(self, node: Node) -> list[Node]:
         """A few parts that hold all of a node's states, as deep as the search for a fit has found such."""
-        if node.floor > self.allowance.release + NEGLIGIBLE:
+        if self.excludes(node):
             return []
         parts = [part for child in node.factual or () for part in self.known_parts(child)]
         return [node] if node.factual is None or len(parts) > _FEW_PARTS else parts

@@ -23,7 +23,8 @@ from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
-from policybounds.programs.costs import Allowance, Cost, Solution, State
+from policybounds.programs.allowance import Allowance
+from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
 from policybounds.programs.strata import Strata
 from policybounds.search.tree import Node, Tree
@@ -50,7 +51,7 @@ class LoosenedTree(Tree):
 
     def minimiser_on(self, domain: Domain, queries: Sequence[Query] = ()) -> Minimiser:
         # Q is not bound by G⁻, so it needs the released atoms.
-        return Loosened(self.compiler.compile(domain, queries, release=True), self.allowance, self.loosening)
+        return Loosened(self.program_on(domain, queries, release=True), self.allowance, self.loosening)
 
 
 class Loosened(Minimiser):
@@ -58,11 +59,10 @@ class Loosened(Minimiser):
     the divergence. Its rows are the strata's shares, Q's margins, the constraints, the radius, and the tangents."""
 
     def __init__(self, program: Program, allowance: Allowance, loosening: Loosening) -> None:
-        super().__init__(program, allowance, transfers=False)
-        self.loosening, self._strata = loosening, Strata(program, fine=True)
+        super().__init__(program, allowance, merges=False)
+        self.loosening, ranges = loosening, allowance.shares
+        self._strata = Strata(program, fine=True, within=None if ranges is None else ranges.stratum)
         strata, constraints, moments = self._strata, self.constraints, program.moments
-        # No state may use a released ray while nothing is released.
-        self.dead |= program.columns.released & ~program.columns.is_point & (allowance.release == 0)
         self._is_loose = np.zeros(len(constraints), dtype=bool)
         self._is_loose[: len(moments)] = np.isin(moments.statement, loosening.statements)
         matrix = strata.matrix(constraints)
@@ -89,9 +89,17 @@ class Loosened(Minimiser):
         )
         row, column, value = constraints.auxiliary
         auxiliary = sparse.csr_array((value, (row, column)), shape=(len(constraints), len(constraints.lower)))
+        on_strata = on_margins = None
+        if ranges is not None:
+            # A move of the sample's shares is shared among its rows, and so among P's strata and Q's margins.
+            portion = -strata.masses / ranges.shares[ranges.stratum]
+            move = constraints.moves.start + ranges.stratum
+            width = len(constraints.lower)
+            on_strata = sparse.csr_array((portion, (strata.of_row, move)), shape=(len(strata), width))
+            on_margins = sparse.csr_array((portion, (self._margin[program.cells.of_row], move)), (len(margins), width))
         self._blocks = [
-            [strata.membership, None, None, None],
-            [None, adding, None, None],
+            [strata.membership, None, on_strata, None],
+            [None, adding, on_margins, None],
             [matrix - loose, sparse.csc_array(loose)[:, example], auxiliary, None],
             [None, None, None, sparse.csr_array(np.ones((1, len(self._points))))],
         ]
@@ -100,12 +108,11 @@ class Loosened(Minimiser):
     def minimise(self, cost: Cost) -> Solution:
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
-        strata, columns = self._strata, self.program.columns
+        strata = self._strata
         option, costs = strata.cheapest_options(cost.lines)
-        costs = costs + cost.release * (columns.released[strata.column] & strata.is_point)
         full = np.concatenate([costs, np.zeros(self._classes), self.auxiliary_cost(cost), np.zeros(len(self._points))])
         ratios, x = self._ratios(full)
-        outcome = Highs(self._linear(ratios)).minimise(full, self.deadline - monotonic())
+        outcome = Highs(self._with_tangents(ratios)).minimise(full, self.deadline - monotonic())
         if outcome.status == "infeasible" and outcome.duals is not None:
             is_empty = self._bound(Cost.of_columns(self.program), outcome.duals / np.abs(outcome.duals).max()) > 1e-12
             return Solution(inf if is_empty else -inf)
@@ -135,7 +142,7 @@ class Loosened(Minimiser):
             return np.ones((1, count)), None
         from policybounds.solvers.conic import minimise_within_divergence  # slow to import
 
-        linear = self._linear(np.zeros((0, count)))
+        linear = self._with_tangents(np.zeros((0, count)))
         before = self._masses.shape[1]
         p = sparse.hstack([self._masses, sparse.csr_array((count, len(cost) - before))], format="csr")
         gaps = sparse.csr_array((count, before)), sparse.csr_array((count, len(cost) - before - self._classes))
@@ -149,7 +156,7 @@ class Loosened(Minimiser):
         found = np.clip(np.maximum(q @ x, 1e-14) / np.maximum(p @ x, 1e-14), 1e-4, 1e4)
         return np.vstack([ratios, _AROUND[:, None] * found]), x
 
-    def _linear(self, ratios: np.ndarray) -> LinearProgram:
+    def _with_tangents(self, ratios: np.ndarray) -> LinearProgram:
         strata, constraints, count = self._strata, self.constraints, len(self._points)
         blocks = list(self._blocks)
         for a, b in zip(*self.loosening.divergence.tangents(ratios), strict=True):
@@ -187,5 +194,13 @@ class Loosened(Minimiser):
         np.minimum.at(lowest, margin[points], self.program.cells.range(prices[points], columns.cell[points])[0])
         on_margins = np.minimum(on_margins, lowest + divergence.spare * multiplier * (1 - 1e-12))
         prices[:, 0] -= on_margins[margin]
-        rows = self._strata.mean_of_cheapest(lambda p, q: p + divergence.unit_cost(q, multiplier), lines, prices[None])
-        return outside + float(on_margins @ self._margins) - multiplier * self.loosening.slack + rows
+
+        def price(own: np.ndarray, of_twin: np.ndarray) -> np.ndarray:
+            return own + divergence.unit_cost(of_twin, multiplier)
+
+        strata, ranges = self._strata, self.allowance.shares
+        outside -= multiplier * self.loosening.slack
+        if ranges is None:
+            return outside + float(on_margins @ self._margins) + strata.mean_of_cheapest(price, lines, prices[None])
+        by_row = strata.cheapest(price, lines, prices[None]) + on_margins[self._margin[self.program.cells.of_row]]
+        return outside + ranges.least_mean(np.bincount(ranges.stratum, strata.masses * by_row) / ranges.shares)

@@ -57,7 +57,7 @@ class Outcomes:
             for end in (1, 0)
         )
         if empty.any():
-            # A coherent model puts only released mass here. Letting it have any outcome cannot narrow the bounds.
+            # A coherent model puts no mass here. Letting it have any outcome cannot narrow the bounds.
             options += self._search({}, [], Truth(np.False_, empty))
         return options, empty, doubtful
 

@@ -140,7 +140,7 @@ class Refiner:
                 self._forecast(pieces, families, place + 1, most)
                 is_forecast = True
         table = np.empty((len(steps), pieces.shape[1]), dtype=np.int32)
-        ancestor = np.arange(pieces.shape[1])
+        ancestor: np.ndarray = np.arange(pieces.shape[1])
         for place, (parent, part) in reversed(list(enumerate(steps))):
             table[place] = part[ancestor]
             ancestor = parent[ancestor]

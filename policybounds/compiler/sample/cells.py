@@ -23,7 +23,7 @@ from policybounds.compiler.arrays import (
 )
 from policybounds.compiler.sample.features import Features
 from policybounds.compiler.scales import offset_of
-from policybounds.language.expressions import Expression
+from policybounds.language.expressions import CONDITIONS, Expression
 
 _FEW_LEVELS = 32
 _PROBE = 2000
@@ -75,6 +75,15 @@ class Cells:
     def __len__(self) -> int:
         return len(self.shares)
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The shares; but for a cell that nobody is in, the least of the others. Masses are judged against these."""
+        seen = self.features.rows - self.features.sample.unseen
+        if seen == self.features.rows:
+            return self.shares
+        is_seen = np.bincount(self.of_row[:seen], minlength=len(self)) > 0
+        return np.where(is_seen, self.shares, self.shares[is_seen].min())
+
     def value(self, feature: Expression) -> np.ndarray:
         """A discrete feature's value in each cell."""
         return self.features[feature][self.member].astype(float)
@@ -84,8 +93,17 @@ class Cells:
         return number_groups([self.features[feature][self.member] for feature in features], len(self))
 
     def describe(self, cell: int, features: Sequence[Expression]) -> str:
-        row = self.member[cell : cell + 1]
-        return ", ".join(f"{f} = {self.features.show(f, self.features[f][row].astype(float))[0]}" for f in features)
+        """Such as "z = 1, d == 0". A condition is named only where it holds."""
+        parts = []
+        for feature in features:
+            value = self.features[feature][self.member[cell : cell + 1]].astype(float)
+            if feature.op not in CONDITIONS:
+                parts.append(f"{feature} = {self.features.show(feature, value)[0]}")
+            elif value[0]:
+                parts.append(str(feature))
+            elif len(features) == 1:
+                parts.append(f"not {feature}")
+        return ", ".join(parts)
 
     @cached_property
     def starts(self) -> np.ndarray:

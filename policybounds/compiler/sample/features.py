@@ -4,7 +4,7 @@ Labels become numeric codes here, so that the rest of the compiler knows numbers
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NoReturn
 
 import numpy as np
@@ -56,6 +56,13 @@ class Features:
         for feature in self.all:
             if (values := self[feature]).dtype.kind == "f" and not np.isfinite(values).all():
                 self.fail(~np.isfinite(values), f"give no finite value for {feature}. Guard it with pb.where.")
+
+    @cached_property
+    def effective_size(self) -> float:
+        """Kish's effective number of observations."""
+        counts = np.ones(self.rows) if self.counts is None else self.counts
+        masses = counts if self.masses is None else self.masses / self.masses.max()
+        return float(masses.sum() ** 2 / (masses**2 / counts).sum())
 
     def code(self, value: Any) -> float:
         """The number that stands for a label; a number stands for itself."""
@@ -169,11 +176,14 @@ class Features:
                     ~known, f"have no option in {node}: {args[0]} is {self.show(args[0], self[args[0]][~known])[0]}."
                 )
             return np.select(chosen, [self[option] for option in options])
-        if op == "bins":
+        if node.key in self.sample.estimates:
+            result = self.sample.estimates[node.key][self.kept]
+        elif op == "bins":
             values = with_ties_merged(self[args[0]]) if self._may_be_rounded(args[0]) else self[args[0]]
             return np.searchsorted(self.quantiles(values, int(args[1].payload)), values)
-        weights = [np.ones(self.rows) if self.masses is None else self.masses] if op == "estimated" else []
-        result = self.call(node, self.rows, [*weights, *(self.decode(arg, self[arg]) for arg in args)])
+        else:
+            weights = [np.ones(self.rows) if self.masses is None else self.masses] if op == "estimated" else []
+            result = self.call(node, self.rows, [*weights, *(self.decode(arg, self[arg]) for arg in args)])
         if result.dtype.kind in "biuf":
             return result
         self._text_results.add(node.key)

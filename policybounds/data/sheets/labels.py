@@ -66,7 +66,7 @@ def _sharing_letters(labels: Sequence[str]) -> list[str]:
         texts = pa.array(map(_folded, labels), type=pa.large_string())
     letters = pc.replace_substring_regex(pc.ascii_lower(texts), r"[^\pL\pN]+", "")
     group = np.asarray(letters.dictionary_encode().indices)
-    return [labels[position] for position in np.flatnonzero(np.bincount(group)[group] > 1)]
+    return [labels[position] for position in np.flatnonzero(np.bincount(group)[group] > 1).tolist()]
 
 
 def _folded(label: str) -> str:

@@ -171,7 +171,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.auxiliary_cost(Cost(np.zeros(0)))
     by_column = scenarios.by_column()
     costs = [
-        sparse.csr_array(linear.cost(by_column[scenario] * (group == number), 0 * prices, 0.0)[1][None])
+        sparse.csr_array(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1][None])
         for number in range(groups)
         for scenario in range(count)
     ]
@@ -181,7 +181,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     # The multipliers are in units of the cost, so that the solver's tolerances are relative to it.
     unit = scenarios.scale or 1.0
     whole = sparse.vstack([-sparse.vstack(costs) / unit, forms[has_low], -forms[has_high]]).T.tocsr()
-    fixed = linear.cost(np.zeros(len(group)), prices, 0.0)[1] / unit
+    fixed = linear.cost(np.zeros(len(group)), prices)[1] / unit
     return Concave(
         np.zeros(groups * count),
         scenarios.constant,

@@ -9,7 +9,7 @@ from operator import and_
 import numpy as np
 
 from policybounds.bounds.engine import Engine
-from policybounds.bounds.fit import DEFAULT_TOLERANCE
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice.quantities import Part, Quantity, worst_cases

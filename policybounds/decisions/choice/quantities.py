@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.bounds import coherence
-from policybounds.bounds.fit import Fit
+from policybounds.bounds.fitting.fit import Fit
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.errors import ModelError

@@ -100,7 +100,7 @@ class Scenarios:
 
     @property
     def is_discrete(self) -> bool:
-        return not self.minimiser.program.cells.continuous
+        return self.minimiser.is_by_cell
 
     @property
     def has_one_outcome(self) -> bool:
@@ -131,7 +131,7 @@ class Scenarios:
         """By group and scenario: what a state reaches, and is proven least up to rounding. None if groups interact."""
         minimiser, groups = self.minimiser, len(self.menu.groups.slots)
         cells, columns = minimiser.program.cells, minimiser.program.columns
-        if self.is_discrete and minimiser.allowance.penalty is None:
+        if self.is_discrete and minimiser.allowance.penalty is None and minimiser.allowance.shares is None:
             costs = self.by_column()
             by_cell = costs[:, columns.starts[:-1]]
             if (costs == by_cell[:, columns.cell]).all():
@@ -143,7 +143,7 @@ class Scenarios:
             x, linear = minimiser.solve(cost)[0].x, minimiser.linear
             if x is None or (owner := self._owners()) is None:
                 return None
-            prices = linear.cost(minimiser.column_costs(cost)[1], minimiser.auxiliary_cost(cost), 0.0)[1]
+            prices = linear.cost(minimiser.column_costs(cost)[1], minimiser.auxiliary_cost(cost))[1]
             if prices @ x - proof.bound > 1e-9 * self.scale:
                 return None
             table.append(np.bincount(owner, prices * x, groups))

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from policybounds.bounds.engine import Engine
-from policybounds.bounds.fit import DEFAULT_TOLERANCE
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
 from policybounds.bounds.options import Options
 from policybounds.compiler.program import Query
 from policybounds.decisions.choice.listed import envelope_merits

@@ -30,8 +30,8 @@ from policybounds.inference.asymptotic.sampling import Sampling
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
-from policybounds.programs.costs import Allowance
 from policybounds.programs.shapes import Forms
 from policybounds.runtime import Runtime, mapped
 

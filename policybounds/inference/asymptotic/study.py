@@ -30,7 +30,7 @@ from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
 from policybounds.inference.asymptotic.sampling import Draws, Sampling
 from policybounds.inference.empty_pieces import with_empty_pieces
 from policybounds.inference.possible import Possible, possible, seen_only
-from policybounds.programs.costs import Allowance
+from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
 
@@ -110,22 +110,12 @@ def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
         with suppress(Exception):
             sample = replace(sample, compiler=_without_ties(sample.compiler, sample.counts[sample.counts > 0]))
         _check_estimators(sample.compiler)
-    if is_table_of_shares(compiler.sample):
+    if compiler.sample.is_table_of_shares:
         notes.append(
             f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
             "If they are a table of a larger sample, pass its frequencies as counts=."
         )
     return sample, notes
-
-
-def is_table_of_shares(sample: Sample) -> bool:
-    """Whether the weights look like the shares of a table's cells: no counts, and few values, none in two like rows."""
-    if sample.weights is None or sample.counts is not None or sample.clusters is not None or not sample.columns:
-        return False
-    columns = [column.values for column in sample.columns.values()]
-    if any(2 * len(np.unique(values)) > sample.rows for values in columns) and sample.rows > 32:
-        return False
-    return len(np.unique(np.column_stack(columns), axis=0)) == sample.rows
 
 
 def _fresh(compiler: Compiler) -> Compiler:

@@ -27,7 +27,7 @@ from policybounds.inference.finite.goals import HighestLower, LeastMean, Remembe
 from policybounds.inference.finite.rule import Rules
 from policybounds.inference.finite.states import RegionStates
 from policybounds.inference.finite.support import Support, checked_level
-from policybounds.programs.costs import Allowance
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Goal, Mean, any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, spread

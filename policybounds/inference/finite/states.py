@@ -24,7 +24,8 @@ from policybounds.compiler.program import ParameterTerms, Payoff, Program
 from policybounds.inference.finite.cells import Region, Rows, matrix
 from policybounds.inference.finite.polytope import Polytope
 from policybounds.language.moments import Moment, is_zero
-from policybounds.programs.costs import Allowance, Cost, Solution
+from policybounds.programs.allowance import Allowance
+from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.shapes import Shapes
 
 PIECES = 12

@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from policybounds.compiler.arrays import matches, number_groups
+from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, matches, number_groups
 from policybounds.compiler.program import Program
-from policybounds.compiler.sample.features import Features
+
+# Each level's variance is shrunk toward its statement's by this many observations, so that none is zero.
+_PRIOR_OBSERVATIONS = 2
 
 
-def effective_size(features: Features) -> float:
-    """Kish's effective number of observations."""
-    counts = np.ones(features.rows) if features.counts is None else features.counts
-    masses = counts if features.masses is None else features.masses
-    return float(masses.sum() ** 2 / (masses**2 / counts).sum())
+def standard_errors(program: Program, theta: np.ndarray, prior: float = _PRIOR_OBSERVATIONS) -> np.ndarray:
+    """Of each row of a program with one column a cell, at θ. They set the scale of a misfit, and prove nothing.
 
-
-def standard_errors(program: Program, theta: np.ndarray) -> np.ndarray:
-    """Of each row of a program with one column a cell, at θ. They set the scale of a misfit, and prove nothing."""
+    With an infinite `prior`, all levels of a statement have the same variance.
+    """
     moments, cells = program.moments, program.cells
     entries, terms, chance = moments.entries, moments.parameter_entries, moments.probabilities(cells.shares)
     on_theta = (terms.value * theta[terms.slot])[:, None] * np.eye(1, entries.values.shape[1])
@@ -42,10 +40,16 @@ def standard_errors(program: Program, theta: np.ndarray) -> np.ndarray:
             rows, here = slice(*cells.starts[c : c + 2]), cell[first] == c
             spread = np.cov(values[rows].T, aweights=None if weights is None else weights[rows], ddof=0)
             within[here] = np.einsum("pf,fg,pg->p", slopes[here], np.atleast_2d(spread), slopes[here])
-    size = effective_size(cells.features)
-    errors = np.sqrt(np.bincount(row[first], (between + within) * cells.shares[cell[first]], len(moments)) / size)
+    size = cells.features.effective_size
+    variances = np.bincount(row[first], (between + within) * cells.shares[cell[first]], len(moments)) / size
+
+    observations = size * chance[moments.own_event()]
+    own = variances * observations
+    statement = number_groups([moments.statement], len(moments))[0]
+    pooled = (np.bincount(statement, observations * own) / np.bincount(statement, observations))[statement]
+    own_weight = observations / (observations + prior)
+    errors = np.sqrt((own_weight * own + (1 - own_weight) * pooled) / observations)
     # A mean that shows no spread in the sample is still uncertain, by about one observation.
-    magnitude = np.maximum(
-        np.bincount(row[example], np.abs(means), len(moments)), np.abs(np.nan_to_num(moments.high, posinf=0))
-    )
-    return np.maximum(errors, magnitude / (size * chance[moments.own_event()]) if len(chance) else 0)
+    ends = np.where(np.isfinite(moments.high), moments.high, np.nan_to_num(moments.low, neginf=0))
+    magnitude = np.maximum(np.bincount(row[example], np.abs(means), len(moments)), np.abs(ends))
+    return np.where(errors > ACCUMULATED_ROUNDING * magnitude, errors, np.where(magnitude, magnitude, 1) / observations)

@@ -1,0 +1,131 @@
+"""The states that bounds range over, and how far the sample is from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf, isnan, nan
+
+import numpy as np
+import pandas as pd
+
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.programs.costs import Solution
+from policybounds.search.tree import Tree
+
+DEFAULT_TOLERANCE = 2.0
+# By default a model is rejected at this level, and only if the fit's own statistic is that unlikely too.
+REJECTION_LEVEL = 0.001
+# However the rest fall, no test at that level can reject a model that this few observations contradict.
+_FEWEST_OBSERVATIONS = 7
+# A statement is named as straining if its multipliers are at least this share of the largest.
+_LEAST_STRAIN = 1e-3
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """How far the sample is from the nearest distribution that the model allows, as far as that was found."""
+
+    size: float
+    """The share of the sample that moves, or the largest miss in standard errors. NaN if no such was found."""
+    finding: str = ""
+    """The same in words, with what strains."""
+    statistic: float = nan
+    """The deviance, the χ² distance or the GMM statistic."""
+    statistic_name: str = "deviance"
+    degrees: int = 1
+    """Of freedom, or more."""
+    observations: float = inf
+    """How many of them move."""
+    theta: np.ndarray | None = None
+    part: Domain | None = None
+    """The part of Θ that `theta` lies in."""
+    table: Callable[[], pd.DataFrame] | None = None
+    """The sample beside what was fitted."""
+    is_proven: bool = True
+    """Otherwise the sample may fit at some θ that the search missed."""
+    is_complete: bool = True
+    """Otherwise time ran out."""
+
+    @property
+    def may_be_gross(self) -> bool:
+        """Whether it is worth a test, which takes far longer than this."""
+        if not self.size > 0 or self.observations < _FEWEST_OBSERVATIONS or self.statistic < self.degrees:
+            return False
+        from scipy.special import chdtrc  # slow to import
+
+        # An inequality fails on one side only.
+        return bool(chdtrc(self.degrees, self.statistic) / 2 < REJECTION_LEVEL)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The states to bound over, and how they were widened to fit the sample."""
+
+    tree: Tree
+    tolerance: float
+    misfits: tuple[Misfit, ...] = ()
+    """That of the moments without latents, and then that of the cells' shares, if there is either."""
+    hints: tuple[np.ndarray, ...] = ()
+    """A θ that fits."""
+
+    @property
+    def relaxation(self) -> float:
+        return next((misfit.size for misfit in reversed(self.misfits) if misfit.size != 0), 0.0)
+
+    @property
+    def may_be_gross(self) -> bool:
+        return any(misfit.may_be_gross for misfit in self.misfits)
+
+    @property
+    def may_be_needless(self) -> bool:
+        """Whether the states may be farther from the sample than they need be."""
+        return any(misfit.size != 0 and not (misfit.is_proven and misfit.is_complete) for misfit in self.misfits)
+
+    @property
+    def is_complete(self) -> bool:
+        return all(misfit.is_complete for misfit in self.misfits)
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """How far the sample is from the model."""
+        return tuple(misfit.finding for misfit in self.misfits if misfit.size != 0)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The same, with what the bounds allow for it."""
+        if not self.findings:
+            return ()
+        if isnan(self.relaxation):
+            return (*self.findings, "The bounds allow for any sample.")
+        reach = f"up to {self.tolerance:g} times as far from the sample"
+        if not self.is_complete:
+            return (*self.findings, f"The bounds allow for all data {reach}, in any direction.")
+        if self.tolerance == 1:
+            return (*self.findings, "The bounds are estimates, at the nearest data that fit.")
+        return (*self.findings, f"The bounds are estimates, over the data that fit and lie {reach}.")
+
+
+UNDECIDED = Misfit(size=nan, finding="It is undecided whether the sample fits.", is_proven=False, is_complete=False)
+
+
+def strain_text(solution: Solution, statements: Sequence[str], levels: Sequence[str]) -> str:
+    """Names the statements whose multipliers are largest, and the first of some levels."""
+    assert solution.state is not None
+    strain: dict[str, float] = {}
+    if solution.multipliers is not None:
+        weights = np.bincount(solution.state.program.moments.statement, np.abs(solution.multipliers), len(statements))
+        for name, weight in zip(statements, weights, strict=True):
+            strain[name] = strain.get(name, 0) + weight
+    names = [name for name in strain if strain[name] > _LEAST_STRAIN * max(strain.values())]
+    names.sort(key=lambda name: -strain[name])
+    text = f" Under strain: {quoted(names) if names else 'the support'}"
+    levels = [level for level in levels if level]
+    if levels:
+        text += f", {'most of all ' * (len(levels) > _MOST_NAMED)}where {'; '.join(levels[:_MOST_NAMED])}"
+    return f"{text}."
+
+
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in dict.fromkeys(names))

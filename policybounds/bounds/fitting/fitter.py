@@ -1,0 +1,112 @@
+"""The steps of a fit: is the sample in the model; if not, the moments without latents give; and then the shares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+
+from policybounds.bounds.fitting.fit import Fit, Misfit, quoted
+from policybounds.bounds.fitting.moments import MomentFitter
+from policybounds.bounds.fitting.searches import ExactSearch
+from policybounds.bounds.fitting.shares import ShareFitter
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.pinning import pinned_domain
+from policybounds.compiler.program import Query
+from policybounds.errors import ModelRejected
+from policybounds.language.moments import Independence
+from policybounds.programs.allowance import Allowance
+from policybounds.programs.states import theta_of
+from policybounds.runtime import Runtime
+from policybounds.search.tree import Node, Tree
+
+
+class Fitter:
+    """Finds the fit under one tolerance. A step that ran out of time goes on at the next call.
+
+    Parameters
+    ----------
+    queries : those whose programs alone the fit is for. See `depends_on`.
+    """
+
+    def __init__(self, compiler: Compiler, tolerance: float, queries: Sequence[Query] = ()) -> None:
+        self.compiler, self.tolerance, self._queries = compiler, tolerance, queries
+        domain = pinned_domain(compiler)
+        self._as_stated = ExactSearch(Tree(compiler, Node(domain), Allowance(), by_pattern=True), queries)
+        self._without_latents = tuple(k for k, s in enumerate(compiler.moments) if "latent" not in s.roles)
+        self._moments_alone = ExactSearch(Tree(compiler, Node(domain), Allowance(only=self._without_latents)))
+        self._moments: MomentFitter | None = None
+        self._with_misses: ExactSearch | None = None
+        self._shares: list[ShareFitter] = []
+        self._fit: Fit | None = None
+
+    def fit(self, runtime: Runtime, queries: Sequence[Query] = ()) -> Fit:
+        """`queries` are about to be bounded: in the usual case their program also shows that the sample fits."""
+        if self._fit is None or not self._fit.is_complete:
+            self._fit = self._find(runtime, queries)
+        return self._fit
+
+    def depends_on(self, queries: Sequence[Query]) -> bool:
+        """Whether a statement holds on bins or a grid, which the queries' thresholds refine, adding to the misfit."""
+        linking = [s for s in self.compiler.moments if isinstance(s.body, Independence)]
+        if not queries or not any(latent.bounds for s in linking for latent in s.body.variables):
+            return False
+        tree = self._as_stated.tree
+        program = tree.minimiser(tree.root, queries).program
+        return any(s.name in program.binned or s.name in program.weakened for s in linking)
+
+    def _find(self, runtime: Runtime, queries: Sequence[Query]) -> Fit:
+        exact = self._as_stated
+        exact.run(runtime.share(1 / 2), queries)
+        if exact.is_found:
+            return Fit(exact.tree, self.tolerance, hints=exact.hints)
+        misfits: tuple[Misfit, ...] = ()
+        has_latents = len(self._without_latents) < len(self.compiler.moments) or self.compiler.model.of_role("latent")
+        if missed := self._missed_moments(runtime.share(1 / 2) if has_latents else runtime):
+            misfit, allowance = missed
+            misfits = (misfit,)
+            hints = () if misfit.theta is None else (misfit.theta,)
+            tree = Tree(self.compiler, Node(self.compiler.domain), allowance, by_pattern=True)
+            if not has_latents:
+                return Fit(tree, self.tolerance, misfits, hints)
+            if self._with_misses is None:
+                self._with_misses, self._shares = ExactSearch(tree, self._queries, hints), []
+            exact = self._with_misses
+            if not misfit.is_complete:
+                self._with_misses = None
+            exact.run(runtime.share(1 / 2), queries)
+            if exact.is_found:
+                return Fit(exact.tree, self.tolerance, misfits, exact.hints)
+        elif not has_latents and not exact.is_refuted:
+            return Fit(exact.tree, self.tolerance)
+        moved, tree = self._moved_shares(exact, runtime)
+        state = self._shares[-1].search.best.state
+        hints = () if state is None else (theta_of(state, self._shares[-1].compiler),)
+        return Fit(tree, self.tolerance, misfits if moved is None else (*misfits, moved), hints)
+
+    def _missed_moments(self, runtime: Runtime) -> tuple[Misfit, Allowance] | None:
+        if not self._without_latents:
+            return None
+        if len(self._without_latents) < len(self.compiler.moments) or self.compiler.model.of_role("latent"):
+            self._moments_alone.run(runtime.share(1 / 2))
+        if self._moments_alone.is_found:
+            return None
+        self._moments = self._moments or MomentFitter(self.compiler, self._without_latents, self.tolerance)
+        return self._moments.fit(runtime)
+
+    def _moved_shares(self, exact: ExactSearch, runtime: Runtime) -> tuple[Misfit | None, Tree]:
+        """If no distribution near the sample fits, a second attempt holds less of it fixed."""
+        for attempt, is_generous in enumerate((False, True)):
+            if len(self._shares) == attempt:
+                domain = self.compiler.domain if is_generous else exact.tree.root.domain
+                allowance = exact.tree.allowance
+                self._shares.append(
+                    ShareFitter(self.compiler, domain, allowance, self._queries, exact.hints, is_generous)
+                )
+            found = self._shares[attempt].fit(self.tolerance, runtime, exact.is_refuted)
+            if self._shares[attempt].search.bound < inf:
+                return found
+        names = [statement.name for statement in self.compiler.moments]
+        raise ModelRejected(
+            f"No distribution that gives the sample any probability meets {quoted(names) or 'the support'}. "
+            "Drop a statement with problem.without(name), or loosen it with problem.sensitivity(name)."
+        )

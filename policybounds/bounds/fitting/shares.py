@@ -1,0 +1,294 @@
+"""The fit of a model with latents, by moving the sample's shares. Every statement stays exact.
+
+1. The plain estimate is the nearest distribution that the model allows: by likelihood for a table, and in χ² where
+   there are continuous columns. What the statements condition on keeps its shares.
+2. Each block of levels that does not fit by itself gets two pseudo-observations, and a table is fitted again.
+3. Each share may then lie anywhere between the sample's and `tolerance` times as far as the fit moved it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from math import sqrt
+
+import numpy as np
+import pandas as pd
+
+from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
+from policybounds.bounds.fitting.searches import NEAR_FIT, NearestSearch, nearest_in
+from policybounds.bounds.fitting.unseen import held_columns, with_unseen_rows
+from policybounds.compiler import inspection
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.program import Program, Query
+from policybounds.compiler.sample.cells import has_many_values
+from policybounds.language.expressions import Expression
+from policybounds.language.model import Model
+from policybounds.language.moments import Independence
+from policybounds.programs.allowance import Allowance, ShareRanges
+from policybounds.programs.costs import Solution
+from policybounds.programs.criteria import Criterion, Deviance, Squares
+from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.states import theta_of
+from policybounds.programs.strata import Strata
+from policybounds.runtime import Runtime
+from policybounds.search.tree import Node, Tree
+
+# Without them, one row at a new level sets the bounds. With as many for every level, thin designs are badly biased.
+PSEUDO_OBSERVATIONS = 2
+# This many steps follow a normal column closely enough to keep 99% of its variance.
+_STRATA_A_CELL = 32
+# Each has a mass for every column of its cell. To keep those to about this many, there are fewer, down to four.
+_MOST_MASSES, _FEWEST_STRATA = 5000, 4
+# A cell that was seen keeps at least this much of its share, since the likelihood ends at zero.
+_LEAST_KEPT = 1e-6
+# A smaller move is the rounding of the sample's shares.
+_ROUNDING = 1e-12
+# A level is named as straining if it has at least this share of the largest level's misfit.
+_NAMED_MISFIT = 0.01
+
+
+class ShareFitter:
+    """
+    Parameters
+    ----------
+    allowance : what the moments without latents may miss by.
+    is_generous : as in `with_unseen_rows`. What multiplies a parameter is then free to move too, and so is an event
+        that a mean conditions on, as far as laws and independence need it to.
+    """
+
+    def __init__(
+        self,
+        original: Compiler,
+        domain: Domain,
+        allowance: Allowance,
+        queries: Sequence[Query],
+        hints: Sequence[np.ndarray],
+        is_generous: bool,
+    ) -> None:
+        self._original, self._allowance = original, allowance
+        self.compiler = compiler = with_unseen_rows(original, is_generous)
+        compiler.boxed |= original.boxed
+        self._root = Node(domain)
+        self._size = original.features.effective_size
+        program = compiler.compile(domain, queries, by_pattern=True)
+        rows = np.arange(compiler.features.rows)
+        is_seen = rows < len(rows) - compiler.sample.unseen
+        # Among the rows of a continuous column, each one that was added moves by itself.
+        within = np.where(is_seen, -1, rows) if program.cells.continuous else None
+        most = int(np.clip(_MOST_MASSES // len(program.columns), _FEWEST_STRATA, _STRATA_A_CELL))
+        strata = Strata(program, fine=True, within=within, most=most)
+        self._member = number_groups([strata.of_row], len(rows))[1]
+        self._is_seen = np.bincount(strata.of_row, is_seen) > 0
+
+        shares = strata.shares * self._is_seen
+        self._criterion: Criterion = Deviance(shares=shares, size=self._size)
+        if program.cells.continuous:
+            spread = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
+            self._criterion = Squares(spread=spread, size=self._size)
+        margins = self._margins(compiler.model)
+        if len(program.moments.parameter_entries.cell) and not is_generous:
+            margins.append(_same_slopes(program)[strata.cell])
+        is_kept = self._is_seen & isinstance(self._criterion, Deviance)
+        self._ranges = ShareRanges(
+            stratum=strata.of_row,
+            shares=strata.shares,
+            margins=tuple(margins),
+            low=-strata.shares * (1 - _LEAST_KEPT * is_kept),
+            high=1 - strata.shares,
+            criterion=self._criterion,
+        )
+        self._level = self._levels_of(held_columns(compiler.model))
+        self.search = NearestSearch(self._tree(self._ranges), queries, hints)
+        self._queries, self._hints = queries, hints
+        self._for_margins: NearestSearch | None = None
+        if is_generous:
+            self._for_margins = self._search_for_margins(program)
+
+    def fit(self, tolerance: float, runtime: Runtime, is_refuted: bool) -> tuple[Misfit | None, Tree]:
+        """The misfit, if there is any, and the states that allow for it. `is_refuted` says that there must be one."""
+        is_complete = self._move_margins(runtime) and self.search.run(runtime)
+        ranges, plain = replace(self._ranges, criterion=None), self.search.best
+        is_proven = is_refuted or self.search.bound > 0
+        # Where every program was exact and none proves a misfit, what the solver found is its own inaccuracy.
+        is_inaccuracy = is_complete and self.search.is_exhaustive and not is_proven
+        if is_inaccuracy or (plain.state is not None and not _moves(plain).any() and not is_refuted):
+            return None, Tree(self._original, self._root, self._allowance, by_pattern=True)
+        if plain.state is None:
+            return UNDECIDED, self._tree(replace(ranges, low=-ranges.shares))
+
+        moves = _moves(plain)
+        misfit = self._misfit(plain, is_proven)
+        if is_complete and tolerance > 1 and misfit.size:
+            smoothed = self._with_pseudo_observations(plain, runtime)
+            is_complete, moves = smoothed is not None, _moves(smoothed or plain)
+        if is_complete:
+            # The margin keeps the fitted state from being lost to rounding.
+            reach = tolerance * moves + NEGLIGIBLE * np.sign(moves) * self._level_shares()[self._level]
+            low, high = np.minimum(reach, 0), np.maximum(reach, 0)
+        else:
+            # The final fit will be no farther than this one, and pseudo-observations add about twice their number.
+            high = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
+            low = -high
+        low = np.where(self._is_seen, np.maximum(low, -ranges.shares), -ranges.shares)
+        high = np.where(self._is_seen | (high > 0), high, low)
+        farthest = np.maximum(self._criterion.costs(low), self._criterion.costs(high)).sum()
+        tree = self._tree(replace(ranges, low=low, high=high), most_misfit=sqrt(farthest))
+        return replace(misfit, is_complete=is_complete), tree
+
+    def _search_for_margins(self, program: Program) -> NearestSearch:
+        """The fit to the support, laws and independence alone. A known law sets the share who are treated."""
+        model, moments = self.compiler.model, program.moments
+        waived = {
+            place: np.full(np.count_nonzero(moments.statement == place), np.inf)
+            for place, statement in enumerate(self.compiler.moments)
+            if inspection.terms_of(statement)
+        }
+        ranges = replace(self._ranges, margins=tuple(self._margins(model, with_means=False)))
+        allowance = Allowance(shares=ranges, misses=waived, misses_either_side=True, most_misfit=np.inf)
+        tree = Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
+        return NearestSearch(tree, self._queries, self._hints)
+
+    def _move_margins(self, runtime: Runtime) -> bool:
+        """Returns False if time ran out."""
+        if self._for_margins is None:
+            return True
+        if not self._for_margins.run(runtime):
+            return False
+        if self._for_margins.best.state is not None:
+            self._ranges = replace(self._ranges, base=_moves(self._for_margins.best))
+            self.search = NearestSearch(self._tree(self._ranges), self._queries, self._hints)
+        self._for_margins = None
+        return True
+
+    def _tree(self, ranges: ShareRanges, most_misfit: float = np.inf) -> Tree:
+        allowance = replace(self._allowance, shares=ranges, most_misfit=most_misfit)
+        return Tree(self.compiler, self._root, allowance, by_pattern=True)
+
+    def _levels_of(self, columns: Sequence[Expression]) -> np.ndarray:
+        """Each stratum's level of some columns."""
+        features = self.compiler.features
+        return number_groups([features[column][self._member] for column in columns], len(self._member))[0]
+
+    def _level_shares(self) -> np.ndarray:
+        return np.bincount(self._level, self._ranges.shares)
+
+    def _margins(self, model: Model, with_means: bool = True) -> list[np.ndarray]:
+        """Each statement's own, and not their joint levels, which may be single cells."""
+        events: list[tuple[Sequence[Expression], Expression | None]] = [((), None)]
+        events += [(variable.by, None) for variable in model.variables.values()]
+        for statement in model.section("moment"):
+            events += [(term.given, term.where) for term in inspection.terms_of(statement) if with_means]
+            if isinstance(statement.body, Independence):
+                events.append(((*statement.body.given, *statement.body.of), None))
+        margins = {}
+        for given, where in events:
+            level = self._levels_of(given)
+            if where is not None:
+                level = np.where(self.compiler.features.truth(where)[self._member], level, -1)
+            margins[level.tobytes()] = level
+        return list(margins.values())
+
+    def _strain_by_level(self, moves: np.ndarray) -> np.ndarray:
+        """Each level's part of the criterion; zero where it fits."""
+        moved = np.bincount(self._level, np.abs(moves)) / self._level_shares()
+        return np.bincount(self._level, self._criterion.costs(moves)) * (moved > NEAR_FIT)
+
+    def _with_pseudo_observations(self, plain: Solution, runtime: Runtime) -> Solution | None:
+        """The fit on the same part of Θ. Levels share them by their deviance, and cells equally. None if time ends."""
+        assert plain.state is not None
+        if not isinstance(self._criterion, Deviance) or self._original.sample.is_table_of_shares:
+            return plain
+        program = plain.state.program
+        strain = self._strain_by_level(_moves(plain))
+        block = np.zeros(len(strain), dtype=int)
+        block[self._level] = self._levels_of(_unlinked_columns(self.compiler.model))
+        by_block = np.bincount(block, strain)[block]
+        by_level = PSEUDO_OBSERVATIONS / self._size * strain / np.where(by_block > 0, by_block, 1)
+        is_possible = (np.diff(program.columns.starts) > 0)[program.cells.of_row[self._member]]
+        pseudo_shares = is_possible * (by_level / np.maximum(np.bincount(self._level, is_possible), 1))[self._level]
+        ranges = replace(self._ranges, criterion=replace(self._criterion, pseudo_shares=pseudo_shares))
+        return nearest_in(Minimiser(program, replace(self._allowance, shares=ranges)), runtime, otherwise=plain)
+
+    def _misfit(self, plain: Solution, is_proven: bool) -> Misfit:
+        assert plain.state is not None
+        program, moves = plain.state.program, _moves(plain)
+        strain = self._strain_by_level(moves)
+        share = float(np.abs(moves).sum() / 2) if strain.any() else 0.0
+        columns = held_columns(self.compiler.model)
+        cell = np.zeros(len(strain), dtype=int)
+        cell[self._level] = program.cells.of_row[self._member]
+        ranked = [level for level in np.argsort(-strain) if strain[level] > _NAMED_MISFIT * strain.max()]
+        levels = [program.cells.describe(cell[level], columns) for level in ranked]
+        finding = f"The sample fits the model only if {100 * share:.3g}% of it moves to other outcomes."
+        if not is_proven:
+            finding = f"The nearest fit that was found moves {100 * share:.3g}% of the sample to other outcomes."
+        is_straining = strain[self._level] > 0
+        degrees = int((is_straining & (moves != 0)).sum() - (strain > 0).sum())
+        if plain.multipliers is not None:
+            degrees = min(degrees, int(np.count_nonzero(plain.multipliers)))
+        return Misfit(
+            size=share,
+            finding=finding + strain_text(plain, [statement.name for statement in self.compiler.moments], levels),
+            statistic=self._size * float(self._criterion.costs(moves).sum()),
+            statistic_name="deviance" if isinstance(self._criterion, Deviance) else "χ² distance",
+            degrees=max(degrees, 1),
+            observations=share * self._size,
+            theta=theta_of(plain.state, self.compiler),
+            part=program.domain,
+            table=partial(
+                shares_table, self._original, self.compiler, 1 + (moves / self._ranges.shares)[self._ranges.stratum]
+            ),
+            is_proven=is_proven,
+        )
+
+
+def shares_table(original: Compiler, compiler: Compiler, factors: np.ndarray | float = 1.0) -> pd.DataFrame:
+    """By cell of the discrete columns: its share and the means of the others, before and after rows are reweighted."""
+    features, model = compiler.features, original.model
+    weights = np.ones(features.rows) if features.masses is None else features.masses
+    fitted = weights * factors / weights.sum()
+    sample = weights * (np.arange(features.rows) < features.rows - compiler.sample.unseen) / weights.sum()
+    columns = [model[name] for name in original.sample.columns]
+    discrete = [column for column in columns if not has_many_values(original.features, column)]
+    continuous = [column for column in columns if has_many_values(original.features, column)]
+    discrete += [column for column in held_columns(model) if any(column.variables & c.variables for c in continuous)]
+    cell, member = number_groups([features[column] for column in discrete], features.rows)
+    table = {str(column): features.show(column, features[column][member].astype(float)) for column in discrete}
+    frame = pd.DataFrame(table, index=range(len(member)))
+    shares = {"sample": np.bincount(cell, sample), "fitted": np.bincount(cell, fitted)}
+    for name, own in shares.items():
+        frame[f"{name}_share"] = np.where(own > _ROUNDING, own, 0.0)
+    for column in continuous:
+        for name, by_row in (("sample", sample), ("fitted", fitted)):
+            totals = np.bincount(cell, by_row * features[column])
+            frame[f"{name}_mean_{column}"] = totals / np.where(shares[name] > _ROUNDING, shares[name], np.nan)
+    return frame[(frame["sample_share"] > 0) | (frame["fitted_share"] > 0)].reset_index(drop=True)
+
+
+def _moves(solution: Solution) -> np.ndarray:
+    assert solution.state is not None and solution.state.moves is not None
+    return np.where(np.abs(solution.state.moves) > _ROUNDING, solution.state.moves, 0.0)
+
+
+def _same_slopes(program: Program) -> np.ndarray:
+    """The same number for cells that multiply the parameters alike. Keeping their shares keeps the moments linear."""
+    terms = program.moments.parameter_entries
+    # Equal random combinations mean equal slopes.
+    random = np.random.default_rng(0)
+    marks = random.random(len(program.moments))[terms.row] * random.random(len(program.domain.lower))[terms.slot]
+    return number_groups([np.bincount(terms.cell, marks * terms.value, len(program.cells))], len(program.cells))[0]
+
+
+def _unlinked_columns(model: Model) -> list[Expression]:
+    """The columns whose levels no moment and no parameter links."""
+    scopes = [variable.by for variable in model.of_role("parameter")]
+    for statement in model.section("moment"):
+        scopes += [term.given for term in inspection.terms_of(statement)]
+        if isinstance(statement.body, Independence):
+            scopes.append(statement.body.of if statement.body.law else statement.body.given)
+    keys = [{column.key for column in scope} for scope in scopes]
+    return [column for column in held_columns(model) if all(column.key in own for own in keys)]

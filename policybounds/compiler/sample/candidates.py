@@ -1,0 +1,101 @@
+"""The values that columns could have in rows that the sample lacks."""
+
+from collections.abc import Callable
+from functools import reduce
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.features import ARITHMETIC, Features
+from policybounds.errors import DataError
+from policybounds.language.expressions import CONDITIONS, Expression
+from policybounds.language.model import Model
+
+MAX_CANDIDATES = 100_000
+
+
+def where_defined(candidates: np.ndarray, evaluate: Callable[[np.ndarray], object]) -> np.ndarray:
+    """Those of some candidates on which `evaluate` raises no DataError, found by halving."""
+    try:
+        if len(candidates):
+            evaluate(candidates)
+    except DataError:
+        if len(candidates) == 1:
+            return candidates[:0]
+        return np.concatenate([where_defined(half, evaluate) for half in np.array_split(candidates, 2)])
+    return candidates
+
+
+def appended(values: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """A column with more values. It keeps its type where it can, since users' functions may index arrays with it."""
+    with np.errstate(invalid="ignore"):
+        same = added.astype(values.dtype)
+    return np.concatenate([values, same if (same == added).all() else added])
+
+
+def candidate_values(model: Model, features: Features, name: str, declared_ends: bool) -> np.ndarray:
+    """The values that a column may take in a row that was not seen, in the sample's own codes.
+
+    A continuous column stands at its least and greatest values. With `declared_ends`, the ends of a latent that a
+    column equals count too.
+    """
+    column = features.sample.columns[name]
+    node, values = model[name], column.values[features.kept].astype(float)
+    is_continuous = has_many_values(features, node)
+    if is_continuous:
+        own = [f for f in features.all if f.variables == node.variables and not has_many_values(features, f)]
+        kind, member = number_groups([features[f] for f in own], len(values))
+        low, high = values[member], values[member]
+        np.minimum.at(low, kind, values)
+        np.maximum.at(high, kind, values)
+        values = np.concatenate([low, high])
+    is_level = any(node.variables <= level.variables for level, _ in inspection.groupings(model))
+    if is_level or (is_continuous and not declared_ends):
+        return np.unique(values)
+    by_label = {label: code for code, label in column.labels.items()}
+    declared = [
+        by_label.get(v) if isinstance(v, str) else None if column.is_text else v
+        for v in declared_values(model, node, features, declared_ends)
+    ]
+    added = np.array([value for value in declared if value is not None], dtype=float)
+    return np.unique(np.concatenate([values, added]))
+
+
+def declared_values(model: Model, column: Expression, features: Features, with_ends: bool = True) -> set[Any]:
+    """What a column may be, going by the expressions that it equals or selects among."""
+    found: set[Any] = set()
+    for node in inspection.nodes(inspection.expressions_of(model)):
+        places = [k for k, arg in enumerate(node.args) if arg.key == column.key]
+        if places and node.op == "eq":
+            found |= _outcomes(node.args[1 - places[0]], features, with_ends)
+        elif places and (node.op in ("and", "or", "not") or (node.op == "where" and places[0] == 0)):
+            found |= {0.0, 1.0}
+        elif places and node.op == "select" and places[0] == 0:
+            found |= {key.payload for key in inspection.alike_operands(node)[0][1:]}
+    return found
+
+
+def _outcomes(node: Expression, features: Features, with_ends: bool) -> set[Any]:
+    """An expression's values, as far as declarations list them. An interval stands at its finite ends, if at any."""
+    if node.op == "constant":
+        return {node.payload}
+    if node.op in CONDITIONS:
+        return {0.0, 1.0}
+    if node.is_data:
+        is_listed = not features.is_text(node) and not has_many_values(features, node)
+        return set(np.unique(features[node]).astype(float).tolist()) if is_listed else set()
+    if node.op == "variable":
+        variable = node.payload
+        return set(variable.values or [end for end in variable.bounds or () if with_ends and isfinite(end)])
+    if node.op in ("where", "select"):
+        return set().union(*(_outcomes(option, features, with_ends) for option in inspection.alike_operands(node)[-1]))
+    if node.op not in ARITHMETIC:
+        return set()
+    options = [np.array(sorted(_outcomes(arg, features, with_ends)), dtype=float) for arg in node.args]
+    with np.errstate(all="ignore"):
+        values = reduce(lambda a, b: np.unique(ARITHMETIC[node.op](a[:MAX_CANDIDATES, None], b)), options)
+    return set(values[np.isfinite(values)].tolist())

@@ -1,0 +1,71 @@
+"""How far some moves take a sample, for each observation: a convex cost of each move, added up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# A pseudo-observation may lie in a cell that can have no mass. Taking this share of it as fitted caps its pull.
+_GRANTED = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """Σ (move / spread)²: the GMM statistic of moments' misses, or the χ² distance of shares, over n."""
+
+    spread: np.ndarray
+    """Each move's standard error."""
+    size: float
+    """The effective number of observations, n."""
+
+    def costs(self, values: np.ndarray) -> np.ndarray:
+        return (values / self.spread) ** 2 / self.size
+
+    def best_moves(self, slopes: np.ndarray) -> np.ndarray:
+        """Those that minimise the cost plus slope·move."""
+        return -slopes * self.spread**2 * self.size / 2
+
+    def radius(self, total: float) -> np.ndarray:
+        """No move is longer if the costs add up to `total`."""
+        return self.spread * np.sqrt(total * self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    """Twice the log-likelihood that is lost by moving the cells' shares, over n.
+
+    It is written as for Poisson counts, so that each cell's part is positive. Where the moves add up to zero in each
+    level, that is the multinomial deviance.
+    """
+
+    shares: np.ndarray
+    size: float
+    pseudo_shares: np.ndarray | float = 0.0
+    """Added to the shares in the likelihood only."""
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        # An empty cell can take about as much as the rarest one holds.
+        least = min(1 / self.size, self.shares[self.shares > 0].min())
+        return np.sqrt(np.maximum(self.shares, least) / self.size)
+
+    def costs(self, values: np.ndarray) -> np.ndarray:
+        weights = self.shares + self.pseudo_shares
+        excess = np.maximum(values, -self.shares) - (1 - _GRANTED) * self.pseudo_shares
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logarithms = np.where(weights > 0, weights * np.log1p(np.maximum(excess / weights, -1)), 0.0)
+        return 2 * (excess - logarithms)
+
+    def best_moves(self, slopes: np.ndarray) -> np.ndarray:
+        """Those that minimise the cost plus slope·move."""
+        weights = self.shares + self.pseudo_shares
+        with np.errstate(divide="ignore", invalid="ignore"):
+            excess = np.where(slopes > -2, weights * (2 / (2 + slopes) - 1), np.inf)
+        return excess + (1 - _GRANTED) * self.pseudo_shares
+
+    def radius(self, total: float) -> np.ndarray:
+        """No move is longer if the costs add up to `total`, since x - log(1 + x) >= x² / (2 + 2|x|)."""
+        return total + np.sqrt(total * self.shares)
+
+
+Criterion = Squares | Deviance

@@ -1,0 +1,91 @@
+"""The distribution nearest to the sample among those that the model allows, as users get it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import isnan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policybounds.bounds.engine import Engine
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
+from policybounds.bounds.fitting.shares import shares_table
+from policybounds.bounds.options import Options
+from policybounds.programs.goals import any_state
+from policybounds.programs.states import theta_of
+from policybounds.report import Result, Summary
+from policybounds.report.fit_plots import plot_misses, plot_shares
+from policybounds.results.bounds import Context, flat_policy
+from policybounds.runtime import Runtime
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NearestFit(Result):
+    """The plain estimate: the sample beside the nearest data that the model allows.
+
+    Attributes
+    ----------
+    theta : the parameters there. Where several values fit equally well, it is one of them.
+    deviance : twice the log-likelihood that the model loses. With continuous columns it is a χ² distance, and for
+        moments without latents the GMM statistic. It is 0 if the sample fits, and NaN if time ran out before any fit.
+    relaxation : as in `Bounds`.
+    """
+
+    theta: dict[str, Any]
+    deviance: float
+    relaxation: float
+    context: Context
+    _table: pd.DataFrame = field(compare=False)
+    _verdict: str = ""
+
+    @classmethod
+    def of(cls, engine: Engine, runtime: Runtime) -> NearestFit:
+        # With a tolerance nothing is rejected.
+        fit = engine.fit(Options(tolerance=DEFAULT_TOLERANCE, runtime=runtime), share=1)
+        compiler = engine.compiler
+        misfits = [misfit for misfit in fit.misfits if misfit.size != 0]
+        theta = fit.hints[0] if fit.hints else None
+        if theta is None and not misfits and (state := any_state(fit.tree.minimiser(fit.tree.root)).state) is not None:
+            theta = theta_of(state, compiler)
+
+        table, verdict, notes = shares_table(compiler, compiler), "fits exactly", fit.findings
+        if misfits:
+            last = misfits[-1]
+            theta = last.theta
+            table = table.iloc[:0] if last.table is None else last.table()
+            verdict = "undecided" if isnan(last.size) else f"{last.statistic_name} {last.statistic:.4g}"
+        if not fit.is_complete:
+            notes = (*notes, "Time ran out, so a nearer fit may exist.")
+        return cls(
+            theta={} if theta is None else compiler.parameters.show(theta),
+            deviance=float(sum(misfit.statistic for misfit in misfits)),
+            relaxation=fit.relaxation,
+            context=Context.of(engine, notes),
+            _table=table,
+            _verdict=verdict,
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a cell: its columns, `sample_share` and `fitted_share`, and both means of each continuous column.
+
+        If only moments without latents miss, one row a moment: its `statement`, `level`, `miss` and `standard_error`.
+        """
+        return self._table.copy()
+
+    def summary(self) -> Summary:
+        theta = ", ".join(f"{name} = {_shown(value)}" for name, value in flat_policy(self.theta).items())
+        notes = (f"θ: {theta}",) if theta else ()
+        facts = (self.context.size, self._verdict)
+        return Summary("Nearest fit", facts, self._table, (*notes, *self.context.footer))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Each cell's sample and fitted share, or each moment's miss. Returns the axes."""
+        return plot_misses(self._table, ax) if "miss" in self._table else plot_shares(self._table, ax)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return np.array2string(np.array(value), precision=4, separator=", ")
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,89 @@
+"""A linear program with a convex cost on each of a few variables, such as a likelihood, by a series of LPs.
+
+Each variable's cost is replaced by its chords on a grid around the last solution, and the grid shrinks. So the result
+meets the rows as exactly as any LP's does, and a variable that need not move stays at exactly zero.
+"""
+
+from dataclasses import replace
+from time import monotonic
+from typing import Protocol
+
+import numpy as np
+
+from policybounds.solvers.blocks import solver_for
+from policybounds.solvers.linear import LinearProgram, Outcome
+
+# The grid's points on each side of its centre, in steps. The last chord is extended to the variable's end.
+_GRID = np.array([0, 1, 2, 4, 8, 24, 96])
+# The first step, in spreads.
+_FIRST_STEP = 0.25
+# The next step is this share of the last move. The error of that move then spans a few steps.
+_SHRINKAGE = 1 / 8
+# A solver cannot tell grid points apart that are closer than this share of a variable's unit.
+_FINEST = 1e-11
+_MOST_ROUNDS = 60
+
+
+class Convex(Protocol):
+    """A convex cost for each variable."""
+
+    @property
+    def spread(self) -> np.ndarray:
+        """How far each must move to cost about as much as the others do."""
+
+    def costs(self, values: np.ndarray) -> np.ndarray:
+        """The variables run along the last axis."""
+
+
+class Separable:
+    """
+    Parameters
+    ----------
+    columns : the variables that have a convex cost. Zero must lie within their ends.
+    """
+
+    def __init__(self, program: LinearProgram, columns: np.ndarray, convex: Convex) -> None:
+        self._columns, self._convex, self._width = columns, convex, len(program.lower)
+        self._lower, self._upper = program.lower[columns], program.upper[columns]
+        # Every grid has columns with an end below zero, so no solver may take these for masses that it can leave out.
+        program = replace(program, lower=np.where(np.isin(np.arange(self._width), columns), -np.inf, program.lower))
+        chords = program.with_columns(np.tile(columns, 2 * (len(_GRID) - 1)))
+        self._units = np.ones(len(columns)) if program.units is None else program.units[columns]
+        self._moving = np.append(columns, self._width + np.arange(len(chords.lower)))
+        self._solver = solver_for(program.joined(chords))
+
+    def minimise(self, cost: np.ndarray, time_limit: float, precision: float) -> Outcome:
+        """Until the grid is as fine as `precision`, relative to the largest move. The bound is not kept."""
+        deadline = monotonic() + time_limit
+        spread = self._convex.spread
+        centre, step = np.zeros(len(spread)), _FIRST_STEP
+        best = Outcome("stopped")
+        for _ in range(_MOST_ROUNDS):
+            slopes = self._lay_grid(centre, step * spread)
+            outcome = self._solver.minimise(np.append(cost, slopes), deadline - monotonic())
+            if outcome.status != "optimal" or outcome.x is None:
+                return best if best.x is not None else replace(outcome, x=None)
+            move = outcome.x[self._width :].reshape(-1, len(centre)).sum(axis=0)
+            centre = np.clip(centre + move, self._lower, self._upper)
+            x = outcome.x[: self._width].copy()
+            x[self._columns] = centre
+            best = Outcome("optimal", x, outcome.duals)
+            largest = np.abs(centre / spread).max(initial=0)
+            if step <= precision * largest or not largest or (step * spread <= _FINEST * self._units).all():
+                break
+            step = _SHRINKAGE * max(np.abs(move / spread).max(), min(step, largest))
+        return best
+
+    def _lay_grid(self, centre: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Fix the variables at the centre, and give each chord its length. Returns the chords' slopes."""
+        lengths, slopes = [], []
+        for side, end in ((-1, self._lower), (1, self._upper)):
+            points = np.clip(centre + side * _GRID[:, None] * step, self._lower, self._upper)
+            length = np.diff(points, axis=0)
+            slopes.append(np.diff(self._convex.costs(points), axis=0) / np.where(length == 0, 1, length))
+            length[-1] = end - points[-2]
+            lengths.append(length)
+        chords = np.concatenate(lengths).ravel()
+        lower, upper = np.append(centre, np.minimum(chords, 0)), np.append(centre, np.maximum(chords, 0))
+        self._solver.move_columns(self._moving, lower, upper)
+        return np.concatenate(slopes).ravel()
