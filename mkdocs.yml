@@ -16,6 +16,7 @@ nav:
   - Reference:
       - Notation: notation.md
       - How it solves, and its limits: solving.md
+      - Samples that do not fit: misfit.md
       - Guarantees: guarantees.md
       - Coverage: coverage.md
       - Allocation evidence: allocation-evidence.md

@@ -1,10 +1,11 @@
 """Check the bounds of many generated models against their truth and a separate LP.
 
     python -m benchmarks.generated_models --models 10000 --first-seed 0 --jobs 2
+    python -m benchmarks.generated_models --models 1000 --samples
     python -m benchmarks.generated_models --show SEED
 
 The first prints counts by feature, status and refusal, and the faults by kind, and fails if there is any. The second
-prints one model as a program that runs, with the truth, the LP's values and our result as comments.
+checks finite samples from the same populations. The third prints one model as a program that runs, with the truth, the LP's values and our result as comments.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from joblib import Parallel, delayed
 
 from generator import check, generate, program
 from generator.checks import Report
+from generator.samples import SampleReport, check_samples
 
 SEEDS_SHOWN = 20
 SLOWEST_SHOWN = 8
@@ -47,6 +49,18 @@ def print_summary(reports: list[Report]) -> None:
         (reference.inexact_because[0] for reference in sharp if not reference.is_exact),
     )
 
+    print_faults(reports)
+
+
+def print_sample_summary(reports: list[SampleReport]) -> None:
+    print_counts("Status of the samples' bounds", (status for report in reports for status in report.statuses))
+    far = [report.seed for report in reports if report.is_near is False]
+    compared = sum(report.is_near is not None for report in reports)
+    print(f"\nA huge sample's bounds are far from the population's in {len(far)} of {compared} models: {far}")
+    print_faults(reports)
+
+
+def print_faults(reports: list[Report] | list[SampleReport]) -> None:
     seeds_by_fault = defaultdict(list)
     for report in reports:
         for fault in set(report.faults):
@@ -86,6 +100,7 @@ def main() -> int:
     parser.add_argument("--models", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--samples", action="store_true")
     parser.add_argument("--show", type=int, metavar="SEED")
     arguments = parser.parse_args()
     if arguments.show is not None:
@@ -94,6 +109,10 @@ def main() -> int:
 
     start = time.perf_counter()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.models)
+    if arguments.samples:
+        sampled = Parallel(n_jobs=arguments.jobs)(delayed(check_samples)(generate(seed)) for seed in seeds)
+        print_sample_summary(sampled)
+        return int(any(report.faults for report in sampled))
     results = Parallel(n_jobs=arguments.jobs)(delayed(check_seed)(seed) for seed in seeds)
     reports = [report for report, _ in results]
     print_summary(reports)

@@ -45,7 +45,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--time-limit", type=float, default=30, help="seconds for each search (default: 30)")
     parser.add_argument("--output", type=Path, help="a folder for the tables and the figure")
     arguments = parser.parse_args(argv)
-    # The sample does not fit either model exactly. Bounds allow twice the least misfit.
+    # The sample does not fit either model exactly. A tolerance asks for bounds however far off it is.
     options = {"tolerance": 2, "time_limit": arguments.time_limit}
     data = markets()
 
@@ -63,7 +63,7 @@ def main(argv: list[str] | None = None) -> None:
 
     section(
         "2. Its fit, and the identified set",
-        "The misfit is the least share of markets whose outcome would have to change for the model to hold exactly. "
+        "The misfit is the share of markets whose outcome changes in the likeliest data for which the model holds. "
         "Without a law, the data speak only of the order of the entry thresholds, so the set is wide.",
     )
     parameters = problem.identified_set(**options)

@@ -10,7 +10,7 @@ as in ``y1 > level(2)``, and only the program applies offsets and scales (`units
 
     drawing    population, laws, selection, outcomes, assumptions, quantities, objectives; `build` runs them in turn
     stating    case, restrictions, units, program
-    checking   grid, linear_program, reference, checks
+    checking   grid, linear_program, reference, checks; samples, for finite samples from the population
 
 To add a feature, write one function and list it in the table at the end of its module:
 
@@ -21,7 +21,7 @@ To add a feature, write one function and list it in the table at the end of its 
     an objective or a policy           objectives.OBJECTIVES
     a law                              laws.LAWS, selection.LAW_ARGUMENTS
     a function of the language         expressions.FUNCTIONS
-    a call of the package to check     checks.CALLS (a finite sample can be drawn from `case.people`)
+    a call of the package to check     checks.CALLS
 
 A function's name is counted as a feature of each case that uses it. It raises `Unsuitable`, before it changes the case,
 if it does not apply. It calls `case.mark_inexact(reason)` if the grid may then miss states: the LP is then only an

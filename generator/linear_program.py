@@ -21,6 +21,7 @@ RESIDUAL = 1e-11
 # A scale for the rows, and whether to presolve. HiGHS drops coefficients below 1e-9, which a rare cell can give, and
 # its presolve calls some tight programs infeasible.
 ATTEMPTS = ((1, True), (2**12, False), (1, False))
+RARE = 1e-6
 OPTIMAL = 0
 INFEASIBLE = 2
 
@@ -43,7 +44,9 @@ class LinearProgram:
         """The least value of sign times the objective, or inf if there is no state."""
         equalities = sparse.vstack([self.equalities, sparse.csr_array([self.event])])
         targets = np.append(np.zeros(self.equalities.shape[0]), 1)
-        statuses = []
+        statuses, least = [], np.inf
+        # Beside a rare cell, HiGHS can call a state optimal that another attempt improves on.
+        has_rare_cell = np.abs(equalities.data[equalities.data != 0]).min() < RARE
         for row_scale, presolve in ATTEMPTS:
             result = linprog(
                 sign * self.costs,
@@ -55,8 +58,12 @@ class LinearProgram:
                 options=SOLVER_OPTIONS | {"presolve": presolve},
             )
             if result.status == OPTIMAL and self._is_state(np.maximum(result.x, self.lowest)):
-                return result.fun
+                least = min(least, result.fun)
+                if not has_rare_cell:
+                    break
             statuses.append(result.status)
+        if least < np.inf:
+            return least
         if INFEASIBLE in statuses and OPTIMAL not in statuses:
             return np.inf
         raise Unsolved

@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--level", type=_level, help="give intervals at this level (default: 0.95)")
 
     add = run.add_argument_group("the search").add_argument
-    add("--tolerance", type=float, help="allow this many times the least misfit, however large that is")
+    add("--tolerance", type=float, help="move the data up to this many times as far as needed, however far that is")
     add("--penalty", type=float, help="give the penalized value at this weight instead")
     add("--time-limit", type=float, metavar="SECONDS", help="for each result; the bounds so far are still proven")
     add("--seed", type=int, help="for resampling and local search (default: 0)")

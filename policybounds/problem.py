@@ -670,9 +670,9 @@ class Problem:
             raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
         return self._engine.program(self._engine.space.parse(policy), 1 if side == "lower" else -1, options)
 
-    def _reject_if_gross(self, fit: Fit, runtime: Runtime) -> None:
+    def _reject_if_gross(self, fit: Fit, runtime: Runtime) -> Fit:
         """The engine's `on_misfit`."""
         from policybounds.inference.specification import Watch
 
         self._watch = self._watch or Watch(self._engine.compiler)
-        self._watch(fit, runtime)
+        return self._watch(fit, runtime)

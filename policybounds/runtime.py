@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -29,6 +30,19 @@ DEFAULT_PATIENCE = 60.0
 _LEAST_PATIENCE = 10.0
 # Work that ends within this many seconds shows no progress, unless that is asked for.
 QUIET_SECONDS = 3.0
+# Work that has no result until it ends, as compiling has none, may overrun a limit by these seconds or this share.
+_GRACE_SECONDS, _GRACE_SHARE = 0.8, 0.08
+_CUTOFF: ContextVar[float] = ContextVar("cutoff", default=inf)
+
+
+class OutOfTime(Exception):
+    """Raised within `Runtime.enforced`, whose caller answers with what it has."""
+
+
+def check_time() -> None:
+    """For long loops to call now and then."""
+    if monotonic() > _CUTOFF.get():
+        raise OutOfTime
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,8 @@ class Runtime:
     """None shows progress on a terminal, once a search has run for a few seconds."""
     seed: int = 0
     n_jobs: int | None = None
+    cutoff: float = inf
+    """When even compiling stops. All shares of a call's time have the same."""
     _interrupts: list[None] = field(default_factory=list)
 
     @classmethod
@@ -54,7 +70,18 @@ class Runtime:
             return cls(progress=progress, seed=seed, n_jobs=n_jobs)
         if not isinstance(time_limit, Real) or not time_limit >= 0:
             raise ModelError(f"time_limit= is a number of seconds, but got {time_limit!r}.")
-        return cls(monotonic() + time_limit, inf, progress, seed, n_jobs)
+        deadline = monotonic() + time_limit
+        cutoff = deadline + max(_GRACE_SECONDS, _GRACE_SHARE * time_limit)
+        return cls(deadline=deadline, patience=inf, progress=progress, seed=seed, n_jobs=n_jobs, cutoff=cutoff)
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Within it, `check_time` raises once the cutoff has passed."""
+        before = _CUTOFF.set(self.cutoff)
+        try:
+            yield
+        finally:
+            _CUTOFF.reset(before)
 
     @property
     def seconds(self) -> float:

@@ -29,6 +29,12 @@ _WARM_ITERATIONS = 3000
 _MOST_MAGNIFICATION = 1e5
 
 
+def feasibility(program: LinearProgram) -> float:
+    """How far HiGHS may leave a variable or a row beyond its ends, in its own units."""
+    usual = _OPTIONS["primal_feasibility_tolerance"]
+    return float(min(max(program.tolerance, usual / _MOST_MAGNIFICATION), usual))
+
+
 class Highs:
     """One program, to be minimised under any number of costs. Each solve starts from the last basis.
 
@@ -41,8 +47,7 @@ class Highs:
         matrix = program.matrix
         rows, columns = matrix.shape
         self.checks, self._indices = Checks(program), np.arange(columns, dtype=np.int32)
-        wanted = _OPTIONS["primal_feasibility_tolerance"] / program.tolerance
-        self._magnification = min(max(wanted, 1.0), _MOST_MAGNIFICATION) if magnifies else 1.0
+        self._magnification = _OPTIONS["primal_feasibility_tolerance"] / feasibility(program) if magnifies else 1.0
         self._units = self.checks.units / self._magnification
         self._row_units = self.checks.row_units / self._magnification
         values = matrix.data * np.repeat(self._units, np.diff(matrix.indptr))

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from policybounds.solvers.blocks import solver_for
+from policybounds.solvers.highs import feasibility
 from policybounds.solvers.linear import LinearProgram, Outcome
 
 # The grid's points on each side of its centre, in steps. The last chord is extended to the variable's end.
@@ -19,8 +20,8 @@ _GRID = np.array([0, 1, 2, 4, 8, 24, 96])
 _FIRST_STEP = 0.25
 # The next step is this share of the last move. The error of that move then spans a few steps.
 _SHRINKAGE = 1 / 8
-# A solver cannot tell grid points apart that are closer than this share of a variable's unit.
-_FINEST = 1e-11
+# On a grid of fewer of its tolerances than this, the solver would gain by missing rows.
+_FINEST = 10
 _MOST_ROUNDS = 60
 
 
@@ -33,6 +34,11 @@ class Convex(Protocol):
 
     def costs(self, values: np.ndarray) -> np.ndarray:
         """The variables run along the last axis."""
+
+
+def resolution_of(program: LinearProgram, columns: np.ndarray) -> np.ndarray:
+    """Some variables' finest grid. A point that meets the rows exactly lies within this of each solution."""
+    return _FINEST * feasibility(program) * (np.ones(len(columns)) if program.units is None else program.units[columns])
 
 
 class Separable:
@@ -48,7 +54,7 @@ class Separable:
         # Every grid has columns with an end below zero, so no solver may take these for masses that it can leave out.
         program = replace(program, lower=np.where(np.isin(np.arange(self._width), columns), -np.inf, program.lower))
         chords = program.with_columns(np.tile(columns, 2 * (len(_GRID) - 1)))
-        self._units = np.ones(len(columns)) if program.units is None else program.units[columns]
+        self._finest = resolution_of(program, columns)
         self._moving = np.append(columns, self._width + np.arange(len(chords.lower)))
         self._solver = solver_for(program.joined(chords))
 
@@ -59,7 +65,7 @@ class Separable:
         centre, step = np.zeros(len(spread)), _FIRST_STEP
         best = Outcome("stopped")
         for _ in range(_MOST_ROUNDS):
-            slopes = self._lay_grid(centre, step * spread)
+            slopes = self._lay_grid(centre, np.maximum(step * spread, self._finest))
             outcome = self._solver.minimise(np.append(cost, slopes), deadline - monotonic())
             if outcome.status != "optimal" or outcome.x is None:
                 return best if best.x is not None else replace(outcome, x=None)
@@ -69,9 +75,11 @@ class Separable:
             x[self._columns] = centre
             best = Outcome("optimal", x, outcome.duals)
             largest = np.abs(centre / spread).max(initial=0)
-            if step <= precision * largest or not largest or (step * spread <= _FINEST * self._units).all():
+            if step <= precision * largest or not largest or (step * spread <= self._finest).all():
                 break
-            step = _SHRINKAGE * max(np.abs(move / spread).max(), min(step, largest))
+            # A variable on its finest grid wanders among the nearest points, however near the others are.
+            has_moved = np.abs(move) > _GRID[-3] * self._finest
+            step = _SHRINKAGE * max(np.abs(move / spread)[has_moved].max(initial=0), min(step, largest))
         return best
 
     def _lay_grid(self, centre: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 
 from policybounds.bounds.fitting.fit import Fit
+from policybounds.bounds.thin_levels import thin_level_notes
 from policybounds.compiler.arrays import tied
 from policybounds.programs.costs import Solution
 from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP
@@ -58,6 +59,18 @@ class Brackets:
             binned=binned,
             weakened=weakened,
             solutions=best,
+        )
+
+    @classmethod
+    def unknown(cls, fit: Fit, objectives: int) -> Brackets:
+        shape = objectives, 2
+        return cls(
+            fit=fit,
+            bound=np.full(shape, -inf),
+            value=np.full(shape, inf),
+            is_sharp=np.zeros(shape, dtype=bool),
+            scale=np.zeros(shape),
+            is_complete=False,
         )
 
     @classmethod
@@ -141,7 +154,7 @@ class Brackets:
             )
         if not (self.is_complete and self.fit.is_complete):
             notes.append("The search stopped early. The bounds hold, and a longer time_limit= may narrow them.")
-        return (*notes, *self.remarks)
+        return (*notes, *thin_level_notes(self.solutions), *self.remarks)
 
     def _cleaned(self, ends: np.ndarray) -> np.ndarray:
         """With rounding noise removed, so that results do not depend on the order in which LPs were solved."""

@@ -12,7 +12,7 @@ import numpy as np
 from policybounds.bounds import additive, coherence
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.export import exported
-from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, Fit, Misfit
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, UNDECIDED, Fit, Misfit
 from policybounds.bounds.fitting.fitter import Fitter
 from policybounds.bounds.options import SIGNS, Options
 from policybounds.bounds.other_solvers import confirmed
@@ -25,13 +25,15 @@ from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Mean, Slot
 from policybounds.programs.minimiser import SHARP_GAP
 from policybounds.programs.real_states import Reached, has_stuck_atoms
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.search.branch_and_bound import Search, run
 from policybounds.search.tree import Node, Tree
 from policybounds.solvers.linear import NamedProgram
 
 # Two fits whose misfits agree this nearly moved the sample alike.
 _SAME_FIT = 1e-4
+
+Route = Callable[["Engine", Options], Brackets]
 
 
 class Engine:
@@ -44,7 +46,7 @@ class Engine:
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler, self.space = compiler, PolicySpace(compiler.policies)
-        self.on_misfit: Callable[[Fit, Runtime], None] | None = None
+        self.on_misfit: Callable[[Fit, Runtime], Fit] | None = None
         self._fitters: dict[tuple[object, ...], Fitter] = {}
         self._penalized: Fit | None = None
 
@@ -60,7 +62,7 @@ class Engine:
         fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
         fit = fitter.fit(replace(options.runtime.share(share), patience=inf), queries)
         if options.tolerance is None and self.on_misfit and fit.may_be_gross:
-            self.on_misfit(fit, options.runtime.share(1 / 3))
+            return self.on_misfit(fit, options.runtime.share(1 / 3))
         return fit
 
     @cached_property
@@ -82,13 +84,15 @@ class Engine:
                 own, lambda row, sign: self.program(policies[row], sign, options), options.solver, options.runtime
             )
         found = self._near_and_far(
-            lambda engine, own: engine._together(policies, own) or engine._one_by_one(policies, own), options
+            lambda engine, own: engine._together(policies, own) or engine._one_by_one(policies, own),
+            len(policies),
+            options,
         )
         if (found.bound == inf).any():
             where = self.compiler.model.target.where
             cause = "No state fits" if where is None else f"No state that fits gives `{where}` any probability"
             raise DataError(f"{cause}, so {self.compiler.model.target} is undefined.")
-        if options.penalty is not None and not found.is_sharp.all():
+        if options.penalty is not None and found.is_complete and not found.is_sharp.all():
             try:
                 misfit = self.fit(Options(DEFAULT_TOLERANCE, runtime=options.runtime))
                 found = replace(found, fit=replace(found.fit, misfits=misfit.misfits))
@@ -98,7 +102,7 @@ class Engine:
 
     def parameter_brackets(self, slots: Sequence[int], options: Options) -> Brackets:
         """Both ends of Θ*'s projection on each slot."""
-        found = self._near_and_far(lambda engine, own: engine._projections(slots, own), options)
+        found = self._near_and_far(lambda engine, own: engine._projections(slots, own), len(slots), options)
         if (found.bound == inf).any():
             raise DataError("No state fits, so the parameters have no identified set.")
         return found
@@ -110,18 +114,30 @@ class Engine:
         goal = coherence.Checked(Mean(sign), self.compiler, [policy])
         return exported(self.fit(options, [query]).tree, query, goal, sign, options.runtime)
 
-    def _near_and_far(self, route: Callable[[Engine, Options], Brackets], options: Options) -> Brackets:
+    def _in_time(self, route: Route, objectives: int, options: Options) -> Brackets:
+        """What a route finds; or no bounds at all, if time ends or the user interrupts before it has a program."""
+        try:
+            with options.runtime.enforced():
+                return route(self, options)
+        except KeyboardInterrupt:
+            options.runtime.interrupt()
+        except OutOfTime:
+            pass
+        tree = Tree(self.compiler, Node(self.compiler.domain), Allowance(penalty=options.penalty))
+        return Brackets.unknown(Fit(tree, DEFAULT_TOLERANCE, misfits=(UNDECIDED,)), objectives)
+
+    def _near_and_far(self, route: Route, objectives: int, options: Options) -> Brackets:
         """Without far ends the data are resolved, and with them the bounds that they set. Each holds for the model."""
         if self.unranged is None:
-            return route(self, options)
-        near = route(self.unranged, replace(options, runtime=options.runtime.share(1 / 2)))
-        far = route(self, options)
-        if far.fit.may_be_needless and not near.fit.relaxation:
-            # Beside the far ends, the solver can miss a fit. No misfit is proven.
-            return near
-        if not isclose(near.fit.relaxation, far.fit.relaxation, rel_tol=_SAME_FIT):
+            return self._in_time(route, objectives, options)
+        near = self.unranged._in_time(route, objectives, replace(options, runtime=options.runtime.share(1 / 2)))
+        far = self._in_time(route, objectives, options)
+        if far.fit.may_be_needless and not near.fit.may_be_needless:
+            # Beside the far ends, the solver can miss a fit.
+            return near if not near.fit.relaxation else replace(near, is_complete=False)
+        if not isclose(near.fit.statistic, far.fit.statistic, rel_tol=_SAME_FIT):
             # The two are then about different states. The one that saw the greater misfit has the wider allowance.
-            return far if far.fit.relaxation > near.fit.relaxation else near
+            return far if far.fit.statistic > near.fit.statistic else near
         return near.tightened(far)
 
     def _is_set_by_data(self, policy: np.ndarray, end: int, options: Options) -> bool:

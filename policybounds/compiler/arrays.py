@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from policybounds.errors import TooLarge
+from policybounds.runtime import check_time
 
 MAX_COLUMNS = 1_200_000
 MAX_NONZEROS = 20_000_000
@@ -30,6 +31,8 @@ _LARGEST_EXACT_INTEGER = 2**53
 
 
 def check_size(count: float, limit: int, what: str, statement: str) -> None:
+    """Called wherever a program grows, which makes it the place to check the time too."""
+    check_time()
     if count > limit:
         raise TooLarge(
             f'"{statement}" takes the program to {count:,.0f} {what} or more, past the limit of {limit:,}.\n'

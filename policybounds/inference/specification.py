@@ -32,6 +32,9 @@ from policybounds.runtime import Runtime, one_thread
 # No test at any allowed level rejects beyond this, so the search over Θ for a higher p-value may end.
 _AMPLE_P = 0.5
 _SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
+_UNDECIDED = (
+    "This misfit looks too large for sampling noise, but its test is undecided. Call test() before you rely on it."
+)
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ class SpecificationTest(Result):
     p_value : 1 if the sample fits.
     relaxation : the sample's misfit, as in `Bounds`.
     conflict : if the model is rejected at `1 - level`, a smallest set of statements that is rejected by itself.
+    is_complete : False if time ran out. The p-value is then an upper bound, so only a rejection is final.
     """
 
     p_value: float
@@ -133,6 +137,7 @@ class SpecificationTest(Result):
     level: float
     conflict: tuple[str, ...]
     context: Context
+    is_complete: bool = True
 
     @classmethod
     def of(cls, engine: Engine, request: Request) -> SpecificationTest:
@@ -156,7 +161,7 @@ class SpecificationTest(Result):
         if found.value <= alpha:
             conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, runtime)
             notes = (conflict_text(conflict, is_smallest), *notes)
-        return cls(found.value, fit.relaxation, request.level, conflict, Context.of(engine, notes))
+        return cls(found.value, fit.relaxation, request.level, conflict, Context.of(engine, notes), found.is_complete)
 
     @property
     def rejected(self) -> bool:
@@ -166,7 +171,8 @@ class SpecificationTest(Result):
         return pd.DataFrame([{"p_value": self.p_value, "relaxation": self.relaxation, "rejected": self.rejected}])
 
     def summary(self) -> Summary:
-        verdict = f"{'rejected' if self.rejected else 'not rejected'} at {100 * (1 - self.level):.3g}%"
+        outcome = "rejected" if self.rejected else "not rejected" if self.is_complete else "undecided"
+        verdict = f"{outcome} at {100 * (1 - self.level):.3g}%"
         table = pd.Series({"p-value": self.p_value})
         return Summary("Specification test", (self.context.size, verdict), table, self.context.footer)
 
@@ -178,23 +184,25 @@ class Watch:
     compiler: Compiler
     _message: str | None = field(default=None, init=False)
 
-    def __call__(self, fit: Fit, runtime: Runtime) -> None:
+    def __call__(self, fit: Fit, runtime: Runtime) -> Fit:
+        """The fit, with a note if the test could not be finished."""
         if self._message is None:
             self._message = self._rejection(fit, runtime)
-        if self._message:
+        if self._message not in (None, "", _UNDECIDED):
             raise ModelRejected(self._message)
+        return fit if self._message == "" else replace(fit, remarks=(_UNDECIDED,))
 
     def _rejection(self, fit: Fit, runtime: Runtime) -> str | None:
-        """Empty if the model is not rejected, and None if time ran out before that was known."""
+        """Empty if the model is not rejected, and None if another call may have the time to tell."""
         # The answer must not depend on the seed or the workers of whichever call came first.
         own, draws = replace(runtime, seed=0, n_jobs=None), Draws()
         brief = replace(own, deadline=min(own.deadline, monotonic() + own.patience))
         try:
             found = p_value(self.compiler, draws, brief, _best_fitting(fit), REJECTION_LEVEL)
-        except (DataError, TooLarge):  # too few clusters, or too large to test: the bounds still say "relaxed"
-            return ""
+        except (DataError, TooLarge):  # too few clusters, or too large to test
+            return _UNDECIDED
         if found.value > REJECTION_LEVEL:
-            return "" if found.is_complete or runtime.deadline == inf else None
+            return "" if found.is_complete else _UNDECIDED if runtime.deadline == inf else None
         misfit = " ".join(fit.findings)
         return (
             f"The data reject the model (p ≤ {max(found.value, _SMALLEST_P):.1g}). {misfit}\n"

@@ -62,6 +62,8 @@ class State(NamedTuple):
     """The moments' total failure, on the paper's scale. It is zero except under a penalty."""
     moves: np.ndarray | None = None
     """Of the strata's shares, or else the misses of the moments that have standard errors."""
+    move_errors: np.ndarray | None = None
+    """In a fit: how far each may be from a move that meets the constraints exactly."""
     piece: np.ndarray | None = None
     """Where atoms stand for patterns: the piece of the latent space that each entry lies in."""
 

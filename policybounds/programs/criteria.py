@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-# A pseudo-observation may lie in a cell that can have no mass. Taking this share of it as fitted caps its pull.
+# A pseudo-observation may lie in an empty cell that can have no mass. Granting it this share caps its pull.
 _GRANTED = 1e-3
 
 
@@ -49,9 +49,14 @@ class Deviance:
         least = min(1 / self.size, self.shares[self.shares > 0].min())
         return np.sqrt(np.maximum(self.shares, least) / self.size)
 
+    @cached_property
+    def _wanted(self) -> np.ndarray:
+        """The moves that cost least."""
+        return self.pseudo_shares * np.where(self.shares > 0, 1, 1 - _GRANTED)
+
     def costs(self, values: np.ndarray) -> np.ndarray:
         weights = self.shares + self.pseudo_shares
-        excess = np.maximum(values, -self.shares) - (1 - _GRANTED) * self.pseudo_shares
+        excess = np.maximum(values, -self.shares) - self._wanted
         with np.errstate(divide="ignore", invalid="ignore"):
             logarithms = np.where(weights > 0, weights * np.log1p(np.maximum(excess / weights, -1)), 0.0)
         return 2 * (excess - logarithms)
@@ -61,7 +66,7 @@ class Deviance:
         weights = self.shares + self.pseudo_shares
         with np.errstate(divide="ignore", invalid="ignore"):
             excess = np.where(slopes > -2, weights * (2 / (2 + slopes) - 1), np.inf)
-        return excess + (1 - _GRANTED) * self.pseudo_shares
+        return excess + self._wanted
 
     def radius(self, total: float) -> np.ndarray:
         """No move is longer if the costs add up to `total`, since x - log(1 + x) >= x² / (2 + 2|x|)."""

@@ -25,7 +25,7 @@ from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.linear import Outcome
-from policybounds.solvers.separable import Separable
+from policybounds.solvers.separable import Separable, resolution_of
 
 # Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
 NEGLIGIBLE = 1e-9
@@ -163,7 +163,8 @@ class Minimiser:
             terms = np.append(terms, constraints.criterion.costs(others[constraints.moves]))
         violation = 0.0
         if self.allowance.penalty is not None:
-            failing = failures > NEGLIGIBLE * linear.units[len(masses) :][constraints.failures]
+            units = linear.units[len(masses) :][constraints.failures]
+            failing = failures > NEGLIGIBLE * units * (self.program.fineness if self.program.is_fine else 1)
             violation = float(constraints.failure_weight[failing] @ failures[failing])
         state = State(
             self.program,
@@ -175,6 +176,8 @@ class Minimiser:
             violation,
             moves=others[constraints.moves],
         )
+        if cost.precision is not None:
+            state = state._replace(move_errors=resolution_of(linear.reduced, linear.places(constraints.moves)))
         if self.program.moments.types is not None:
             state = state.by_type(linear.type_masses(outcome.x))
         value, size = float(terms.sum() + offset), float(np.abs(terms).sum())

@@ -71,6 +71,8 @@ class ReducedLP:
         lower = np.concatenate([np.zeros(count), constraints.lower])
         upper = np.concatenate([np.where(dead[self.column], 0, inf), constraints.upper])
         self.units = self._units(is_point, sizes[self.group], low, high, program)
+        if isinstance(groups, MovingGroups):
+            self.units[count:][constraints.moves] = np.minimum(np.bincount(groups.stratum, sizes) / _RARE, 1)
 
         self._share_masses(program, len(low))
         self._rows = np.ones(len(low), dtype=bool)

@@ -52,4 +52,4 @@ def _rows(labels: pd.Series, sizes: np.ndarray, ax: Any) -> tuple[Any, np.ndarra
     if len(rows) < len(labels):
         ax.set_ylabel(f"the {len(rows)} of {len(labels):,} that move most")
     ax.spines[["top", "right"]].set_visible(False)
-    return ax
+    return ax, rows

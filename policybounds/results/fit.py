@@ -60,7 +60,7 @@ class NearestFit(Result):
             notes = (*notes, "Time ran out, so a nearer fit may exist.")
         return cls(
             theta={} if theta is None else compiler.parameters.show(theta),
-            deviance=float(sum(misfit.statistic for misfit in misfits)),
+            deviance=fit.statistic,
             relaxation=fit.relaxation,
             context=Context.of(engine, notes),
             _table=table,

@@ -20,7 +20,7 @@ from policybounds.compiler.scales import OFFSET_SPREAD
 from policybounds.programs.costs import Solution
 from policybounds.programs.goals import Goal
 from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
-from policybounds.runtime import QUIET_SECONDS, Runtime
+from policybounds.runtime import QUIET_SECONDS, OutOfTime, Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.local_search import LocalSearch
 from policybounds.search.tree import Node, Tree
@@ -206,7 +206,7 @@ class Search:
 def run(searches: Sequence[Search], runtime: Runtime, label: str = "Searching Θ") -> bool:
     """Advance the searches in turn until all are done. Returns False if time ran out or the user interrupted.
 
-    Every search takes its first step, whatever the time, since that gives its first bound.
+    Every search takes its first step, if it can be compiled in time, since that gives its first bound.
     """
     started, meter = monotonic(), None
     try:
@@ -233,6 +233,8 @@ def run(searches: Sequence[Search], runtime: Runtime, label: str = "Searching Θ
                 meter.update(len(active))
     except KeyboardInterrupt:
         runtime.interrupt()
+        return False
+    except OutOfTime:
         return False
     finally:
         if meter is not None:

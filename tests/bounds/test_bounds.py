@@ -97,9 +97,10 @@ def test_moments_without_latents_give_in_standard_errors():
     m.objective(theta)
     bounds = pb.Problem(m, pd.DataFrame({"low": low, "high": high})).bounds()
     errors = low.std() / 20, high.std() / 20
-    least = (low.mean() - high.mean()) / sum(errors)
-    assert (bounds.status, bounds.relaxation) == ("relaxed", pytest.approx(least))
-    assert ends(bounds) == pytest.approx((low.mean() - 2 * least * errors[0], high.mean() + 2 * least * errors[1]))
+    # The nearest θ weighs the two means by their precision, so each misses in proportion to its variance.
+    misses = (low.mean() - high.mean()) * np.square(errors) / np.square(errors).sum()
+    assert (bounds.status, bounds.relaxation) == ("relaxed", pytest.approx((misses / errors).max(), rel=1e-4))
+    assert ends(bounds) == pytest.approx((low.mean() - 2 * misses[0], high.mean() + 2 * misses[1]), abs=1e-5)
 
 
 def test_a_column_may_be_missing_where_it_is_declared_to_be():

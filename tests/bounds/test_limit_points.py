@@ -79,3 +79,14 @@ def test_a_search_that_stops_before_the_fit_claims_no_state():
     bounds = pb.Problem(m, table, weights="n").bounds(time_limit=0.1)
     assert bounds.lower <= -1 <= bounds.upper
     assert all(pd.isna(end) or end == pytest.approx(-1, abs=1e-4) for end in bounds.attained)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.2, 0.4), (0.3, 0.32), (0.6, 0.9)])
+def test_a_ray_between_the_points_of_a_shape_is_no_ray(a, b):
+    """A quadratic is 0.5 + c(t - a)(t - b), and is not negative only if c <= 2 / (b - a)²."""
+    m = pb.Model()
+    curve = m.function("curve", degree=2)
+    m.moment(curve(a) == 0.5, curve(b) == 0.5, curve >= 0, pb.E(m.observed("y")) <= 1)
+    m.objective(curve(0))
+    bounds = pb.Problem(m, pd.DataFrame({"y": [0, 1]})).bounds()
+    assert (bounds.upper, bounds.status) == (pytest.approx(0.5 + 2 * a * b / (b - a) ** 2, rel=1e-6), "sharp")

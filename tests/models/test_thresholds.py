@@ -10,6 +10,7 @@ from scipy.special import expit, ndtr
 from scipy.stats import multivariate_normal
 
 import policybounds as pb
+from designs.declarations import airline_entry
 from designs.tables import AIRLINES, MARKETS, RESPONSE
 from policybounds.models import binary_response, entry_game, simultaneous_choice
 
@@ -65,8 +66,9 @@ def test_airline_entry_without_the_rival():
     known = {f"{firm}:{columns[0]}": 1 for firm, columns in firms.items()}
     model = entry_game(firms, coefficients=known, scenarios={"exit": {"y_oa": 0}}, target="y_lcc")
     found = pb.Problem(model, AIRLINES, counts="n").bounds({"scenario": "exit"}, tolerance=2)
-    check(found, 0.253354, 0.818450, "relaxed")
-    assert found.relaxation == pytest.approx(0.004939, abs=1e-6)
+    declared = pb.Problem(airline_entry(), AIRLINES, counts="n").bounds({"action": "remove rival"}, tolerance=2)
+    check(found, declared.lower, declared.upper, "relaxed")
+    assert found.relaxation == pytest.approx(declared.relaxation, abs=1e-6)
 
 
 def test_the_masses_of_normal_shocks():

@@ -14,10 +14,11 @@ import policybounds as pb
 from generator import assumptions, check, generate, laws, objectives, outcomes, population, quantities, selection
 from generator.checks import Answer, Comparison
 from generator.reference import Reference, reference
+from generator.samples import check_samples
 from generator.units import Unit
 
 # The later seeds each showed a kind of fault that the first ones miss.
-QUICK_SEEDS = [*range(90), 811, 1031, 1064, 2104, 2108, 3392, 5458, 5608, 8717]
+QUICK_SEEDS = [*range(90), 811, 1031, 1064, 2104, 2108, 3392, 5458, 5608, 8717, 10120, 11367, 14140]
 SEEDS_FOR_FEATURES = range(1000)
 EXACT = Reference(truth=(0.5, 0.5), lp=(0.25, 0.75), inexact_because=())
 
@@ -27,6 +28,14 @@ def test_a_generated_model_has_no_fault(seed):
     report = check(generate(seed))
     assert not report.faults, f"see python -m benchmarks.generated_models --show {seed}"
     assert report.refusal is None
+
+
+@pytest.mark.parametrize("seed", [10, 45, 51, 109, 129, 146, 224, 240, 246, 390, 408, 426, 484, 599])
+def test_samples_from_a_generated_population_have_no_fault(seed):
+    report = check_samples(generate(seed))
+    assert not report.faults
+    assert report.is_near is not False
+    assert report.statuses
 
 
 def test_the_lp_is_exact_for_most_cases():

@@ -1,4 +1,4 @@
-"""Samples that do not fit, against a release LP; and penalties, against Theorem 3.1."""
+"""Samples that do not fit, against a plain LP on the fitted table; and penalties, against Theorem 3.1."""
 
 from dataclasses import replace
 from itertools import count
@@ -27,12 +27,18 @@ def unconditional(case, moments):
 
 @pytest.mark.parametrize("seed", [0])
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("pinned parameter", "moving difference")])
-def test_a_misfit_is_relaxed_by_the_least_release(family, seed):
+def test_the_plain_estimate_is_the_bounds_of_a_table_that_fits(family, seed):
     releases = ((case, brute_force.least_release(case.spec, case.data, case.policy)) for case in shaken(family, seed))
     case, least = next((case, least) for case, least in releases if 1e-4 < least < inf)
-    found = case.bounds(tolerance=2)
-    assert found.relaxation == pytest.approx(least, abs=TOLERANCE)
-    assert_sharp(found, brute_force.bounds(case.spec, case.data, case.policy, release=2 * least), "relaxed")
+    problem = case.spec.problem(case.data)
+    fitted = problem.fit().to_frame().rename(columns={"fitted_share": "n"}).query("n > 0")
+    fitted = fitted.assign(**{name: 0 for name in case.data if name not in fitted})
+    assert brute_force.least_release(case.spec, fitted, case.policy) < TOLERANCE
+    plain, default = case.bounds(tolerance=1), case.bounds(tolerance=2)
+    # No table that fits is nearer in total variation than the least share that must be exempt from the support.
+    assert plain.relaxation == default.relaxation >= least - TOLERANCE
+    assert (plain.lower, plain.upper) == pytest.approx(brute_force.bounds(case.spec, fitted, case.policy), abs=1e-4)
+    assert default.attained == pytest.approx((default.lower, default.upper), abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -69,10 +69,15 @@ class Fit:
     """That of the moments without latents, and then that of the cells' shares, if there is either."""
     hints: tuple[np.ndarray, ...] = ()
     """A θ that fits."""
+    remarks: tuple[str, ...] = ()
 
     @property
     def relaxation(self) -> float:
         return next((misfit.size for misfit in reversed(self.misfits) if misfit.size != 0), 0.0)
+
+    @property
+    def statistic(self) -> float:
+        return float(sum(misfit.statistic for misfit in self.misfits if misfit.size != 0))
 
     @property
     def may_be_gross(self) -> bool:
@@ -97,14 +102,16 @@ class Fit:
         """The same, with what the bounds allow for it."""
         if not self.findings:
             return ()
-        if isnan(self.relaxation):
-            return (*self.findings, "The bounds allow for any sample.")
         reach = f"up to {self.tolerance:g} times as far from the sample"
-        if not self.is_complete:
-            return (*self.findings, f"The bounds allow for all data {reach}, in any direction.")
-        if self.tolerance == 1:
-            return (*self.findings, "The bounds are estimates, at the nearest data that fit.")
-        return (*self.findings, f"The bounds are estimates, over the data that fit and lie {reach}.")
+        if isnan(self.relaxation):
+            allowed = "The bounds allow for any sample."
+        elif not self.is_complete:
+            allowed = f"The bounds allow for all data {reach}, in any direction."
+        elif self.tolerance == 1:
+            allowed = "The bounds are estimates, at the nearest data that fit."
+        else:
+            allowed = f"The bounds are estimates, over the data that fit and lie {reach}."
+        return (*self.findings, allowed, *self.remarks)
 
 
 UNDECIDED = Misfit(size=nan, finding="It is undecided whether the sample fits.", is_proven=False, is_complete=False)

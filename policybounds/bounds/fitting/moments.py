@@ -19,7 +19,6 @@ from policybounds.compiler.inspection import terms_of
 from policybounds.compiler.program import Program
 from policybounds.errors import ModelRejected
 from policybounds.programs.allowance import Allowance
-from policybounds.programs.minimiser import NEGLIGIBLE
 from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -57,15 +56,11 @@ class MomentFitter:
         # Where every program was exact and none proves a misfit, what the solver found is its own inaccuracy.
         if state is None and search.is_exhaustive and not is_proven and not runtime.is_spent():
             return None
-        if state is None or state.moves is None:
+        if state is None or state.moves is None or state.move_errors is None:
             anything = {place: np.full(len(own), inf) for place, own in errors.items()}
             return UNDECIDED, Allowance(misses=anything, misses_either_side=True)
 
-        moments = state.program.moments
-        is_soft = np.isin(moments.statement, list(errors))
-        misses = {place: np.zeros(len(own)) for place, own in errors.items()}
-        for place, level, miss in zip(moments.statement[is_soft], moments.level[is_soft], state.moves, strict=True):
-            misses[place][level] += miss
+        misses = _by_level(state.moves, state.program, errors)
         standardised = np.concatenate([np.zeros(1), *(misses[place] / errors[place] for place in errors)])
         largest = float(np.abs(standardised).max())
         if largest < _ROUNDING or (is_complete and search.is_exhaustive and not is_proven and largest < NEAR_FIT):
@@ -91,10 +86,8 @@ class MomentFitter:
         if not is_complete:
             farthest = {place: self._tolerance * np.sqrt(statistic) * own for place, own in errors.items()}
             return misfit, Allowance(misses=farthest, misses_either_side=True)
-        # The margin keeps the nearest state from being lost to rounding.
-        allowed = {
-            place: self._tolerance * own + NEGLIGIBLE * np.sign(own) * errors[place] for place, own in misses.items()
-        }
+        margins = _by_level(state.move_errors, state.program, errors)
+        allowed = {place: self._tolerance * own + np.sign(own) * margins[place] for place, own in misses.items()}
         return misfit, Allowance(misses=allowed)
 
     def _search(self, theta: np.ndarray, is_pooled: bool) -> NearestSearch:
@@ -121,3 +114,13 @@ class MomentFitter:
             columns = {"statement": statement.name, "level": levels, "miss": own + 0.0, "standard_error": errors[place]}
             parts.append(pd.DataFrame(columns))
         return pd.concat(parts, ignore_index=True)
+
+
+def _by_level(by_row: np.ndarray, program: Program, errors: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """A number for each row of the statements that have `errors`, added up by statement and level."""
+    is_soft = np.isin(program.moments.statement, list(errors))
+    statement, level = program.moments.statement[is_soft], program.moments.level[is_soft]
+    return {
+        place: np.bincount(level[statement == place], by_row[statement == place], len(own))
+        for place, own in errors.items()
+    }

@@ -25,7 +25,7 @@ _PROGRAMS_FOR_HALVING, _PROGRAMS_FOR_ORDERS = 600, 3000
 # A search ends once no part of Θ can be nearer than the best by this share: while halving, and otherwise.
 _HALVING_GAP, _ORDERS_GAP = 0.1, 1e-3
 # Of the final moves, relative to the largest.
-_PRECISION = 1e-5
+_PRECISION = 1e-6
 # The first LP gets this long under any time limit, since nothing can be said without it.
 _LEAST_SECONDS = 0.5
 

@@ -31,7 +31,7 @@ from policybounds.language.moments import Independence
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
 from policybounds.programs.strata import Strata
 from policybounds.runtime import Runtime
@@ -120,15 +120,16 @@ class ShareFitter:
         if plain.state is None:
             return UNDECIDED, self._tree(replace(ranges, low=-ranges.shares))
 
-        moves = _moves(plain)
-        misfit = self._misfit(plain, is_proven)
+        misfit, fitted = self._misfit(plain, is_proven), plain
         if is_complete and tolerance > 1 and misfit.size:
             smoothed = self._with_pseudo_observations(plain, runtime)
-            is_complete, moves = smoothed is not None, _moves(smoothed or plain)
+            is_complete, fitted = smoothed is not None, smoothed or plain
         if is_complete:
-            # The margin keeps the fitted state from being lost to rounding.
-            reach = tolerance * moves + NEGLIGIBLE * np.sign(moves) * self._level_shares()[self._level]
-            low, high = np.minimum(reach, 0), np.maximum(reach, 0)
+            assert fitted.state is not None and fitted.state.move_errors is not None
+            moves = _moves(fitted)
+            margin = fitted.state.move_errors * (moves != 0)
+            low = np.minimum(tolerance * moves - margin, 0)
+            high = np.maximum(tolerance * moves + margin, 0)
         else:
             # The final fit will be no farther than this one, and pseudo-observations add about twice their number.
             high = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)

@@ -9,6 +9,7 @@ import numpy as np
 from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.scales import least_gap
 from policybounds.errors import TooLarge
+from policybounds.runtime import check_time
 
 _MAX_RAYS = 20_000
 # In floating point, each generator carries the rounding of all the combinations that made it.
@@ -104,6 +105,7 @@ def _adjacent_pairs(tight: np.ndarray, side: np.ndarray, dimension: int) -> tupl
 
 
 def _check(work: float) -> None:
+    check_time()
     if work > _MAX_RAYS:
         raise TooLarge("The comparisons tie too many continuous latents together. Use fewer, or give them values=.")
 

@@ -17,6 +17,7 @@ from policybounds.compiler.geometry.symbols import Symbols
 from policybounds.compiler.sample.far_ends import Ranges
 from policybounds.errors import TooLarge
 from policybounds.language.expressions import Variable
+from policybounds.runtime import check_time
 
 _MAX_LINES = 120
 _CHUNK = 4_000_000
@@ -187,6 +188,7 @@ class Regions:
         may, must = np.ones((2, len(sides), len(rows)), dtype=bool)
         step = max(1, _CHUNK // (symbols.width * len(self.space.circuits(sides[0][0])[1])))
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            check_time()
             found = [self._room(rows[part], way, limit[part], closed[part]) for way, limit, closed in sides]
             side = np.repeat(np.arange(len(sides)), [len(region) for region, _, _ in found])
             region, room, touching = map(np.concatenate, zip(*found, strict=True))
