@@ -5,7 +5,8 @@
     python -m benchmarks.generated_models --show SEED
 
 The first prints counts by feature, status and refusal, and the faults by kind, and fails if there is any. The second
-checks finite samples from the same populations. The third prints one model as a program that runs, with the truth, the LP's values and our result as comments.
+checks finite samples from the same populations. The third prints one model as a program that runs, with the truth,
+the LP's values and our result as comments.
 """
 
 import argparse

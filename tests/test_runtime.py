@@ -1,6 +1,7 @@
 """n_jobs= changes no result, on processes or on a Dask cluster."""
 
 import os
+from math import inf
 
 import joblib
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import policybounds as pb
 from designs.declarations import instrument, program_evaluation, simultaneous_choice
 from designs.tables import LIPID, MARKETS, PROGRAM
+from policybounds import runtime
+from policybounds.compiler import arrays
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +88,22 @@ def test_allocation_on_a_cluster(cluster):
     with joblib.parallel_config(backend="dask"):
         spread = curve(2)
     pd.testing.assert_frame_equal(spread, curve(1), check_exact=True)
+
+
+def test_compiling_stops_at_the_cutoff_and_a_later_call_succeeds(monkeypatch):
+    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
+    with monkeypatch.context() as patched:
+        patched.setattr(runtime, "_GRACE_SECONDS", 0)
+        stopped = problem.bounds(time_limit=0)
+    assert (stopped.lower, stopped.upper, stopped.status) == (-inf, inf, "outer")
+    assert problem.bounds().status == "sharp"
+
+
+def test_an_interrupt_while_compiling_gives_what_is_known(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
+    monkeypatch.setattr(arrays, "check_time", interrupt)
+    stopped = problem.bounds()
+    assert (stopped.lower, stopped.upper, stopped.status) == (-inf, inf, "outer")

@@ -95,7 +95,7 @@ class Constraints:
         self.criterion: Criterion | None = None
         if (ranges := allowance.shares) is not None:
             parts.append((rows + ranges.levels.row, first_move + ranges.levels.col, 1.0))
-            low.append(np.zeros(ranges.levels.shape[0]) if ranges.base is None else ranges.levels @ ranges.base)
+            low.append(np.zeros(ranges.levels.shape[0]) if ranges.base is None else ranges.levels.tocsr() @ ranges.base)
             high.append(low[-1])
             lower.append(ranges.low)
             upper.append(ranges.high)

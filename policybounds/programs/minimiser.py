@@ -116,11 +116,13 @@ class Minimiser:
             self.groups, self._linear = self._first_groups(), None
         is_warm = self._has_found_state
         solution = self._refined(cost)
-        if is_warm and self.program.shapes and solution.bound == -inf < solution.value < inf:
-            # The points that earlier costs left are close together, and their rounding can spoil every proof.
+        is_unproven = SHARP_GAP * solution.scale < solution.value - solution.bound and abs(solution.value) < inf
+        if is_warm and is_unproven and monotonic() < self.deadline:
+            # The basis and the shapes' points that earlier costs left can be so ill-conditioned as to spoil the proof.
             self._shapes = Shapes(self.program)
             self._restrict(self._shapes.necessary())
-            solution = self._refined(cost)
+            again = self._refined(cost)
+            solution = replace(min(again, solution, key=lambda own: own.value), bound=max(again.bound, solution.bound))
         if not self._rays_checked and self._uses_empty_atom(solution):
             self._find_dead_rays()
             solution = self._refined(cost)

@@ -175,6 +175,9 @@ class Search:
             self.tree.empty.add(node)
         if inherited == -inf and not self.is_started and np.isfinite(solution.value):
             self._scale = max(self._scale, solution.scale)
+            if len(program.open_slots):
+                # A goal that is a function of θ alone has no terms to give it a size.
+                self._scale = max(self._scale, abs(solution.value))
         # Bounds that differ by rounding count as equal, so that ties send the search deeper.
         bound = (
             solution.bound

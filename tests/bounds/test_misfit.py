@@ -1,11 +1,10 @@
-"""Samples that do not fit: values that the rule must give, and its separate solution by CVXPY and closed forms."""
+"""Samples that do not fit: values that the rule must give, and its separate solution by plain algorithms."""
 
 import itertools
 import pickle
 import re
 from math import inf
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,10 +45,11 @@ def by_the_rule(table, tolerance):
     sizes = table.groupby("z")["n"].transform("sum").to_numpy()
 
     def nearest(weights):
-        masses = cp.Variable(16, nonneg=True)
-        problem = cp.Problem(cp.Maximize(weights @ cp.log(matrix @ masses)), [cp.sum(masses) == 1])
-        problem.solve(solver=cp.CLARABEL, tol_gap_rel=1e-11, tol_gap_abs=1e-11)
-        return matrix @ masses.value
+        """By the EM algorithm."""
+        masses = np.full(len(types), 1 / len(types))
+        for _ in range(5000):
+            masses *= weights / (matrix @ masses) @ matrix / weights.sum()
+        return matrix @ masses
 
     shares, fitted = counts / sizes, nearest(counts)
     by_level = np.bincount(table["z"], 2 * counts * np.log(shares / fitted))
