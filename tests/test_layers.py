@@ -21,10 +21,11 @@ CHAIN = [
     "compiler",
     "language",
 ]
-LEAVES = {"data", "solvers", "report", "runtime", "errors"}
+LEAVES = {"data", "solvers", "report", "numerics", "runtime", "errors"}
 ALLOWED = {
     **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
     **{leaf: {leaf, "errors"} for leaf in LEAVES},
+    "numerics": {"runtime", "errors"},
     "language": {"language", "errors"},
     "learning": {"learning", *LEAVES},
     "allocation": {"allocation", "learning", *LEAVES},

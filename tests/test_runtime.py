@@ -11,8 +11,7 @@ import pytest
 import policybounds as pb
 from designs.declarations import instrument, program_evaluation, simultaneous_choice
 from designs.tables import LIPID, MARKETS, PROGRAM
-from policybounds import runtime
-from policybounds.compiler import arrays
+from policybounds import numerics, runtime
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +103,6 @@ def test_an_interrupt_while_compiling_gives_what_is_known(monkeypatch):
         raise KeyboardInterrupt
 
     problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
-    monkeypatch.setattr(arrays, "check_time", interrupt)
+    monkeypatch.setattr(numerics, "check_time", interrupt)
     stopped = problem.bounds()
     assert (stopped.lower, stopped.upper, stopped.status) == (-inf, inf, "outer")

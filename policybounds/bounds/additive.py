@@ -20,8 +20,9 @@ from policybounds.compiler.inspection import expressions_of, nodes
 from policybounds.compiler.program import Program
 from policybounds.compiler.sample.cells import Cells
 from policybounds.compiler.sample.slots import reads_elsewhere
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import Cost
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime
 
 

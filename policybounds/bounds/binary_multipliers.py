@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.errors import ModelError
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import Cost, Solution
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 

@@ -11,8 +11,8 @@ import numpy as np
 from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.thin_levels import thin_level_notes
 from policybounds.compiler.arrays import tied
+from policybounds.numerics import NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.costs import Solution
-from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP
 from policybounds.search.branch_and_bound import Search
 
 # An end is reported to this many digits, which every order of the same solves agrees on.

@@ -21,9 +21,9 @@ from policybounds.bounds.policies import PolicySpace
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
 from policybounds.errors import DataError, ModelRejected
+from policybounds.numerics import SHARP_GAP
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Mean, Slot
-from policybounds.programs.minimiser import SHARP_GAP
 from policybounds.programs.real_states import Reached, has_stuck_atoms
 from policybounds.runtime import OutOfTime, Runtime
 from policybounds.search.branch_and_bound import Search, run

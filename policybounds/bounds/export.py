@@ -13,10 +13,9 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size
 from policybounds.compiler.program import Query
-from policybounds.compiler.scales import FINE
 from policybounds.errors import ModelError, TooLarge
+from policybounds.numerics import FINE, MAX_COLUMNS, check_size
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import Goal, any_state
 from policybounds.programs.minimiser import Minimiser

@@ -13,7 +13,7 @@ import numpy as np
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.options import SIGNS
 from policybounds.errors import TooLarge
-from policybounds.programs.minimiser import SHARP_GAP
+from policybounds.numerics import SHARP_GAP
 from policybounds.runtime import Runtime
 from policybounds.solvers.linear import NamedProgram
 

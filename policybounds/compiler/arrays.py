@@ -1,4 +1,4 @@
-"""Array steps that the compiler shares, and its size limits."""
+"""Array steps that the compiler shares."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,38 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.errors import TooLarge
-from policybounds.runtime import check_time
+from policybounds.numerics import ACCUMULATED_ROUNDING, ROUNDING
 
-MAX_COLUMNS = 1_200_000
-MAX_NONZEROS = 20_000_000
-# Atoms that share one mass across the levels of an instrument cost less than a column each.
-MAX_SHARED_ATOMS = 6_000_000
-# Types that enter only through their patterns cost less again: an entry for each level.
-MAX_TYPE_ENTRIES = 60_000_000
-# A forecast of a size follows this many regions, whose growth foretells that of all within a few percent a step.
-FORECAST_SAMPLE = 1000
-# It refuses a model only if that passes the limit by more than the forecast's own error.
-FORECAST_MARGIN = 1.3
-# Numbers closer than this, relative to their size, differ by the rounding of a few operations.
-ROUNDING = 4e-15
-# The same, for long sums, for the solutions of small linear systems, and for what is left of a cancellation.
-ACCUMULATED_ROUNDING = 1e-13
-# But a difference above this is accumulated rounding at no size: after a large offset it would be real.
+# A difference above this is accumulated rounding at no size: after a large offset it would be real.
 _MOST_ACCUMULATED = 1e-9
 # A sum this small beside a term has lost over a digit. Its terms are good for this many.
 _CANCELLED, _DIGITS = 1 / 16, 14
 _LARGEST_EXACT_INTEGER = 2**53
-
-
-def check_size(count: float, limit: int, what: str, statement: str) -> None:
-    """Called wherever a program grows, which makes it the place to check the time too."""
-    check_time()
-    if count > limit:
-        raise TooLarge(
-            f'"{statement}" takes the program to {count:,.0f} {what} or more, past the limit of {limit:,}.\n'
-            "Use fewer latents or values, coarsen the data with pb.bins, or put restrictive m.support statements first."
-        )
 
 
 def snapped(total: Any, size: Any, rounding: float | None = None) -> Any:

@@ -7,23 +7,15 @@ from math import comb
 import numpy as np
 
 from policybounds.compiler import laws
-from policybounds.compiler.arrays import (
-    MAX_COLUMNS,
-    MAX_SHARED_ATOMS,
-    MAX_TYPE_ENTRIES,
-    check_size,
-    count_matches,
-    distinct_rows,
-    matches,
-    number_groups,
-)
+from policybounds.compiler.arrays import count_matches, distinct_rows, matches, number_groups
 from policybounds.compiler.evaluation.evaluator import Evaluator
-from policybounds.compiler.geometry.families import SLIVER, Refinement, Refiner
+from policybounds.compiler.geometry.families import Refinement, Refiner
 from policybounds.compiler.geometry.partitions import Partition, Thresholds
 from policybounds.compiler.geometry.regions import Regions
 from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.scales import least_gap
 from policybounds.language.model import Statement
+from policybounds.numerics import MAX_COLUMNS, MAX_SHARED_ATOMS, MAX_TYPE_ENTRIES, VERTEX_ROUNDING, check_size
 
 _TYPES_OF_BINS = 100
 _TYPES_OF_GRID = 400
@@ -32,7 +24,7 @@ _FEWEST_PIECES, _MOST_PIECES = 3, 64
 _ATOMS_OF_GRIDS = 100_000
 _MOST_POINT_MASSES = 40
 # Refining by families drops slivers, so real pieces must be far wider than those.
-_LEAST_GAP_OF_FAMILIES = 1000 * SLIVER
+_LEAST_GAP_OF_FAMILIES = 1000 * VERTEX_ROUNDING
 # With more atoms than this, types that act alike at a level share their atoms there.
 _MOST_ATOMS_OF_TYPES = 5000
 

@@ -9,17 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import (
-    ACCUMULATED_ROUNDING,
-    MAX_COLUMNS,
-    MAX_NONZEROS,
-    check_size,
-    count_matches,
-    matches,
-    product,
-    snapped,
-    summed,
-)
+from policybounds.compiler.arrays import count_matches, matches, product, snapped, summed
 from policybounds.compiler.atoms import Atoms
 from policybounds.compiler.evaluation.affine import HUGE, Affine
 from policybounds.compiler.evaluation.table import Table
@@ -28,6 +18,7 @@ from policybounds.compiler.geometry.polyhedra import vertices_and_rays
 from policybounds.compiler.geometry.regions import Regions
 from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.program import ParameterTerms
+from policybounds.numerics import ACCUMULATED_ROUNDING, MAX_COLUMNS, MAX_NONZEROS, check_size
 
 NO_PARAMETERS = ParameterTerms(np.arange(0), np.arange(0), np.zeros(0))
 

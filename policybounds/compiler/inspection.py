@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from policybounds.data import Need
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable, conjuncts
+from policybounds.language.expressions import Expression, Variable, conjuncts
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment, Term
+from policybounds.language.operators import CONDITIONS, KINKS
 
-_KINKS = {*COMPARISONS, "maximum", "minimum"}
 _TAKES_LABELS = {"variable", "apply", "estimated"}
 
 
@@ -78,7 +78,7 @@ def nodes(expressions: Iterable[Expression], into_data: bool = True) -> list[Exp
 
 def threshold_parameters(expressions: Iterable[Expression]) -> set[Variable]:
     """The parameters that stand under a comparison, where they may move a threshold."""
-    compared = (node.variables for node in nodes(expressions, into_data=False) if node.op in _KINKS)
+    compared = (node.variables for node in nodes(expressions, into_data=False) if node.op in KINKS)
     return {variable for variables in compared for variable in variables if variable.role == "parameter"}
 
 

@@ -8,15 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler import laws
-from policybounds.compiler.arrays import (
-    MAX_NONZEROS,
-    MAX_SHARED_ATOMS,
-    check_size,
-    count_matches,
-    matches,
-    number_groups,
-    snapped,
-)
+from policybounds.compiler.arrays import count_matches, matches, number_groups, snapped
 from policybounds.compiler.columns import Columns
 from policybounds.compiler.evaluation.affine import Affine, Symbol, Value, pick
 from policybounds.compiler.evaluation.evaluator import Evaluator
@@ -29,6 +21,7 @@ from policybounds.language.expressions import Expression
 from policybounds.language.laws import Uniform
 from policybounds.language.model import Statement
 from policybounds.language.moments import Independence, Term
+from policybounds.numerics import MAX_NONZEROS, MAX_SHARED_ATOMS, check_size
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped, summed
+from policybounds.compiler.arrays import snapped, summed
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.inspection import threshold_parameters
 from policybounds.language.moments import Moment
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 _DENSE_LIMIT = 400
 

@@ -21,9 +21,9 @@ from scipy import sparse
 
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.sample.cells import Cells
-from policybounds.compiler.scales import FINE
 from policybounds.language.expressions import Variable
 from policybounds.language.moments import Term
+from policybounds.numerics import FINE
 
 if TYPE_CHECKING:
     from policybounds.compiler.columns import Columns

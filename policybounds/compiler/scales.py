@@ -6,12 +6,8 @@ where that is exact. What remains is measured here, and then sets how strictly a
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
-
-# Below this ratio of difference to size, a solver's tolerance of 1e-9 could reach the fifth digit of an answer.
-FINE = 1e-4
-# Numbers that spread over less than this share of their size have an offset.
-OFFSET_SPREAD = 1e-2
+from policybounds.compiler.arrays import snapped
+from policybounds.numerics import ACCUMULATED_ROUNDING, OFFSET_SPREAD
 
 
 def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:

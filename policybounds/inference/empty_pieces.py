@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -26,7 +27,8 @@ from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.possible import Possible
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression
+from policybounds.language.expressions import Expression
+from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS
 
 Table = dict[str, np.ndarray]
 """Rows, by column."""
@@ -211,7 +213,7 @@ def _evaluated(features: Features, node: Expression, name: str, value: float) ->
     parts = [_evaluated(features, arg, name, value) for arg in node.args]
     if node.op == "where":
         return np.where(parts[0] != 0, parts[1], parts[2])
-    return np.asarray({"add": np.add, "mul": np.multiply, "div": np.divide}[node.op].reduce(parts))
+    return np.asarray(reduce(ARITHMETIC[node.op], parts))
 
 
 def _roots(constant: np.ndarray, slope: np.ndarray) -> list[float]:

@@ -13,18 +13,14 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from policybounds.errors import ModelError
+from policybounds.language.operators import OPERATORS
 from policybounds.language.symbolic import Symbolic, plain_number
 
 Role = Literal["observed", "latent", "parameter", "policy", "counterfactual"]
 Kind = Literal["number", "text", "unknown"]
 
-COMPARISONS = {"le": "<=", "lt": "<", "eq": "=="}
-CONDITIONS = {*COMPARISONS, "and", "or", "not"}
 # No column of integers holds a code beyond this.
 _CODES_END = 2**64
-_INFIX = {"add": "+", "mul": "*", "div": "/", "pow": "**", "and": "&", "or": "|", **COMPARISONS}
-_PRECEDENCE = {"le": 0, "lt": 0, "eq": 0, "or": 1, "and": 2, "add": 3, "mul": 4, "div": 4, "pow": 5}
-_ASSOCIATIVE = {"add", "and", "or"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,7 +276,7 @@ def operation(op: str, *operands: Any) -> Expression:
             f"{label} is a label, but `{Expression(op, args)}` needs a number. "
             "Labels only compare with labels, by == and !=; pb.select maps them to numbers."
         )
-    if op in _ASSOCIATIVE:
+    if op in OPERATORS and OPERATORS[op].is_associative:
         # Flat sums keep long ones from overflowing the stack. Data-only parts stay whole: each is one column.
         mixed = any(arg.roles - {"observed"} for arg in args)
         args = [part for a in args for part in (a.args if a.op == op and not (mixed and a.is_data) else [a])]
@@ -320,15 +316,15 @@ def _text(node: Expression, depth: int) -> str:
 
     def operand(arg: Expression, level: int) -> str:
         text = _text(arg, depth - 1)
-        return f"({text})" if _PRECEDENCE.get(arg.op, 9) <= level else text
+        return f"({text})" if arg.op in OPERATORS and OPERATORS[arg.op].precedence <= level else text
 
     if _negated(node):
         return "-" + operand(node.args[1], 3)
     if node.op == "not":
         return "~" + operand(node.args[0], 8)
-    if node.op in _INFIX:
-        level = _PRECEDENCE[node.op]
-        text = f" {_INFIX[node.op]} ".join(operand(arg, level - (node.op == "mul")) for arg in node.args)
+    if (operator := OPERATORS.get(node.op)) is not None and operator.symbol is not None:
+        level = operator.precedence
+        text = f" {operator.symbol} ".join(operand(arg, level - (node.op == "mul")) for arg in node.args)
         return text.replace("+ -", "- ") if node.op == "add" else text
     args = [_text(arg, depth - 1) for arg in node.args]
     if node.op == "select":

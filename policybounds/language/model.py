@@ -10,15 +10,9 @@ from typing import Any, Literal
 
 from policybounds.errors import ModelError, did_you_mean
 from policybounds.language.curves import Curve
-from policybounds.language.expressions import (
-    COMPARISONS,
-    Expression,
-    Role,
-    Variable,
-    as_expression,
-    as_expressions,
-)
+from policybounds.language.expressions import Expression, Role, Variable, as_expression, as_expressions
 from policybounds.language.moments import E, Mean, Moment, Restriction, Term, levels
+from policybounds.language.operators import COMPARISONS
 from policybounds.language.symbolic import plain_number
 
 MAX_DEGREE = 20

@@ -8,8 +8,9 @@ import numpy as np
 
 from policybounds.compiler.program import Payoff, Program
 from policybounds.compiler.scales import offset_of
+from policybounds.numerics import ACCUMULATED_ROUNDING, LAST_DIGITS, NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.costs import Cost, Solution
-from policybounds.programs.minimiser import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP, Minimiser
+from policybounds.programs.minimiser import Minimiser
 
 Goal = Callable[[Minimiser], Solution]
 # An event that is proven to be rarer than this has no probability, up to rounding.
@@ -112,17 +113,17 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
     floor = _lowest_counted(minimiser, numerator, counted)
     value = ratio(best)
     while np.isfinite(value):
-        step = minimiser.minimise(replace(numerator, lines=numerator.lines - value * event, gap=1e-13))
+        step = minimiser.minimise(replace(numerator, lines=numerator.lines - value * event, gap=ACCUMULATED_ROUNDING))
         if step.value == -inf:
             return step
-        if not ratio(step) < value - 1e-13 * abs(value):
+        if not ratio(step) < value - ACCUMULATED_ROUNDING * abs(value):
             break
         best, value = step, ratio(step)
     else:
         return Solution(floor, value, best.state if value < inf else None)
     # Every state has numerator - value·P >= step.bound, so its ratio is at least value + step.bound / P.
     least = minimiser.minimise(Cost(barred + event)).bound if step.bound < 0 and not penalty else 0.0
-    is_rounding = step.bound >= -1e-12 * step.scale
+    is_rounding = step.bound >= -10 * ACCUMULATED_ROUNDING * step.scale
     bound = value + step.bound / least if least > NEGLIGIBLE else value if is_rounding else floor
     # In a fine program the value may be mostly an offset, which says nothing of how near the bound must come.
     size = abs(value) * (LAST_DIGITS / SHARP_GAP if minimiser.program.is_fine else 1)

@@ -10,8 +10,9 @@ from itertools import product
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
+from policybounds.compiler.arrays import snapped
 from policybounds.compiler.sample.cells import Cells
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 _FIRST_GROUPS, _BRACKETS = 8, 8
 

@@ -13,9 +13,10 @@ from time import monotonic
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product
+from policybounds.compiler.arrays import product
 from policybounds.compiler.program import Program
-from policybounds.compiler.scales import FINE, offset_of, resolution
+from policybounds.compiler.scales import offset_of, resolution
+from policybounds.numerics import ACCUMULATED_ROUNDING, FINE, LAST_DIGITS, NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Cost, Solution, State
@@ -27,14 +28,8 @@ from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.linear import Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
-# Masses and reduced costs below this, relative to their natural size, are the solver's rounding.
-NEGLIGIBLE = 1e-9
-# Within this share of a goal's scale, a state counts as meeting the bound.
-SHARP_GAP = 1e-6
 # The error of a short sum of products, as a share of its terms.
 _FLOAT_ERROR = 2 * np.finfo(float).eps
-# A bound and a value that agree this nearly can be brought no closer in floating point.
-LAST_DIGITS = 1e-14
 # A value of zero has no size of its own, so its scale is this share of the largest cost.
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
@@ -43,6 +38,8 @@ _ROUNDS, _GROUPS_KEPT = 200, 60
 # A program on bins spreads each cell's rows in runs: at most so many, on so many features, for so many masses in all.
 _MOST_RUNS, _MOST_SPREAD, _SPREAD_COLUMNS = 64, 4, 10_000
 _MOST_ADDED_COLUMNS = 200_000
+# An atom that is proven to hold less than this share of its cell holds none.
+_NO_MASS = 1e-11
 
 
 class Minimiser:
@@ -400,7 +397,7 @@ class Minimiser:
                 if not seen.any():
                     break
                 unseen &= ~seen
-            if not unseen.any() or most.bound < -1e-11:
+            if not unseen.any() or most.bound < -_NO_MASS:
                 self._doubtful = unseen & ~columns.is_point
                 self._rays_checked = monotonic() <= self.deadline
                 return
@@ -410,4 +407,4 @@ class Minimiser:
 
 def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
     """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
-    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + 1e-4 * natural))
+    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + FINE * natural))

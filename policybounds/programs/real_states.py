@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, snapped
-from policybounds.compiler.geometry.polyhedra import VERTEX_ROUNDING
+from policybounds.compiler.arrays import snapped
 from policybounds.compiler.program import Program
+from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, SHARP_GAP, VERTEX_ROUNDING
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.goals import Goal
-from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import interior_points
 
 # Mass that stands in for a ray must be this small a part of its cell, or it would itself move the objective.

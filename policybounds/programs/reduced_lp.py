@@ -11,8 +11,9 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size, matches, number_groups, snapped
+from policybounds.compiler.arrays import matches, number_groups, snapped
 from policybounds.compiler.program import Program, Types
+from policybounds.numerics import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.groups import Groups
 from policybounds.programs.merges import Merges

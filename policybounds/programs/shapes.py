@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.evaluation.splines import Polynomial, bernstein
 from policybounds.compiler.program import Program
+from policybounds.numerics import ROUNDING
 
 # A dip below zero that is shallower than this, beside the polynomial's terms, is the solver's tolerance.
 _TOLERANCE = 1e-9

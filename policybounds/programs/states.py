@@ -10,6 +10,7 @@ import pandas as pd
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.polyhedra import vertices_and_rays
+from policybounds.numerics import ACCUMULATED_ROUNDING
 from policybounds.programs.costs import State
 
 # An LP's optimum may lie on the boundary of an open set. Reported points move this far towards its middle.
@@ -37,7 +38,7 @@ def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame
         keys.append(state.piece)
     number, example = number_groups(keys, len(state.column))
     mass = np.bincount(number, state.mass * is_point, len(example))
-    present = mass > 1e-13
+    present = mass > ACCUMULATED_ROUNDING
     example, column = example[present], state.column[example[present]]
 
     def mean(values: np.ndarray) -> np.ndarray:

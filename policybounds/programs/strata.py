@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size, count_matches, matches, number_groups
+from policybounds.compiler.arrays import count_matches, matches, number_groups
 from policybounds.compiler.program import Program
+from policybounds.numerics import MAX_COLUMNS, check_size
 from policybounds.programs.constraints import Constraints
 
 _MOST_A_CELL, _MOST_IN_ALL, _MOST_VARIABLES, _CHUNK = 256, 1500, 30_000, 2_000_000

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING
 from policybounds.compiler.compiler import Compiler
+from policybounds.numerics import ACCUMULATED_ROUNDING
 from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import Minimiser
 

@@ -16,17 +16,21 @@ from time import monotonic
 import numpy as np
 
 from policybounds.compiler.program import Query
-from policybounds.compiler.scales import OFFSET_SPREAD
+from policybounds.numerics import HALVING_GAP, NEGLIGIBLE, OFFSET_SPREAD, SHARP_GAP
 from policybounds.programs.costs import Solution
 from policybounds.programs.goals import Goal
-from policybounds.programs.minimiser import NEGLIGIBLE, SHARP_GAP, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import QUIET_SECONDS, OutOfTime, Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.local_search import LocalSearch
 from policybounds.search.tree import Node, Tree
 
-# Halving stops at this gap, relative to the size of the objective.
-HALVING_GAP = 2e-4
+# Without halving, states are sought at points only every this many steps, since orders end in exact programs anyway.
+_STEPS_BETWEEN_TRIES = 50
+# With halving they are sought at each of the first steps, and then at every few.
+_EAGER_STEPS, _HALVINGS_BETWEEN_TRIES = 40, 3
+# A fit that has no state after this many steps tries a point, whose distance then prunes.
+_STEPS_WITHOUT_STATE = 12
 
 
 class Search:
@@ -140,10 +144,9 @@ class Search:
             self._open = [other for other in self._open if other is not entry]
             heapq.heapify(self._open)
         self.steps += 1
-        # Orders of thresholds end in exact programs by themselves, so there a try is needed only now and then.
-        is_due = self.steps % 50 == 0 or bool(self._local_search.hints)
-        is_due |= self.is_halving and (self.steps < 40 or self.steps % 3 == 0)
-        is_due |= self._records_floor and self.steps == 12 and self.best.state is None
+        is_due = self.steps % _STEPS_BETWEEN_TRIES == 0 or bool(self._local_search.hints)
+        is_due |= self.is_halving and (self.steps < _EAGER_STEPS or self.steps % _HALVINGS_BETWEEN_TRIES == 0)
+        is_due |= self._records_floor and self.steps == _STEPS_WITHOUT_STATE and self.best.state is None
         if self._tries_points and is_due and not self.is_done:
             self._look(node, runtime)
 

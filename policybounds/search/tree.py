@@ -12,8 +12,9 @@ import numpy as np
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.allowance import Allowance
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 
 _CACHED_COLUMNS, _CACHED_PROGRAMS = 1_500_000, 1500
 _NARROWEST, _FEW_PARTS = 1e-10, 24

@@ -23,9 +23,10 @@ from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.costs import Cost, Solution, State
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.strata import Strata
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import Divergence

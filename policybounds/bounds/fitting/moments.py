@@ -13,11 +13,12 @@ import pandas as pd
 
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, quoted, strain_text
 from policybounds.bounds.fitting.noise import standard_errors
-from policybounds.bounds.fitting.searches import NEAR_FIT, NearestSearch
+from policybounds.bounds.fitting.searches import NearestSearch
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import terms_of
 from policybounds.compiler.program import Program
 from policybounds.errors import ModelRejected
+from policybounds.numerics import NEAR_FIT
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime

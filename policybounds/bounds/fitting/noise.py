@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, matches, number_groups
+from policybounds.compiler.arrays import matches, number_groups
 from policybounds.compiler.program import Program
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 # Each level's variance is shrunk toward its statement's by this many observations, so that none is zero.
 _PRIOR_OBSERVATIONS = 2

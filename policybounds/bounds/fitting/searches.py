@@ -8,6 +8,7 @@ from time import monotonic
 import numpy as np
 
 from policybounds.compiler.program import Query
+from policybounds.numerics import NEAR_FIT
 from policybounds.programs.costs import Solution
 from policybounds.programs.goals import Nearest, any_state
 from policybounds.programs.minimiser import Minimiser
@@ -16,8 +17,6 @@ from policybounds.runtime import Runtime
 from policybounds.search.branch_and_bound import Search, run
 from policybounds.search.tree import Tree
 
-# Halving reaches a perfect fit only in the limit. A smaller share of a level is taken for none, and still allowed for.
-NEAR_FIT = 1e-7
 # Halving meets an exact fit by chance in its first few programs, or not at all.
 _PROGRAMS_FOR_LUCK = 25
 # The most programs for a search that halves parameters, and so may never end; and for one over orders of thresholds.

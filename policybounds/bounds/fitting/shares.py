@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
-from policybounds.bounds.fitting.searches import NEAR_FIT, NearestSearch, nearest_in
+from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
 from policybounds.bounds.fitting.unseen import held_columns, with_unseen_rows
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
@@ -28,6 +28,7 @@ from policybounds.compiler.sample.cells import has_many_values
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence
+from policybounds.numerics import NEAR_FIT
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares

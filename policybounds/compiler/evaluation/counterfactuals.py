@@ -10,15 +10,16 @@ from math import isinf, prod
 
 import numpy as np
 
-from policybounds.compiler.arrays import check_size
 from policybounds.compiler.evaluation.affine import FREE, HUGE, TINY, Truth, Value, pick
 from policybounds.compiler.evaluation.evaluator import Evaluator
 from policybounds.compiler.evaluation.table import Mask
 from policybounds.compiler.inspection import nodes
 from policybounds.compiler.program import Query
 from policybounds.errors import ModelError
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable, conjuncts
+from policybounds.language.expressions import Expression, Variable, conjuncts
 from policybounds.language.model import Statement
+from policybounds.language.operators import CONDITIONS, KINKS
+from policybounds.numerics import check_size
 
 _MAX_OUTCOMES = 20_000
 
@@ -46,7 +47,7 @@ class Outcomes:
         self.conditions = [(s.name, part) for s in statements if is_asked for part in conjuncts(s.body)]
         expressions = [*(condition for _, condition in self.conditions), *query.term.expressions()]
         self.variables = sorted(_future(expressions), key=lambda variable: variable.name)
-        self.comparisons = [n for n in nodes(expressions, False) if n.op in (*COMPARISONS, "maximum", "minimum")]
+        self.comparisons = [n for n in nodes(expressions, False) if n.op in KINKS]
 
     def options(self) -> tuple[list[Option], np.ndarray, np.ndarray]:
         """The options; the rows in which G* is surely empty; and those in which it may be."""

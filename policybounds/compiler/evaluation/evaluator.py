@@ -12,10 +12,11 @@ from policybounds.compiler.evaluation.splines import basis
 from policybounds.compiler.evaluation.table import Mask, Table
 from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.inspection import alike_operands
-from policybounds.compiler.sample.features import ARITHMETIC, compared
+from policybounds.compiler.sample.features import compared
 from policybounds.compiler.sample.slots import Slots
 from policybounds.errors import ModelError
-from policybounds.language.expressions import CONDITIONS, Expression, Variable
+from policybounds.language.expressions import Expression, Variable
+from policybounds.language.operators import ARITHMETIC, CONDITIONS
 
 
 class Evaluator:

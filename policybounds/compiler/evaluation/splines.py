@@ -7,16 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import (
-    ACCUMULATED_ROUNDING,
-    MAX_NONZEROS,
-    check_size,
-    number_groups,
-    rank_within,
-    snapped,
-)
+from policybounds.compiler.arrays import number_groups, rank_within, snapped
 from policybounds.errors import ModelError
 from policybounds.language.curves import Shape
+from policybounds.numerics import ACCUMULATED_ROUNDING, MAX_NONZEROS, check_size
 
 if TYPE_CHECKING:
     from policybounds.compiler.evaluation.evaluator import Evaluator

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.compiler.arrays import MAX_COLUMNS, MAX_NONZEROS, check_size, distinct_rows, product
+from policybounds.compiler.arrays import distinct_rows, product
 from policybounds.compiler.evaluation.affine import FREE, HUGE, TINY, Affine, Symbol, Truth, Value
 from policybounds.compiler.geometry.regions import Space
 from policybounds.language.expressions import Variable
+from policybounds.numerics import MAX_COLUMNS, MAX_NONZEROS, check_size
 
 Mask = np.ndarray | None
 """The rows on which a value is wanted; None is all. Elsewhere it is arbitrary."""

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, product, snapped
-from policybounds.compiler.scales import FINE, fineness
+from policybounds.compiler.arrays import product, snapped
+from policybounds.compiler.scales import fineness
+from policybounds.numerics import ACCUMULATED_ROUNDING, FINE
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 

@@ -16,20 +16,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import (
+from policybounds.compiler.arrays import distinct_rows, number_groups
+from policybounds.compiler.geometry.reach import reach_in
+from policybounds.compiler.geometry.regions import Regions
+from policybounds.numerics import (
     FORECAST_MARGIN,
     FORECAST_SAMPLE,
     MAX_COLUMNS,
     MAX_TYPE_ENTRIES,
+    VERTEX_ROUNDING,
     check_size,
-    distinct_rows,
-    number_groups,
 )
-from policybounds.compiler.geometry.reach import reach_in
-from policybounds.compiler.geometry.regions import Regions
 
-# A piece thinner than this share of the largest limit is what rounding leaves between two equal thresholds.
-SLIVER = 1e-11
 # Until there are this many pieces, finishing is about as quick as forecasting.
 _FORECAST_FROM = 20_000
 
@@ -79,7 +77,8 @@ class Refiner:
         self._directions, self._tightened = space.directions(latents), reach_in(space, latents)
         self._limits = regions.limit[:, self._directions, 0].T
         self._factual = factual.limit[:, self._directions, 0].T
-        self._sliver = SLIVER * np.abs(self._limits[np.isfinite(self._limits)]).max(initial=0)
+        # A piece thinner than this is what rounding leaves between two equal thresholds.
+        self._sliver = VERTEX_ROUNDING * np.abs(self._limits[np.isfinite(self._limits)]).max(initial=0)
         whole = space.whole(np.zeros(1, dtype=int))
         whole.widen()
         self._declared = whole.limit[:, self._directions, 0].T

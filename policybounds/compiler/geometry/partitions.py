@@ -12,18 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import (
-    FORECAST_MARGIN,
-    FORECAST_SAMPLE,
-    MAX_COLUMNS,
-    MAX_SHARED_ATOMS,
-    check_size,
-    count_matches,
-    distinct_rows,
-    matches,
-    rank_within,
-)
+from policybounds.compiler.arrays import count_matches, distinct_rows, matches, rank_within
 from policybounds.compiler.geometry.regions import Regions, Space
+from policybounds.numerics import FORECAST_MARGIN, FORECAST_SAMPLE, MAX_COLUMNS, MAX_SHARED_ATOMS, check_size
 
 _PAIRS = 200_000
 

@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import ROUNDING
 from policybounds.compiler.scales import least_gap
 from policybounds.errors import TooLarge
+from policybounds.numerics import ROUNDING, VERTEX_ROUNDING
 from policybounds.runtime import check_time
 
 _MAX_RAYS = 20_000
-# In floating point, each generator carries the rounding of all the combinations that made it.
-VERTEX_ROUNDING = 1e-11
-# That rounding grows as differences shrink beside the largest number. Down to this ratio it stays within the tolerance.
+# A vertex's rounding grows as differences shrink beside the largest number. Down to this ratio it stays tolerable.
 _LEAST_FLOAT_GAP = 1e-3
 
 

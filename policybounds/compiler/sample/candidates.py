@@ -10,10 +10,11 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.sample.cells import has_many_values
-from policybounds.compiler.sample.features import ARITHMETIC, Features
+from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError
-from policybounds.language.expressions import CONDITIONS, Expression
+from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
+from policybounds.language.operators import ARITHMETIC, CONDITIONS
 
 MAX_CANDIDATES = 100_000
 

@@ -12,18 +12,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from policybounds.compiler.arrays import (
-    ACCUMULATED_ROUNDING,
-    distinct_rows,
-    group_totals,
-    number_groups,
-    product,
-    rank_within,
-    snapped,
-)
+from policybounds.compiler.arrays import distinct_rows, group_totals, number_groups, product, rank_within, snapped
 from policybounds.compiler.sample.features import Features
 from policybounds.compiler.scales import offset_of
-from policybounds.language.expressions import CONDITIONS, Expression
+from policybounds.language.expressions import Expression
+from policybounds.language.operators import CONDITIONS
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 _FEW_LEVELS = 32
 _PROBE = 2000

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, tied
+from policybounds.compiler.arrays import tied
 from policybounds.compiler.inspection import expressions_of, nodes
-from policybounds.compiler.sample.features import ARITHMETIC, Features
+from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
+from policybounds.language.operators import ARITHMETIC
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 _ROWS_PROBED = 2000
 # Among many values a few are close by chance, and merging those moves no result.

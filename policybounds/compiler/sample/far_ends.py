@@ -12,9 +12,10 @@ import numpy as np
 
 from policybounds.compiler.inspection import alike_operands, expressions_of, nodes
 from policybounds.compiler.sample.features import Features
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
+from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Model
 from policybounds.language.moments import Moment
+from policybounds.language.operators import COMPARISONS, CONDITIONS
 
 Ranges = dict[Variable, tuple[float, float]]
 

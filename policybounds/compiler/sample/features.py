@@ -3,7 +3,7 @@
 Labels become numeric codes here, so that the rest of the compiler knows numbers only.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any, NoReturn
 
@@ -15,17 +15,10 @@ from policybounds.compiler.inspection import alike_operands, expressions_of, gro
 from policybounds.compiler.sample.user_functions import called, check_elementwise, without_residues
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, did_you_mean
-from policybounds.language.expressions import COMPARISONS, CONDITIONS, Expression, Variable
+from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Model
+from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS, OPERATORS
 
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "mul": np.multiply,
-    "div": np.divide,
-    "pow": np.float_power,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-}
 _FIRST_LABEL = 2.0**36
 
 
@@ -157,14 +150,14 @@ class Features:
         if op in COMPARISONS:
             left, right = self.comparable(args, [self[arg] for arg in args])
             if not any(map(self._may_be_rounded, args)):
-                return left <= right if op == "le" else left < right if op == "lt" else left == right
+                return OPERATORS[op].function(left, right)
             if any(arg.op in ARITHMETIC for arg in args) and (undefined := np.isnan(left) | np.isnan(right)).any():
                 self.fail(undefined, f"give no value to compare in {node}. Guard it with pb.where.")
             return compared(op, left.astype(float, copy=False), right.astype(float, copy=False))
         if op == "not":
             return ~self.truth(args[0])
         if op in ("and", "or"):
-            return reduce(np.logical_and if op == "and" else np.logical_or, map(self.truth, args))
+            return reduce(OPERATORS[op].function, map(self.truth, args))
         if op == "where":
             return np.where(self.truth(args[0]), self[args[1]], self[args[2]])
         if op == "select":

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size, number_groups
+from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.inspection import alike_operands
 from policybounds.compiler.sample.cells import Cells
-from policybounds.compiler.sample.features import ARITHMETIC, Features
+from policybounds.compiler.sample.features import Features
 from policybounds.errors import ModelError
-from policybounds.language.expressions import CONDITIONS, Expression, Variable
+from policybounds.language.expressions import Expression, Variable
+from policybounds.language.operators import ARITHMETIC, CONDITIONS
+from policybounds.numerics import MAX_COLUMNS, check_size
 
 Level = tuple[float, ...]
 _MAX_KNOTS = 500

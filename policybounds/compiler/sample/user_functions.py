@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.compiler.arrays import ACCUMULATED_ROUNDING, ROUNDING
 from policybounds.errors import ModelError
 from policybounds.language.expressions import Expression
+from policybounds.numerics import ACCUMULATED_ROUNDING, ROUNDING
 
 # A function may round differently on one entry than on many, by this much if it works in single precision.
 _SAME_RESULT = 1e-6

@@ -10,9 +10,9 @@ import numpy as np
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
-from policybounds.compiler.arrays import ROUNDING
 from policybounds.decisions.choice.quantities import Quantity, bounded, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
+from policybounds.numerics import ROUNDING
 
 _ROUNDING = 1e-9
 

@@ -15,13 +15,14 @@ from operator import add, mul
 
 import numpy as np
 
-from policybounds.compiler.arrays import MAX_NONZEROS, check_size, count_matches, matches, product
+from policybounds.compiler.arrays import count_matches, matches, product
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import ParameterTerms, Program, Query
 from policybounds.errors import DataError, ModelError
 from policybounds.inference.finite.cells import matrix
 from policybounds.inference.finite.support import Support
 from policybounds.language.moments import Independence, Moment
+from policybounds.numerics import MAX_NONZEROS, check_size
 
 # With more orders of the thresholds than this, one enclosure of them all is used.
 _MOST_PROGRAMS = 64

@@ -9,7 +9,8 @@ from typing import Protocol
 from policybounds.inference.asymptotic.certificates import DualCertificates, Setting
 from policybounds.inference.asymptotic.tails import normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
-from policybounds.programs.minimiser import NEGLIGIBLE, Minimiser
+from policybounds.numerics import NEGLIGIBLE
+from policybounds.programs.minimiser import Minimiser
 
 _RATIO_STEPS = 14
 

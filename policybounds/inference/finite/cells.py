@@ -22,7 +22,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler import inspection
-from policybounds.compiler.arrays import MAX_COLUMNS, check_size, count_matches, matches
+from policybounds.compiler.arrays import count_matches, matches
 from policybounds.compiler.columns import Columns
 from policybounds.compiler.sample.cells import Cells
 from policybounds.errors import ModelError
@@ -31,6 +31,7 @@ from policybounds.inference.finite.support import Support
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence, Moment, levels_read
+from policybounds.numerics import MAX_COLUMNS, check_size
 
 # The part of the error that goes to cells cut along a continuous feature, and more of them than any call can make.
 _FOR_CUT_CELLS, _CUT_CELLS = 0.01, 1e12
