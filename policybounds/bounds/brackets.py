@@ -147,7 +147,7 @@ class Brackets:
             )
         if self.weakened:
             notes.append(f"Imposed only in part, so no state is claimed: {', '.join(self.weakened)}.")
-        if opaque := sorted(self.fit.tree.compiler.opaque):
+        if opaque := sorted(self.fit.tree.compiler.plan.opaque):
             notes.append(
                 f"The proof lets {', '.join(opaque)} take any value, since the function cannot take intervals. "
                 "Write it with arithmetic, pb.where and ufuncs such as np.exp or scipy.special.ndtr."

@@ -76,10 +76,10 @@ def nodes(expressions: Iterable[Expression], into_data: bool = True) -> list[Exp
     return list({node.key: node for expression in expressions for node in expression.walk(into_data)}.values())
 
 
-def threshold_parameters(expressions: Iterable[Expression]) -> set[Variable]:
+def threshold_parameters(expressions: Iterable[Expression]) -> frozenset[Variable]:
     """The parameters that stand under a comparison, where they may move a threshold."""
     compared = (node.variables for node in nodes(expressions, into_data=False) if node.op in KINKS)
-    return {variable for variables in compared for variable in variables if variable.role == "parameter"}
+    return frozenset(variable for variables in compared for variable in variables if variable.role == "parameter")
 
 
 def pinned_latents(model: Model) -> set[Variable]:

@@ -1,5 +1,7 @@
 """Parameters that moments without latents determine, such as a propensity. They are substituted, not searched over."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -7,6 +9,8 @@ from policybounds.compiler.arrays import snapped, summed
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.inspection import threshold_parameters
+from policybounds.compiler.passes import compile_program
+from policybounds.compiler.plan import Request
 from policybounds.language.moments import Moment
 from policybounds.numerics import ACCUMULATED_ROUNDING
 
@@ -30,9 +34,8 @@ def pinned_domain(compiler: Compiler) -> Domain:
     if not equalities or not compiler.parameters.mask(mattering).any():
         return domain
     # A parameter may be nonlinear elsewhere and still be pinned by moments that are affine in it.
-    known, compiler.boxed = compiler.boxed, {variable for variable in compiler.boxed if variable.values}
-    program = compiler.compile(domain, only=equalities)
-    compiler.boxed = known
+    plan = replace(compiler.plan, boxed=frozenset(variable for variable in compiler.boxed if variable.values))
+    program = compile_program(compiler.source, plan, Request(domain, only=equalities, with_support=False))
     moments, shares, cells = program.moments, program.cells.shares, program.cells
     chance, entries, terms = moments.probabilities(shares), moments.entries, moments.parameter_entries
     cell = program.columns.cell[entries.column]

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.plan import Plan
 from policybounds.compiler.sample.cells import Cells
 from policybounds.language.expressions import Variable
 from policybounds.language.moments import Term
@@ -145,7 +146,7 @@ class Payoff:
 
 @dataclass(frozen=True)
 class Program:
-    cells: Cells
+    plan: Plan
     domain: Domain
     columns: Columns
     moments: Moments
@@ -166,6 +167,10 @@ class Program:
     """The statements of which only some consequences are imposed."""
     fineness: float
     """The differences that matter in a moment or a payoff, as a share of its size."""
+
+    @property
+    def cells(self) -> Cells:
+        return self.plan.cells
 
     @property
     def size(self) -> int:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,8 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.compiler.geometry.symbols import Symbols
-from policybounds.compiler.program import Program, Query
+from policybounds.compiler.plan import Cut
+from policybounds.compiler.program import Query
 from policybounds.compiler.sample.candidates import declared_values
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
@@ -32,8 +31,6 @@ from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS
 
 Table = dict[str, np.ndarray]
 """Rows, by column."""
-Form = tuple[float, tuple[tuple[bytes, float], ...]]
-"""A constant, and the slopes on some continuous features."""
 # Relative to a column's size: how near a threshold its neighbours are, and how far out thresholds are sought.
 _BESIDE, _FAR = 1e-10, 1e6
 _MOST_ROWS = 500_000
@@ -106,12 +103,12 @@ def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
     return len(names) > 1 and any(other.key == node.key for other in inspection.nodes(beyond))
 
 
-def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]) -> tuple[Compiler, set[Form]]:
+def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]) -> tuple[Compiler, frozenset[Cut]]:
     """Add rows around the thresholds at which some programs cut the continuous columns. Also returns those cuts."""
     features = {feature.key: feature for feature in compiler.cells.continuous}
     owner = {key: name for key, feature in features.items() if (name := _only_column(compiler.features, [feature]))}
     if not owner:
-        return compiler, set()
+        return compiler, frozenset()
     cuts = {name: set[float]() for name in owner.values()}
     lines = {key: np.array(_line(compiler, features[key], name)) for key, name in owner.items()}
     far = {name: _FAR * _size(compiler.sample, name) * np.array([-1, 1]) for name in cuts}
@@ -119,30 +116,14 @@ def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]
     known = -1
     while known < (known := sum(map(len, cuts.values()))):
         rows = _around(compiler, cuts, far)
-        watcher = Watcher(compiler.model, with_rows(compiler.sample, _taken(rows, _is_defined(compiler, rows))))
+        watcher = Compiler(compiler.model, with_rows(compiler.sample, _taken(rows, _is_defined(compiler, rows))))
         for own in [[query] for query in queries] or [[]]:
             watcher.compile(domain, own)
-        for constant, slopes in watcher.forms:
+        for constant, slopes in watcher.plan.cuts:
             if len(names := {owner.get(key) for key, _ in slopes}) == 1 and (name := names.pop()):
                 line = np.sum([slope * lines[key] for key, slope in slopes], axis=0)
                 cuts[name].update(_roots(constant + line[0], line[1]))
-    return with_possible(compiler, _around(compiler, cuts))[0] if known else compiler, watcher.forms
-
-
-class Watcher(Compiler):
-    """Notes each form by whose sign it cuts cells."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.forms: set[Form] = set()
-        super().__init__(*arguments)
-
-    def _compile(self, symbols: Symbols, *arguments: Any, **named: Any) -> Program | None:
-        program = super()._compile(symbols, *arguments, **named)
-        keys = [feature.key for feature in symbols.cells.continuous]
-        for forms, _ in symbols.cell_splits:
-            for constant, *slopes in np.unique(forms, axis=0).tolist():
-                self.forms.add((constant, tuple(pair for pair in zip(keys, slopes, strict=True) if pair[1])))
-        return program
+    return with_possible(compiler, _around(compiler, cuts))[0] if known else compiler, watcher.plan.cuts
 
 
 def with_possible(compiler: Compiler, rows: Table) -> tuple[Compiler, np.ndarray]:

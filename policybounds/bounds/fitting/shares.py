@@ -72,7 +72,6 @@ class ShareFitter:
     ) -> None:
         self._original, self._allowance = original, allowance
         self.compiler = compiler = with_unseen_rows(original, is_generous)
-        compiler.boxed |= original.boxed
         self._root = Node(domain)
         self._size = original.features.effective_size
         program = compiler.compile(domain, queries, by_pattern=True)

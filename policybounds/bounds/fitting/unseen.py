@@ -56,10 +56,11 @@ def with_unseen_rows(compiler: Compiler, is_generous: bool) -> Compiler:
         program = checker.compile(checker.domain)
         chosen = chosen[~np.isin(program.cells.of_row[seen.rows :], list(program.unexplained))]
     if not 0 < len(chosen) <= max(_MOST_ADDED, _MOST_GROWTH * seen.rows):
-        return Compiler(model, seen, compiler.opened)
+        return Compiler(model, seen, compiler.opened, compiler.boxed)
     sample = candidates.sample(chosen)
     ranges = {} if is_generous else _confining_ranges(model, program)
-    return Compiler(*_confined(model, sample, ranges), compiler.opened)
+    model, sample = _confined(model, sample, ranges)
+    return Compiler(model, sample, compiler.opened, compiler.boxed)
 
 
 def held_columns(model: Model) -> list[Expression]:

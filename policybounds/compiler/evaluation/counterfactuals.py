@@ -7,6 +7,7 @@ threshold that it is compared with: everything is affine in between, so the extr
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isinf, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,16 @@ class Option:
         return cls(Truth(np.False_, np.False_), Value.of(0.0), np.array(False), {})
 
 
+class Options(NamedTuple):
+    """All choices of the counterfactuals under one query."""
+
+    options: list[Option]
+    empty: np.ndarray
+    """The rows in which G* is surely empty."""
+    doubtful: np.ndarray
+    """Those in which it may be."""
+
+
 class Outcomes:
     """The options of one query."""
 
@@ -49,8 +60,7 @@ class Outcomes:
         self.variables = sorted(_future(expressions), key=lambda variable: variable.name)
         self.comparisons = [n for n in nodes(expressions, False) if n.op in KINKS]
 
-    def options(self) -> tuple[list[Option], np.ndarray, np.ndarray]:
-        """The options; the rows in which G* is surely empty; and those in which it may be."""
+    def options(self) -> Options:
         table = self.table
         options = list(self._search({}, self.conditions, Truth(np.True_, np.True_)))
         empty, doubtful = (
@@ -60,7 +70,7 @@ class Outcomes:
         if empty.any():
             # A coherent model puts no mass here. Letting it have any outcome cannot narrow the bounds.
             options += self._search({}, [], Truth(np.False_, empty))
-        return options, empty, doubtful
+        return Options(options, empty, doubtful)
 
     def _search(
         self, chosen: dict[Variable, Value], pending: list[tuple[str, Expression]], allowed: Truth

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -18,7 +17,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.compiler.sample.features import Features
@@ -73,12 +71,12 @@ class Study:
     @cached_property
     def _pinned(self) -> tuple[np.ndarray, np.ndarray]:
         """The pinned slots, and their values."""
-        domain = pinned_domain(_fresh(self.compiler))
+        domain = pinned_domain(self.compiler.twin())
         slots = np.flatnonzero(self.compiler.domain.free & ~domain.free)
         return slots, domain.lower[slots]
 
     def _route(self, policy: np.ndarray | None, runtime: Runtime, substitute: bool) -> Route:
-        compiler = _fresh(self.compiler)
+        compiler = self.compiler.twin()
         queries = [] if policy is None else [compiler.query(policy)]
         slots, values = self._pinned if substitute else (np.arange(0), np.zeros(0))
         stage = (
@@ -116,14 +114,6 @@ def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
             "If they are a table of a larger sample, pass its frequencies as counts=."
         )
     return sample, notes
-
-
-def _fresh(compiler: Compiler) -> Compiler:
-    """A copy that learns by itself, and shares the evaluated columns."""
-    fresh = copy(compiler)
-    vars(fresh).update({name: set(value) for name, value in vars(compiler).items() if isinstance(value, set)})
-    fresh.domain = Domain(compiler.domain.lower, compiler.domain.upper)
-    return fresh
 
 
 def _check_estimators(merged: Compiler) -> None:

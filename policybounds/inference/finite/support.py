@@ -6,7 +6,7 @@ range wherever the program depends on it: otherwise one rare, huge value could c
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from weakref import WeakKeyDictionary
@@ -16,13 +16,12 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.plan import Cut
 from policybounds.compiler.program import Program, Query
 from policybounds.compiler.sample.cells import Cells, has_many_values
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
 from policybounds.inference.empty_pieces import (
-    Form,
-    Watcher,
     degree,
     with_compared_values,
     with_declared_levels,
@@ -30,7 +29,7 @@ from policybounds.inference.empty_pieces import (
     with_thresholds,
 )
 from policybounds.inference.possible import possible
-from policybounds.language.expressions import Expression
+from policybounds.language.expressions import Expression, Variable
 
 ASSUMPTION = (
     "Takes the rows as independent draws, and the population's values of each discrete column as among those "
@@ -58,12 +57,12 @@ class Support:
     quantile_cuts : how many columns `pb.bins` cuts at the sample's own quantiles.
     """
 
-    compiler: Watcher
+    compiler: Compiler
     counts: np.ndarray
     beyond: dict[str, np.ndarray]
     quantile_cuts: int
     _uncut: Compiler
-    _foreseen: set[Form]
+    _foreseen: frozenset[Cut]
 
     @classmethod
     def of(cls, compiler: Compiler, queries: Sequence[Query] = ()) -> Support:
@@ -81,22 +80,28 @@ class Support:
         return latest[key]
 
     @classmethod
-    def _cut(cls, uncut: Compiler, counts: np.ndarray, domain: Domain, queries: Sequence[Query]) -> Support:
+    def _cut(
+        cls,
+        uncut: Compiler,
+        counts: np.ndarray,
+        domain: Domain,
+        queries: Sequence[Query],
+        boxed: Collection[Variable] = (),
+    ) -> Support:
         cut, foreseen = with_thresholds(uncut, domain, queries)
         extended, beyond = _probed(cut)
         counts = np.append(counts, np.zeros(extended.features.rows - len(counts)))
         bins = sum(node.op == "bins" for node in inspection.nodes(inspection.expressions_of(uncut.model)))
-        return cls(Watcher(extended.model, extended.sample), counts, beyond, bins, uncut, foreseen)
+        return cls(Compiler(extended.model, extended.sample, boxed=boxed), counts, beyond, bins, uncut, foreseen)
 
     def program(self, domain: Domain, queries: Sequence[Query]) -> tuple[Support, Program]:
         """The program on a part of Θ, with its support: a new one if θ moves the thresholds on continuous columns."""
         compiler = self.compiler
-        if not (compiler.boxed and compiler.forms - self._foreseen):
+        if not (compiler.boxed and compiler.plan.cuts - self._foreseen):
             program = compiler.compile(domain, queries)
-            if not (compiler.boxed and compiler.forms - self._foreseen):
+            if not (compiler.boxed and compiler.plan.cuts - self._foreseen):
                 return self, program
-        own = self._cut(self._uncut, self.counts[: self._uncut.features.rows], domain, queries)
-        own.compiler.boxed |= compiler.boxed
+        own = self._cut(self._uncut, self.counts[: self._uncut.features.rows], domain, queries, compiler.boxed)
         return own, own.compiler.compile(domain, queries)
 
     @property

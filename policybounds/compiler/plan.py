@@ -1,0 +1,103 @@
+"""What the passes start from: facts of the model and the sample, a plan for reading their symbols, and a request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from policybounds.compiler.geometry.domain import Domain
+from policybounds.compiler.geometry.symbols import NotAffine
+from policybounds.compiler.sample.cells import Cells, has_many_values
+from policybounds.compiler.sample.far_ends import FarRange, Ranges
+from policybounds.compiler.sample.features import Features
+from policybounds.compiler.sample.slots import Slots
+from policybounds.language.expressions import Expression, Variable
+from policybounds.language.model import Model
+from policybounds.language.moments import Independence
+
+if TYPE_CHECKING:
+    from policybounds.compiler.program import Query
+
+# Past this many cells, with fewer than this many rows in each, keeping columns as symbols gains nothing.
+_MANY_CELLS, _ROWS_A_CELL = 2000, 20
+
+Cut = tuple[float, tuple[tuple[bytes, float], ...]]
+"""A constant, and the slopes on some continuous features, by their keys."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What all programs of one model and sample have in common."""
+
+    model: Model
+    features: Features
+    parameters: Slots
+    policies: Slots
+    opened: Ranges
+    far_ranges: dict[Variable, FarRange]
+    compared: frozenset[Variable]
+    """The parameters that may move a threshold."""
+    beyond_support: tuple[Expression, ...]
+    """The features that something other than G⁻ reads."""
+    fineness: float
+    """Of the parameters' ranges."""
+    memory: dict[object, object] = field(default_factory=dict)
+    """Bin edges and partitions that were worked out before."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Which symbols are read affinely. A pass that finds otherwise starts again with a new plan."""
+
+    cells: Cells
+    discrete: frozenset[bytes]
+    """The features that get a cell for each value, however many they have."""
+    boxed: frozenset[Variable]
+    """The parameters that are read as intervals, to be branched on by halving."""
+    pinned_latents: frozenset[Variable]
+    cuts: frozenset[Cut] = frozenset()
+    """The forms by whose signs cells have been split."""
+    opaque: frozenset[str] = frozenset()
+    """The uses of `pb.apply` whose function could not take intervals."""
+
+    def after(self, lesson: NotAffine, model: Model) -> Plan:
+        discrete = self.discrete | lesson.features
+        cells = first_cells(model, self.cells.features, discrete) if lesson.features else self.cells
+        return replace(self, cells=cells, discrete=discrete, boxed=self.boxed | lesson.parameters)
+
+    def split(self, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> Plan:
+        """With cells on which some forms have one sign each. A split has forms, and the cell that each is for."""
+        forms, cell = map(np.concatenate, zip(*splits, strict=True))
+        keys = [feature.key for feature in self.cells.continuous]
+        cuts = {
+            (constant, tuple((key, slope) for key, slope in zip(keys, slopes, strict=True) if slope))
+            for constant, *slopes in np.unique(forms, axis=0).tolist()
+        }
+        return replace(self, cells=self.cells.split(forms, cell), cuts=self.cuts | cuts)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which program is wanted."""
+
+    domain: Domain
+    queries: Sequence[Query] = ()
+    release: bool = False
+    """Add atoms that G⁻ does not bind."""
+    only: Sequence[int] | None = None
+    """Compile just these moment statements."""
+    with_support: bool = True
+    by_pattern: bool = False
+    """Where types are many, state independence on `Moments.types` instead of on each one."""
+
+
+def first_cells(model: Model, features: Features, discrete: frozenset[bytes]) -> Cells:
+    """The cells before any comparison has split them."""
+    continuous = [f for f in features.all if f.key not in discrete and has_many_values(features, f)]
+    cells = Cells(features, continuous)
+    is_futile = continuous and len(cells) > _MANY_CELLS and features.rows < _ROWS_A_CELL * len(cells)
+    is_needed = any(isinstance(statement.body, Independence) for statement in model.section("moment"))
+    return Cells(features, []) if is_futile and not is_needed else cells
