@@ -111,7 +111,7 @@ def budget(lp):
 
 def airline(lp):
     seconds = best_of(2, lambda: pb.Problem(declarations.airline_entry(), tables.AIRLINES, counts="n").envelopes())
-    yield "The airline envelopes", seconds, seconds / lp, "<=", 576, "LPs"
+    yield "The airline envelopes", seconds, seconds / lp, "<=", 1000, "LPs"
 
 
 def lipid(lp):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
-from policybounds.bounds.fitting.shares import shares_table
+from policybounds.bounds.fitting.tables import shares_table
 from policybounds.bounds.options import Options
 from policybounds.programs.goals import any_state
 from policybounds.programs.states import theta_of

@@ -14,20 +14,18 @@ from functools import partial
 from math import sqrt
 
 import numpy as np
-import pandas as pd
 
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
+from policybounds.bounds.fitting.margins import held_columns, margins_of, same_slopes, unlinked_columns, without_implied
 from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
-from policybounds.bounds.fitting.unseen import held_columns, with_unseen_rows
+from policybounds.bounds.fitting.tables import shares_table
+from policybounds.bounds.fitting.unseen import with_unseen_rows
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
-from policybounds.compiler.sample.cells import has_many_values
 from policybounds.language.expressions import Expression
-from policybounds.language.model import Model
-from policybounds.language.moments import Independence
 from policybounds.numerics import NEAR_FIT
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
@@ -89,14 +87,14 @@ class ShareFitter:
         if program.cells.continuous:
             spread = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
             self._criterion = Squares(spread=spread, size=self._size)
-        margins = self._margins(compiler.model)
+        margins = margins_of(compiler.model, compiler.features, self._member)
         if len(program.moments.parameter_entries.cell) and not is_generous:
-            margins.append(_same_slopes(program)[strata.cell])
+            margins = without_implied([*margins, same_slopes(program)[strata.cell]])
         is_kept = self._is_seen & isinstance(self._criterion, Deviance)
         self._ranges = ShareRanges(
             stratum=strata.of_row,
             shares=strata.shares,
-            margins=tuple(margins),
+            margins=margins,
             low=-strata.shares * (1 - _LEAST_KEPT * is_kept),
             high=1 - strata.shares,
             criterion=self._criterion,
@@ -148,7 +146,9 @@ class ShareFitter:
             for place, statement in enumerate(self.compiler.moments)
             if inspection.terms_of(statement)
         }
-        ranges = replace(self._ranges, margins=tuple(self._margins(model, with_means=False)))
+        ranges = replace(
+            self._ranges, margins=margins_of(model, self.compiler.features, self._member, with_means=False)
+        )
         allowance = Allowance(shares=ranges, misses=waived, misses_either_side=True, most_misfit=np.inf)
         tree = Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
         return NearestSearch(tree, self._queries, self._hints)
@@ -177,22 +177,6 @@ class ShareFitter:
     def _level_shares(self) -> np.ndarray:
         return np.bincount(self._level, self._ranges.shares)
 
-    def _margins(self, model: Model, with_means: bool = True) -> list[np.ndarray]:
-        """Each statement's own, and not their joint levels, which may be single cells."""
-        events: list[tuple[Sequence[Expression], Expression | None]] = [((), None)]
-        events += [(variable.by, None) for variable in model.variables.values()]
-        for statement in model.section("moment"):
-            events += [(term.given, term.where) for term in inspection.terms_of(statement) if with_means]
-            if isinstance(statement.body, Independence):
-                events.append(((*statement.body.given, *statement.body.of), None))
-        margins = {}
-        for given, where in events:
-            level = self._levels_of(given)
-            if where is not None:
-                level = np.where(self.compiler.features.truth(where)[self._member], level, -1)
-            margins[level.tobytes()] = level
-        return list(margins.values())
-
     def _strain_by_level(self, moves: np.ndarray) -> np.ndarray:
         """Each level's part of the criterion; zero where it fits."""
         moved = np.bincount(self._level, np.abs(moves)) / self._level_shares()
@@ -206,7 +190,7 @@ class ShareFitter:
         program = plain.state.program
         strain = self._strain_by_level(_moves(plain))
         block = np.zeros(len(strain), dtype=int)
-        block[self._level] = self._levels_of(_unlinked_columns(self.compiler.model))
+        block[self._level] = self._levels_of(unlinked_columns(self.compiler.model))
         by_block = np.bincount(block, strain)[block]
         by_level = PSEUDO_OBSERVATIONS / self._size * strain / np.where(by_block > 0, by_block, 1)
         is_possible = (np.diff(program.columns.starts) > 0)[program.cells.of_row[self._member]]
@@ -224,7 +208,7 @@ class ShareFitter:
         cell[self._level] = program.cells.of_row[self._member]
         ranked = [level for level in np.argsort(-strain) if strain[level] > _NAMED_MISFIT * strain.max()]
         levels = [program.cells.describe(cell[level], columns) for level in ranked]
-        finding = f"The sample fits the model only if {100 * share:.3g}% of it moves to other outcomes."
+        finding = f"To fit the model, {100 * share:.3g}% of the sample moves to other outcomes."
         if not is_proven:
             finding = f"The nearest fit that was found moves {100 * share:.3g}% of the sample to other outcomes."
         is_straining = strain[self._level] > 0
@@ -247,49 +231,6 @@ class ShareFitter:
         )
 
 
-def shares_table(original: Compiler, compiler: Compiler, factors: np.ndarray | float = 1.0) -> pd.DataFrame:
-    """By cell of the discrete columns: its share and the means of the others, before and after rows are reweighted."""
-    features, model = compiler.features, original.model
-    weights = np.ones(features.rows) if features.masses is None else features.masses
-    fitted = weights * factors / weights.sum()
-    sample = weights * (np.arange(features.rows) < features.rows - compiler.sample.unseen) / weights.sum()
-    columns = [model[name] for name in original.sample.columns]
-    discrete = [column for column in columns if not has_many_values(original.features, column)]
-    continuous = [column for column in columns if has_many_values(original.features, column)]
-    discrete += [column for column in held_columns(model) if any(column.variables & c.variables for c in continuous)]
-    cell, member = number_groups([features[column] for column in discrete], features.rows)
-    table = {str(column): features.show(column, features[column][member].astype(float)) for column in discrete}
-    frame = pd.DataFrame(table, index=range(len(member)))
-    shares = {"sample": np.bincount(cell, sample), "fitted": np.bincount(cell, fitted)}
-    for name, own in shares.items():
-        frame[f"{name}_share"] = np.where(own > _ROUNDING, own, 0.0)
-    for column in continuous:
-        for name, by_row in (("sample", sample), ("fitted", fitted)):
-            totals = np.bincount(cell, by_row * features[column])
-            frame[f"{name}_mean_{column}"] = totals / np.where(shares[name] > _ROUNDING, shares[name], np.nan)
-    return frame[(frame["sample_share"] > 0) | (frame["fitted_share"] > 0)].reset_index(drop=True)
-
-
 def _moves(solution: Solution) -> np.ndarray:
     assert solution.state is not None and solution.state.moves is not None
     return np.where(np.abs(solution.state.moves) > _ROUNDING, solution.state.moves, 0.0)
-
-
-def _same_slopes(program: Program) -> np.ndarray:
-    """The same number for cells that multiply the parameters alike. Keeping their shares keeps the moments linear."""
-    terms = program.moments.parameter_entries
-    # Equal random combinations mean equal slopes.
-    random = np.random.default_rng(0)
-    marks = random.random(len(program.moments))[terms.row] * random.random(len(program.domain.lower))[terms.slot]
-    return number_groups([np.bincount(terms.cell, marks * terms.value, len(program.cells))], len(program.cells))[0]
-
-
-def _unlinked_columns(model: Model) -> list[Expression]:
-    """The columns whose levels no moment and no parameter links."""
-    scopes = [variable.by for variable in model.of_role("parameter")]
-    for statement in model.section("moment"):
-        scopes += [term.given for term in inspection.terms_of(statement)]
-        if isinstance(statement.body, Independence):
-            scopes.append(statement.body.of if statement.body.law else statement.body.given)
-    keys = [{column.key for column in scope} for scope in scopes]
-    return [column for column in held_columns(model) if all(column.key in own for own in keys)]

@@ -63,14 +63,6 @@ def with_unseen_rows(compiler: Compiler, is_generous: bool) -> Compiler:
     return Compiler(model, sample, compiler.opened, compiler.boxed)
 
 
-def held_columns(model: Model) -> list[Expression]:
-    """The columns and observed events that some statement conditions on, or that a variable has levels of."""
-    terms = [term for statement in model.section("moment") for term in inspection.terms_of(statement)]
-    columns = [column for column, _place in inspection.groupings(model)]
-    columns += [term.where for term in terms if term.where is not None]
-    return list({column.key: column for column in columns}.values())
-
-
 def _kept_columns(model: Model, features: Features) -> tuple[list[Expression], list[tuple[Expression, ...]]]:
     """The columns of which only seen combinations may occur; and the `given=` of each moment.
 

@@ -1,0 +1,89 @@
+"""What keeps its share of the sample while a fit moves the rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.program import Program
+from policybounds.compiler.sample.features import Features
+from policybounds.language.expressions import Expression
+from policybounds.language.model import Model
+from policybounds.language.moments import Independence
+
+
+def margins_of(model: Model, features: Features, rows: np.ndarray, with_means: bool = True) -> tuple[np.ndarray, ...]:
+    """For each margin, the level of some rows, or -1. Each statement has its own: joint levels may be single cells.
+
+    Parameters
+    ----------
+    with_means : include what means condition on, beside what laws, independence and `by=` do.
+    """
+    events: list[tuple[Sequence[Expression], Expression | None]] = [((), None)]
+    events += [(variable.by, None) for variable in model.variables.values()]
+    for statement in model.section("moment"):
+        if isinstance(statement.body, Independence):
+            events.append(((*statement.body.given, *statement.body.of), None))
+        elif with_means:
+            events += [(term.given, term.where) for term in inspection.terms_of(statement)]
+    distinct = {
+        (*(c.key for c in given), None if where is None else where.key): (given, where) for given, where in events
+    }
+
+    margins: list[np.ndarray] = []
+    for given, where in distinct.values():
+        level = number_groups([features[column][rows] for column in given], len(rows))[0]
+        is_inside = np.ones(len(rows), dtype=bool) if where is None else features.truth(where)[rows]
+        # Events that do not overlap, such as d == 0 and d == 1, are levels of one margin.
+        for margin in margins:
+            if (margin[is_inside] < 0).all():
+                margin[is_inside] = margin.max() + 1 + level[is_inside]
+                break
+        else:
+            margins.append(np.where(is_inside, level, -1))
+    return without_implied(margins)
+
+
+def without_implied(margins: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """A margin that a finer one implies would only link blocks of the LP that are otherwise solved apart."""
+    kept = list(margins)
+    for margin in margins:
+        others = [other for other in kept if other is not margin]
+        if any(_refines(other, margin) for other in others):
+            kept = others
+    return tuple(kept)
+
+
+def _refines(fine: np.ndarray, coarse: np.ndarray) -> bool:
+    is_covered = (fine[coarse >= 0] >= 0).all()
+    pairs = number_groups([fine, coarse], len(fine))[1]
+    return bool(is_covered) and len(pairs) == len(np.unique(fine))
+
+
+def same_slopes(program: Program) -> np.ndarray:
+    """The same number for cells that multiply the parameters alike. Keeping their shares keeps the moments linear."""
+    terms = program.moments.parameter_entries
+    # Equal random combinations mean equal slopes.
+    random = np.random.default_rng(0)
+    marks = random.random(len(program.moments))[terms.row] * random.random(len(program.domain.lower))[terms.slot]
+    return number_groups([np.bincount(terms.cell, marks * terms.value, len(program.cells))], len(program.cells))[0]
+
+
+def unlinked_columns(model: Model) -> list[Expression]:
+    """The columns whose levels no moment and no parameter links."""
+    scopes = [variable.by for variable in model.of_role("parameter")]
+    for statement in model.section("moment"):
+        scopes += [term.given for term in inspection.terms_of(statement)]
+        if isinstance(statement.body, Independence):
+            scopes.append(statement.body.of if statement.body.law else statement.body.given)
+    keys = [{column.key for column in scope} for scope in scopes]
+    return [column for column in held_columns(model) if all(column.key in own for own in keys)]
+
+
+def held_columns(model: Model) -> list[Expression]:
+    """The columns and observed events that some statement conditions on, or that a variable has levels of."""
+    terms = [term for statement in model.section("moment") for term in inspection.terms_of(statement)]
+    columns = [column for column, _place in inspection.groupings(model)]
+    columns += [term.where for term in terms if term.where is not None]
+    return list({column.key: column for column in columns}.values())
