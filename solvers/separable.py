@@ -15,7 +15,7 @@ from policybounds.solvers.highs import feasibility
 from policybounds.solvers.linear import LinearProgram, Outcome
 
 # The grid's points on each side of its centre, in steps. The last chord is extended to the variable's end.
-_GRID = np.array([0, 1, 2, 4, 8, 24, 96])
+_GRID = np.array([0, 1, 3, 8, 32, 128])
 # The first step, in spreads.
 _FIRST_STEP = 0.25
 # The next step is this share of the last move. The error of that move then spans a few steps.

@@ -16,7 +16,7 @@ Goal = Callable[[Minimiser], Solution]
 # An event that is proven to be rarer than this has no probability, up to rounding.
 _IMPOSSIBLE = 1e-14
 # The criterion errs by the square of the moves' error. These are enough to prune a part of Θ, and to rank two.
-_ROUGH_PRECISION, _SEARCH_PRECISION = 1e-2, 1e-3
+_ROUGH_PRECISION, _SEARCH_PRECISION = 3e-2, 1e-3
 # In a fit, rows of a continuous column are told apart until that could gain only this share of the criterion.
 _FIT_GAP = 1e-2
 
