@@ -1,6 +1,6 @@
 """The largest models: multinomial demand, an entry game of three firms, and treatment responses in many groups.
 
-python -m benchmarks.frontier [demand] [game] [responses] [--seconds 60] [--groups 50]
+python -m benchmarks.frontier [demand] [rise] [game] [responses] [--goods 5] [--prices 30] [--seconds 60] [--groups 50]
 """
 
 import argparse
@@ -13,8 +13,11 @@ import pandas as pd
 import policybounds as pb
 
 
-def demand(goods=5, vectors=30, consumers=3000):
-    """The same consumers face every price vector, so the table fits. One of the goods is to buy nothing."""
+def demand(goods, vectors, rise=None, consumers=3000):
+    """The same consumers face every price vector, so the table fits. One of the goods is to buy nothing.
+
+    The policy sets every price to 1; or with `rise`, adds that to the first good's.
+    """
     random = np.random.default_rng(0)
     prices, values = random.uniform(0, 2, (vectors, goods - 1)), random.normal(1, 1, (consumers, goods - 1))
     names = {good: f"p{good}" for good in range(1, goods)}
@@ -24,12 +27,16 @@ def demand(goods=5, vectors=30, consumers=3000):
 
     rows = [(k, *price, *pair) for k, price in enumerate(prices) for pair in enumerate(np.bincount(choices(price)))]
     table = pd.DataFrame(rows, columns=["market", *names.values(), "choice", "n"])
-    model = pb.models.multinomial_demand(
-        "choice", names, instruments="market", new_prices={good: [1] for good in names}, goods=1
-    )
+    policies = {"new_prices": {good: [1] for good in names}}
+    policy, after = {f"{name}_star": 1 for name in names.values()}, [1]
+    if rise is not None:
+        policies = {"price_changes": {1: [rise]}}
+        policy, after = {"p1_change": rise}, prices + rise * np.eye(goods - 1)[0]
+    model = pb.models.multinomial_demand("choice", names, instruments="market", goods=1, **policies)
     start = time.perf_counter()
-    bounds = pb.Problem(model, table, counts="n").bounds({f"{name}_star": 1 for name in names.values()})
-    print(f"{bounds}\nTruth {np.mean(choices(1) == 1):.4f}; {time.perf_counter() - start:.1f} s\n")
+    bounds = pb.Problem(model, table, counts="n").bounds(policy)
+    seconds = time.perf_counter() - start
+    print(f"{bounds}\nTruth {np.mean([choices(price) == 1 for price in after]):.4f}; {seconds:.1f} s\n")
 
 
 def game(seconds, firms=3, markets=2000):
@@ -85,12 +92,16 @@ def responses(groups, degree=9):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["demand", "game", "responses"])
+    parser.add_argument("jobs", nargs="*", default=["demand", "rise", "game", "responses"])
+    parser.add_argument("--goods", type=int, default=5, help="counting the choice to buy nothing")
+    parser.add_argument("--prices", type=int, default=30)
     parser.add_argument("--groups", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     if "demand" in arguments.jobs:
-        demand()
+        demand(arguments.goods, arguments.prices)
+    if "rise" in arguments.jobs:
+        demand(arguments.goods, vectors=10, rise=0.25)
     if "game" in arguments.jobs:
         game(arguments.seconds)
     if "responses" in arguments.jobs:

@@ -62,8 +62,8 @@ class Engine:
         fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
         fit = fitter.fit(replace(options.runtime.share(share), patience=inf), queries)
         if options.tolerance is None and self.on_misfit and fit.may_be_gross:
-            return self.on_misfit(fit, options.runtime.share(1 / 3))
-        return fit
+            fit = self.on_misfit(fit, options.runtime.share(1 / 3))
+        return fit.with_equal_misses() if options.equal_misses else fit
 
     @cached_property
     def unranged(self) -> Engine | None:

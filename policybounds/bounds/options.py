@@ -22,6 +22,8 @@ class Options:
     multipliers: str = "continuous"
     solver: str | None = None
     runtime: Runtime = field(default_factory=Runtime)
+    equal_misses: bool = False
+    """See `Fit.with_equal_misses`."""
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 1 <= self.tolerance < inf):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.errors import ModelError, TooLarge, did_you_mean
@@ -50,6 +52,16 @@ class Request:
         """The sample's own bounds take part of the time."""
         runtime = self.options.runtime
         return replace(self.options, runtime=replace(runtime, deadline=runtime.share(0.4).deadline))
+
+    def least_interval(self, found: Brackets, bounds_under: Callable[[Options], Brackets]) -> np.ndarray:
+        """What an asymptotic interval must contain: the sample's bounds, or wider if moments without latents miss.
+
+        With many noisy moments, the certificates favour those that err most, and GMM's bounds are nearly a point.
+        """
+        if not found.fit.has_missed_moments:
+            return found.ends
+        wider = bounds_under(replace(self.for_estimates, equal_misses=True)).ends
+        return np.column_stack([np.fmin(found.ends[:, 0], wider[:, 0]), np.fmax(found.ends[:, 1], wider[:, 1])])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,7 +164,8 @@ class ConfidenceSet(_Limits):
                     "parameters. Make one of its values or integrals the objective, and call confidence_interval."
                 )
         own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-        objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, found.ends, strict=True)]
+        least = request.least_interval(found, partial(engine.parameter_brackets, slots))
+        objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, least, strict=True)]
         ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.runtime)
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
         table = pd.DataFrame(np.hstack([ends, found.ends]), index, _COLUMNS)
@@ -187,7 +200,8 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
         notes = (ASSUMPTION,) if is_complete else (ASSUMPTION, OUT_OF_TIME)
         ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
     else:
-        objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, found.ends, strict=True)]
+        least = request.least_interval(found, partial(engine.brackets, policies))
+        objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, least, strict=True)]
         study = Study(engine.compiler, request.draws)
         ends, notes = limits(study, objectives, 1 - request.level, True, request.options.runtime)
     return np.hstack([ends, found.ends]), _overall(found.status), Context.of(engine, (*notes, *found.notes))

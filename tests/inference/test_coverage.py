@@ -3,6 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -71,3 +72,14 @@ def test_the_designs_have_the_bounds_that_they_claim(name):
     data = design.draw(np.random.default_rng(0), 10**7 if design.columns else 1_500_000)
     bounds = pb.Problem(design.model(), data, **design.columns).bounds(design.policy, tolerance=2)
     assert (bounds.lower, bounds.upper) == pytest.approx(design.truth, abs=0.005)
+
+
+def test_many_thin_inequalities_do_not_collapse_the_interval():
+    """A hundred levels of five rows always misfit, and GMM then leaves nearly a point of the set [-0.25, 0.25]."""
+    m = pb.Model()
+    (y, x), theta = m.observed("y", "x"), m.parameter("theta", bounds=(-10, 10))
+    m.moment(pb.E(y - 0.25 - theta, given=x) <= 0, pb.E(y + 0.25 - theta, given=x) >= 0)
+    for seed in range(5):
+        data = pd.DataFrame({"x": np.arange(500) % 100, "y": np.random.default_rng(seed).normal(size=500)})
+        found = pb.Problem(m, data).confidence_set("theta", tolerance=2, draws=200).to_frame().iloc[0]
+        assert found["lower"] < -0.25 < found["estimate_lower"] <= found["estimate_upper"] < 0.25 < found["upper"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import inf, isnan, nan
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.programs.costs import Solution
-from policybounds.search.tree import Tree
+from policybounds.search.tree import Node, Tree
 
 DEFAULT_TOLERANCE = 2.0
 # By default a model is rejected at this level, and only if the fit's own statistic is that unlikely too.
@@ -43,6 +43,8 @@ class Misfit:
     """The part of Θ that `theta` lies in."""
     table: Callable[[], pd.DataFrame] | None = None
     """The sample beside what was fitted."""
+    largest_misses: dict[int, np.ndarray] = field(default_factory=dict)
+    """For moments without latents: how far each would miss, if it did by as many standard errors as the worst."""
     is_proven: bool = True
     """Otherwise the sample may fit at some θ that the search missed."""
     is_complete: bool = True
@@ -74,6 +76,18 @@ class Fit:
     @property
     def relaxation(self) -> float:
         return next((misfit.size for misfit in reversed(self.misfits) if misfit.size != 0), 0.0)
+
+    @property
+    def has_missed_moments(self) -> bool:
+        return bool(self.misfits) and bool(self.misfits[0].largest_misses)
+
+    def with_equal_misses(self) -> Fit:
+        """Every moment without latents may miss on either side, and by as many standard errors as the worst does."""
+        if not self.has_missed_moments or not self.misfits[0].is_complete:
+            return self
+        misses = {place: self.tolerance * own for place, own in self.misfits[0].largest_misses.items()}
+        allowance = replace(self.tree.allowance, misses=misses, misses_either_side=True)
+        return replace(self, tree=Tree(self.tree.compiler, Node(self.tree.root.domain), allowance, by_pattern=True))
 
     @property
     def statistic(self) -> float:

@@ -62,6 +62,7 @@ class MomentFitter:
             return UNDECIDED, Allowance(misses=anything, misses_either_side=True)
 
         misses = _by_level(state.moves, state.program, errors)
+        margins = _by_level(state.move_errors, state.program, errors)
         standardised = np.concatenate([np.zeros(1), *(misses[place] / errors[place] for place in errors)])
         largest = float(np.abs(standardised).max())
         if largest < _ROUNDING or (is_complete and search.is_exhaustive and not is_proven and largest < NEAR_FIT):
@@ -81,13 +82,13 @@ class MomentFitter:
             degrees=int((np.abs(standardised) > _NAMED_MISS * largest).sum()),
             theta=theta_of(state, self.compiler),
             table=table.copy,
+            largest_misses={place: largest * own + margins[place] for place, own in errors.items()},
             is_proven=is_proven or search.is_exhaustive,
             is_complete=is_complete,
         )
         if not is_complete:
             farthest = {place: self._tolerance * np.sqrt(statistic) * own for place, own in errors.items()}
             return misfit, Allowance(misses=farthest, misses_either_side=True)
-        margins = _by_level(state.move_errors, state.program, errors)
         allowed = {place: self._tolerance * own + np.sign(own) * margins[place] for place, own in misses.items()}
         return misfit, Allowance(misses=allowed)
 
