@@ -1,17 +1,18 @@
 """The tables that many tests share."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 
-def shared_file(name):
-    """A data file that may not be redistributed. The test is skipped without it."""
-    path = Path(__file__).parents[2] / "shared" / "data" / name
-    if not path.exists():
+def outside_file(name):
+    """A data file that may not be redistributed, from the folder POLICYBOUNDS_DATA. The test is skipped without it."""
+    folder = os.environ.get("POLICYBOUNDS_DATA")
+    if folder is None or not Path(folder, name).exists():
         pytest.skip(f"{name} is not distributed with the project")
-    return path
+    return Path(folder, name)
 
 
 def frame(columns, table):

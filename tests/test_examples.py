@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from designs.tables import AIRLINES, frame, shared_file
+from designs.tables import AIRLINES, frame, outside_file
 
 
 def example(name):
@@ -41,7 +41,7 @@ def test_the_subsidy_goes_where_nets_are_used(tmp_path, capsys):
 
 
 def test_bed_nets_in_kenya(capsys):
-    example("bednets")["main"]([str(shared_file("dupas_bednets.csv")), "--prices", "0", "150"])
+    example("bednets")["main"]([str(outside_file("dupas_bednets.csv")), "--prices", "0", "150"])
     out = capsys.readouterr().out
     one_price, by_village = (float(part.split("lower")[1].split()[0]) for part in out.split("Maximin choice")[1:])
     assert "n = 1,078" in out

@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,10 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
+from designs.tables import outside_file
 from policybounds.allocation import learn, welfare_potential
 from policybounds.errors import DataError, ModelError
 
-VOTING = Path(__file__).parents[2].parent / "shared" / "data" / "ggl_voting_one_per_household.csv.gz"
 HALVES = {0: 0.5, 1: 0.5}
 
 
@@ -263,11 +262,11 @@ def test_bad_input_is_named(change, options, error, message):
         fit(trial(200).assign(**change), **options)
 
 
-@pytest.mark.skipif(not VOTING.exists(), reason="the voting experiment's file is not distributed with the package")
 def test_voting_gain_lies_in_the_interval_of_table_3():
+    path = outside_file("ggl_voting_one_per_household.csv.gz")
     covariates = ["female", "yob", "hh_size", "g2000", "g2002", "p2000", "p2002", "p2004"]
     shares = {"Control": 5 / 9} | dict.fromkeys(["Civic Duty", "Hawthorne", "Self", "Neighbors"], 1 / 9)
     options = {"counts": "n", "propensity": shares, "baseline": "Control"}
-    rule = learn(VOTING, outcome="voted", treatment="treatment", covariates=covariates, **options)
+    rule = learn(path, outcome="voted", treatment="treatment", covariates=covariates, **options)
     assert 0.0753 < rule.estimate < 0.0965
     assert rule.shares["Neighbors"] > 0.9

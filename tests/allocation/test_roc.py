@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,12 +7,12 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
+from designs.tables import outside_file
 from policybounds.allocation import compare_decisions, roc
 from policybounds.allocation.roc_curves.bootstrap import exact_draws
 from policybounds.allocation.roc_curves.path import Ranking, height
 from policybounds.errors import DataError, ModelError
 
-RECIDIVISM = Path(__file__).parents[2].parent / "shared" / "data" / "recidivism_human_predictions.csv"
 FPR = np.array([0.1033, 0.3071, 0.7013])
 
 
@@ -241,13 +239,13 @@ def test_many_raters_are_judged_on_their_own_cases():
     assert compare(data, rater="rater", bands="pointwise").to_frame().lower[0] == alone.ci[0]
 
 
-@pytest.mark.skipif(not RECIDIVISM.exists(), reason="the recidivism file is not distributed with the package")
 def test_recidivism_predictions_against_compas():
-    data = pd.read_csv(RECIDIVISM)
+    path = outside_file("recidivism_human_predictions.csv")
+    data = pd.read_csv(path)
     rates = data.groupby("two_year_recid").human_decision.mean()
     roles = {"outcome": "two_year_recid", "decision": "human_decision", "score": "compas_decile_score"}
-    result = compare(RECIDIVISM, cluster="case", **roles)
+    result = compare(path, cluster="case", **roles)
     assert result.estimate == pytest.approx(
         reference(data.two_year_recid, data.compas_decile_score, rates[0]) - rates[1]
     )
-    assert np.ptp(result.ci) > 1.3 * np.ptp(compare(RECIDIVISM, **roles).ci)
+    assert np.ptp(result.ci) > 1.3 * np.ptp(compare(path, **roles).ci)

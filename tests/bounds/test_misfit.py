@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression, linprog
 
 import policybounds as pb
 from designs.declarations import airline_entry, instrument
-from designs.tables import AIRLINES, LIPID, frame, shared_file
+from designs.tables import AIRLINES, LIPID, frame, outside_file
 
 # P(y = 0, d = 0 | z = 0) + P(y = 1, d = 0 | z = 1) > 1, against the instrumental inequality.
 BROKEN = frame("z d y", dict(zip(np.ndindex(2, 2, 2), [130, 20, 30, 20, 15, 85, 40, 60], strict=True)))
@@ -144,7 +144,7 @@ def test_lee_bounds_when_selection_reverses_by_chance():
 
 
 def test_job_corps_with_a_covariate():
-    data = pd.read_csv(shared_file("job_corps.csv"))
+    data = pd.read_csv(outside_file("job_corps.csv"))
     data = data.assign(works=data["earny4"] > 0, y=np.log(data["earny4"].where(data["earny4"] > 0)))
     model = pb.models.lee_bounds("y", "assignment", "works", selection="increasing", covariates="hispanic")
     assert ends(pb.Problem(model, data).bounds()) == pytest.approx((-0.019, 0.136), abs=0.025)

@@ -18,7 +18,7 @@ from designs.declarations import (
     simultaneous_choice,
     two_point,
 )
-from designs.tables import AIRLINES, LIPID, MARKETS, MST, PROGRAM, RESPONSE, VITAMIN_A, shared_file
+from designs.tables import AIRLINES, LIPID, MARKETS, MST, PROGRAM, RESPONSE, VITAMIN_A, outside_file
 
 
 def check(bounds, lower, upper):
@@ -88,7 +88,7 @@ def test_lp_schooling(assumptions, expected):
 
 
 def test_lp_lee_bounds():
-    data = pd.read_csv(shared_file("job_corps.csv")).rename(columns={"earny4": "y", "assignment": "z"})
+    data = pd.read_csv(outside_file("job_corps.csv")).rename(columns={"earny4": "y", "assignment": "z"})
     check_sharp(pb.Problem(selected_outcome(2500), data).bounds(), -7.706231, 19.488630)
 
 

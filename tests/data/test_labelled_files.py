@@ -2,17 +2,16 @@
 
 import struct
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 
+from designs.tables import outside_file
 from policybounds.data import Need, load
 from policybounds.errors import DataError
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
 NUMBER = Need(numeric=True)
 TABLE = pd.DataFrame({"WAGE": [0.1, np.nan, -2.5, 7], "city": ["Bern", "Basel", "Chur", ""]})
 WRITERS = {
@@ -77,15 +76,14 @@ def test_stata_labels_and_missing_codes(tmp_path):
     assert (list(sample.index), sample.dropped) == ([1, 2], 2)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the real data are not beside the repository")
 class TestRealFiles:
     def test_counts(self):
-        assert load(SHARED / "kline_tamer_cells.csv", {"y_lcc": NUMBER}, counts="n").n == 7882
+        assert load(outside_file("kline_tamer_cells.csv"), {"y_lcc": NUMBER}, counts="n").n == 7882
 
     def test_stata_agrees_with_pandas(self):
-        expected = pd.read_stata(SHARED / "hosts.dta").select_dtypes("category")
+        expected = pd.read_stata(outside_file("hosts.dta")).select_dtypes("category")
         assert len(expected.columns)
-        sample = load(SHARED / "hosts.dta", dict.fromkeys(expected, Need(allow_missing=True)))
+        sample = load(outside_file("hosts.dta"), dict.fromkeys(expected, Need(allow_missing=True)))
         for name, column in sample.columns.items():
             assert np.isnan(column.values).tolist() == expected[name].isna().tolist()
             shown = [column.labels.get(code, code) for code in column.values if not np.isnan(code)]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import policybounds as pb
-from designs.tables import shared_file
+from designs.tables import outside_file
 from policybounds.models import interval_outcome, interval_regression, lee_bounds, missing_outcome
 
 
@@ -56,7 +56,7 @@ def test_dropping_missing_rows_keeps_the_unselected(experiment):
 
 def test_job_corps():
     model = lee_bounds("earny4", "assignment", lambda m: m.observed("earny4") > 0, selection="increasing")
-    check(model, shared_file("job_corps.csv"), -7.706231, 19.488630)
+    check(model, outside_file("job_corps.csv"), -7.706231, 19.488630)
 
 
 def test_a_missing_outcome_may_be_anything_in_its_range(experiment):

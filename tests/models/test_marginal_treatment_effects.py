@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import policybounds as pb
-from designs.tables import MST, frame, shared_file
+from designs.tables import MST, frame, outside_file
 from policybounds.models.mte import centred, marginal_treatment_effects
 
 DECREASING = {"m0": "decreasing", "m1": "decreasing"}
@@ -85,7 +85,7 @@ def test_angrist_evans_matches_ivmte():
         propensity="logit",
         moments=lambda d, m: [1, d, m["samesex"], d * m["samesex"]],
     )
-    found = pb.Problem(model, shared_file("angrist_evans_ivmte.csv"), counts="n").bounds()
+    found = pb.Problem(model, outside_file("angrist_evans_ivmte.csv"), counts="n").bounds()
     assert (found.lower, found.upper) == pytest.approx((-0.102884, -0.078189), abs=2e-6)
 
 

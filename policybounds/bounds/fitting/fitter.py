@@ -12,6 +12,7 @@ from policybounds.bounds.fitting.shares import ShareFitter
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
+from policybounds.compiler.rewriting import without_laws
 from policybounds.errors import ModelRejected
 from policybounds.language.moments import Independence
 from policybounds.programs.allowance import Allowance
@@ -36,6 +37,7 @@ class Fitter:
         self._moments_alone = ExactSearch(Tree(compiler, Node(domain), Allowance(only=self._without_latents)))
         self._moments: MomentFitter | None = None
         self._with_misses: ExactSearch | None = None
+        self._lawless: ExactSearch | None = None
         self._shares: list[ShareFitter] = []
         self._fit: Fit | None = None
 
@@ -60,7 +62,7 @@ class Fitter:
         if exact.is_found:
             return Fit(exact.tree, self.tolerance, hints=exact.hints)
         misfits: tuple[Misfit, ...] = ()
-        has_latents = len(self._without_latents) < len(self.compiler.moments) or self.compiler.model.of_role("latent")
+        has_latents = bool(self.compiler.model.of_role("latent"))
         if missed := self._missed_moments(runtime.share(1 / 2) if has_latents else runtime):
             misfit, allowance = missed
             misfits = (misfit,)
@@ -69,7 +71,8 @@ class Fitter:
             if not has_latents:
                 return Fit(tree, self.tolerance, misfits, hints)
             if self._with_misses is None:
-                self._with_misses, self._shares = ExactSearch(tree, self._queries, hints), []
+                self._with_misses = ExactSearch(tree, self._queries, hints)
+                self._shares, self._lawless = [], None
             exact = self._with_misses
             if not misfit.is_complete:
                 self._with_misses = None
@@ -86,7 +89,7 @@ class Fitter:
     def _missed_moments(self, runtime: Runtime) -> tuple[Misfit, Allowance] | None:
         if not self._without_latents:
             return None
-        if len(self._without_latents) < len(self.compiler.moments) or self.compiler.model.of_role("latent"):
+        if self.compiler.model.of_role("latent"):
             self._moments_alone.run(runtime.share(1 / 2))
         if self._moments_alone.is_found:
             return None
@@ -95,6 +98,7 @@ class Fitter:
 
     def _moved_shares(self, exact: ExactSearch, runtime: Runtime) -> tuple[Misfit | None, Tree]:
         """If no distribution near the sample fits, a second attempt holds less of it fixed."""
+        is_refuted = exact.is_refuted or self._is_refuted_without_laws(exact, runtime.share(1 / 10))
         for attempt, is_generous in enumerate((False, True)):
             if len(self._shares) == attempt:
                 domain = self.compiler.domain if is_generous else exact.tree.root.domain
@@ -102,7 +106,7 @@ class Fitter:
                 self._shares.append(
                     ShareFitter(self.compiler, domain, allowance, self._queries, exact.hints, is_generous)
                 )
-            found = self._shares[attempt].fit(self.tolerance, runtime, exact.is_refuted)
+            found = self._shares[attempt].fit(self.tolerance, runtime, is_refuted)
             if self._shares[attempt].search.bound < inf:
                 return found
         names = [statement.name for statement in self.compiler.moments]
@@ -110,3 +114,11 @@ class Fitter:
             f"No distribution that gives the sample any probability meets {quoted(names) or 'the support'}. "
             "Drop a statement with problem.without(name), or loosen it with problem.sensitivity(name)."
         )
+
+    def _is_refuted_without_laws(self, exact: ExactSearch, runtime: Runtime) -> bool:
+        """Halving seldom proves a misfit. A weaker model has orders of thresholds instead, and may."""
+        compiler = self.compiler
+        if self._lawless is None and (model := without_laws(compiler.model)) is not None:
+            weaker = Compiler(model, compiler.sample, compiler.opened)
+            self._lawless = ExactSearch(Tree(weaker, Node(exact.tree.root.domain), exact.tree.allowance))
+        return self._lawless is not None and self._lawless.run(runtime) and self._lawless.is_refuted
