@@ -32,6 +32,10 @@ class LinearProgram:
             self, matrix=self.matrix[:, columns], lower=self.lower[columns], upper=self.upper[columns], units=units
         )
 
+    def widened(self, room: np.ndarray) -> "LinearProgram":
+        """With each row's ends farther apart by its `room`."""
+        return replace(self, row_lower=self.row_lower - room, row_upper=self.row_upper + room)
+
     def joined(self, other: "LinearProgram") -> "LinearProgram":
         """The program with the columns of another that has the same rows. Neither may have integers."""
         units = [np.ones(len(part.lower)) if part.units is None else part.units for part in (self, other)]

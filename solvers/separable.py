@@ -63,23 +63,31 @@ class Separable:
         deadline = monotonic() + time_limit
         spread = self._convex.spread
         centre, step = np.zeros(len(spread)), _FIRST_STEP
-        best = Outcome("stopped")
+        # If staying put costs nothing, a tiny move is all there is to find. Otherwise it may only be the first.
+        least_size = float(self._convex.costs(centre).any())
+        best, least_cost = Outcome("stopped"), np.inf
         for _ in range(_MOST_ROUNDS):
-            slopes = self._lay_grid(centre, np.maximum(step * spread, self._finest))
+            steps = np.maximum(step * spread, self._finest)
+            slopes = self._lay_grid(centre, steps)
             outcome = self._solver.minimise(np.append(cost, slopes), deadline - monotonic())
             if outcome.status != "optimal" or outcome.x is None:
                 return best if best.x is not None else replace(outcome, x=None)
             move = outcome.x[self._width :].reshape(-1, len(centre)).sum(axis=0)
-            centre = np.clip(centre + move, self._lower, self._upper)
             x = outcome.x[: self._width].copy()
-            x[self._columns] = centre
-            best = Outcome("optimal", x, outcome.duals)
-            largest = np.abs(centre / spread).max(initial=0)
-            if step <= precision * largest or not largest or (step * spread <= self._finest).all():
-                break
+            x[self._columns] = np.clip(centre + move, self._lower, self._upper)
+            total = cost @ x + self._convex.costs(x[self._columns]).sum()
+            if total > least_cost and (np.abs(move) > _GRID[-1] * steps).any():
+                # Beyond the grid the last chord is too cheap, and led astray.
+                step /= _SHRINKAGE
+                continue
+            best, least_cost, centre = Outcome("optimal", x, outcome.duals), total, x[self._columns]
+            size = max(np.abs(centre / spread).max(initial=0), least_size)
             # A variable on its finest grid wanders among the nearest points, however near the others are.
             has_moved = np.abs(move) > _GRID[-3] * self._finest
-            step = _SHRINKAGE * max(np.abs(move / spread)[has_moved].max(initial=0), min(step, largest))
+            error = max(np.abs(move / spread)[has_moved].max(initial=0), min(step, size))
+            if error <= _GRID[2] * precision * size or (error * spread <= self._finest).all():
+                break
+            step = _SHRINKAGE * error
         return best
 
     def _lay_grid(self, centre: np.ndarray, step: np.ndarray) -> np.ndarray:

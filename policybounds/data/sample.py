@@ -51,6 +51,8 @@ class Sample:
     """Rows dropped for missing values, at the user's request."""
     unseen: int = 0
     """How many of the last rows stand for cells that nobody is in, and have a negligible weight."""
+    first_labels: tuple[str, ...] = ()
+    """Labels that get the first codes, in this order, so as to keep those that they had in another sample."""
     estimates: Mapping[bytes, np.ndarray] = field(default_factory=dict)
     """Columns that were computed from another sample and keep those values, by the key of their expression."""
 

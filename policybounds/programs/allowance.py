@@ -58,7 +58,8 @@ class ShareRanges:
         if adds_criterion and self.criterion is not None:
             moves = np.where(means == np.inf, self.low, np.clip(self.criterion.best_moves(means), self.low, self.high))
             distance = self.criterion.costs(moves).sum()
-        return float(product(self.shares + moves, means).sum() + distance)
+        # The shares add up to one, which helps where the multipliers are poor.
+        return float(max(product(self.shares + moves, means).sum() + distance, means.min()))
 
     def applied(self, program: Program) -> Program:
         """The program, with each mean over an observed event whose share can move restated as a ratio."""

@@ -123,7 +123,11 @@ def lowest_ratio(minimiser: Minimiser, numerator: Cost, counted: np.ndarray) -> 
         return Solution(floor, value, best.state if value < inf else None)
     # Every state has numerator - value·P >= step.bound, so its ratio is at least value + step.bound / P.
     least = minimiser.minimise(Cost(barred + event)).bound if step.bound < 0 and not penalty else 0.0
-    is_rounding = step.bound >= -10 * ACCUMULATED_ROUNDING * step.scale
+    rounding = 10 * ACCUMULATED_ROUNDING * step.scale
+    if not minimiser.program.is_fine:
+        # Where the event can vanish, so can the step's own terms, but not the rounding of the costs.
+        rounding = max(rounding, LAST_DIGITS * np.abs(numerator.lines[np.isfinite(numerator.lines)]).max(initial=0))
+    is_rounding = step.bound >= -rounding
     bound = value + step.bound / least if least > NEGLIGIBLE else value if is_rounding else floor
     # In a fine program the value may be mostly an offset, which says nothing of how near the bound must come.
     size = abs(value) * (LAST_DIGITS / SHARP_GAP if minimiser.program.is_fine else 1)

@@ -25,6 +25,7 @@ from policybounds.programs.moving_groups import MovingGroups
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
+from policybounds.solvers.leniency import nearly_feasible
 from policybounds.solvers.linear import Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
@@ -299,7 +300,12 @@ class Minimiser:
             solver = Separable(linear.reduced, linear.places(self.constraints.moves), criterion)
             return solver.minimise(cost, self.deadline - monotonic(), precision)
         self._solver = self._solver or solver_for(linear.reduced)
-        return self._solver.minimise(cost, self.deadline - monotonic())
+        outcome = self._solver.minimise(cost, self.deadline - monotonic())
+        is_moved = self.allowance.shares is not None or bool(self.allowance.misses)
+        # Between two orders of the thresholds, the least difference is real.
+        if outcome.status == "infeasible" and (is_moved or not self.program.domain.cuts):
+            return nearly_feasible(linear.reduced, cost, outcome, self.deadline - monotonic())
+        return outcome
 
     def _refined(self, cost: Cost) -> Solution:
         """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""

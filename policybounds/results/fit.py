@@ -29,7 +29,8 @@ class NearestFit(Result):
     ----------
     theta : the parameters there. Where several values fit equally well, it is one of them.
     deviance : twice the log-likelihood that the model loses. With continuous columns it is a χ² distance, and for
-        moments without latents the GMM statistic. It is 0 if the sample fits, and NaN if time ran out before any fit.
+        moments without latents the GMM statistic, which is added to either. It is 0 if the sample fits, and NaN if time
+        ran out before any fit. Neither allows for clusters.
     relaxation : as in `Bounds`.
     """
 
@@ -53,9 +54,9 @@ class NearestFit(Result):
         table, verdict, notes = shares_table(compiler, compiler), "fits exactly", fit.findings
         if misfits:
             last = misfits[-1]
-            theta = last.theta
+            theta, names = last.theta, " + ".join(misfit.statistic_name for misfit in misfits)
             table = table.iloc[:0] if last.table is None else last.table()
-            verdict = "undecided" if isnan(last.size) else f"{last.statistic_name} {last.statistic:.4g}"
+            verdict = "undecided" if isnan(last.size) else f"{names} {fit.statistic:.4g}"
         if not fit.is_complete:
             notes = (*notes, "Time ran out, so a nearer fit may exist.")
         return cls(

@@ -82,6 +82,7 @@ class Search:
         self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
         self._roots = [tree.root] if roots is None else roots
         self._closed, self._scale, self._order = elsewhere, 0.0, count()
+        self._first_size = 0.0
         self.is_started = False
         self.floor = -inf
         self.most_programs, self.programs = most_programs, 0
@@ -105,7 +106,10 @@ class Search:
             return True
         gap = NEGLIGIBLE * self.best.scale
         if np.isfinite(self.best.value):
-            gap = max(self._gap * self.scale if self.is_halving else gap, self.relative_gap * abs(self.best.value))
+            if self.is_halving:
+                # A goal that is a function of θ alone has no terms to give it a scale.
+                gap = self._gap * max(self.scale, self._first_size)
+            gap = max(gap, self.relative_gap * abs(self.best.value))
         return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
 
     @property
@@ -179,8 +183,7 @@ class Search:
         if inherited == -inf and not self.is_started and np.isfinite(solution.value):
             self._scale = max(self._scale, solution.scale)
             if len(program.open_slots):
-                # A goal that is a function of θ alone has no terms to give it a size.
-                self._scale = max(self._scale, abs(solution.value))
+                self._first_size = max(self._first_size, min(abs(solution.value), 1.0))
         # Bounds that differ by rounding count as equal, so that ties send the search deeper.
         bound = (
             solution.bound

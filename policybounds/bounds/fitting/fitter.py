@@ -16,7 +16,6 @@ from policybounds.compiler.rewriting import without_laws
 from policybounds.errors import ModelRejected
 from policybounds.language.moments import Independence
 from policybounds.programs.allowance import Allowance
-from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
 
@@ -82,9 +81,7 @@ class Fitter:
         elif not has_latents and not exact.is_refuted:
             return Fit(exact.tree, self.tolerance)
         moved, tree = self._moved_shares(exact, runtime)
-        state = self._shares[-1].search.best.state
-        hints = () if state is None else (theta_of(state, self._shares[-1].compiler),)
-        return Fit(tree, self.tolerance, misfits if moved is None else (*misfits, moved), hints)
+        return Fit(tree, self.tolerance, misfits if moved is None else (*misfits, moved), self._shares[-1].hints)
 
     def _missed_moments(self, runtime: Runtime) -> tuple[Misfit, Allowance] | None:
         if not self._without_latents:

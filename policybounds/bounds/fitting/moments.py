@@ -74,9 +74,10 @@ class MomentFitter:
         strain = strain_text(search.best, [statement.name for statement in self.compiler.moments], levels)
         statistic = float(standardised @ standardised)
         size = self.compiler.features.effective_size
+        unit = "standard errors" if self.compiler.sample.clusters is None else "unclustered standard errors"
         misfit = Misfit(
             size=largest if largest > NEAR_FIT * np.sqrt(size) or is_proven else 0.0,
-            finding=f"At the nearest parameters, the sample misses by up to {largest:.3g} standard errors.{strain}",
+            finding=f"At the nearest parameters, the sample misses by up to {largest:.3g} {unit}.{strain}",
             statistic=statistic,
             statistic_name="GMM statistic",
             degrees=int((np.abs(standardised) > _NAMED_MISS * largest).sum()),

@@ -19,6 +19,8 @@ from policybounds.search.tree import Tree
 
 # Halving meets an exact fit by chance in its first few programs, or not at all.
 _PROGRAMS_FOR_LUCK = 25
+# A descent from a near θ ends within about this many.
+_PROGRAMS_FOR_DESCENT = 100
 # The most programs for a search that halves parameters, and so may never end; and for one over orders of thresholds.
 _PROGRAMS_FOR_HALVING, _PROGRAMS_FOR_ORDERS = 600, 3000
 # A search ends once no part of Θ can be nearer than the best by this share: while halving, and otherwise.
@@ -57,7 +59,7 @@ class ExactSearch:
             return self.is_found or self.is_refuted or is_in_time
         search = self._search
         for effort in (_PROGRAMS_FOR_LUCK, _PROGRAMS_FOR_ORDERS):
-            search.most_programs = _PROGRAMS_FOR_LUCK if _is_halving(self.tree) else effort
+            search.most_programs = _PROGRAMS_FOR_LUCK if is_halving(self.tree) else effort
             if not run([search], replace(runtime, seed=0), "Fitting"):
                 return False
         self.is_found, self.is_refuted = search.best.state is not None, search.bound == inf
@@ -67,10 +69,20 @@ class ExactSearch:
 
 
 class NearestSearch:
-    """The state of a tree that is nearest to the sample, by the criterion in its allowance."""
+    """The state of a tree that is nearest to the sample, by the criterion in its allowance.
 
-    def __init__(self, tree: Tree, queries: Sequence[Query] = (), hints: Sequence[np.ndarray] = ()) -> None:
+    Parameters
+    ----------
+    is_local : the hints are so near that a descent from them will do.
+    """
+
+    def __init__(
+        self, tree: Tree, queries: Sequence[Query] = (), hints: Sequence[np.ndarray] = (), is_local: bool = False
+    ) -> None:
         self.tree = tree
+        self._efforts: tuple[int, ...] = (_PROGRAMS_FOR_LUCK, _PROGRAMS_FOR_HALVING, _PROGRAMS_FOR_ORDERS)
+        if is_local:
+            self._efforts = (_PROGRAMS_FOR_DESCENT,)
         self._search = Search(
             tree,
             Nearest() if tree.is_branching() else Nearest(_PRECISION),
@@ -104,8 +116,8 @@ class NearestSearch:
             return True
         if not search.is_started:
             search.step(replace(runtime, deadline=max(runtime.deadline, monotonic() + _LEAST_SECONDS)))
-        for effort in (_PROGRAMS_FOR_LUCK, _PROGRAMS_FOR_HALVING, _PROGRAMS_FOR_ORDERS):
-            if _is_halving(self.tree):
+        for effort in self._efforts:
+            if is_halving(self.tree):
                 search.relative_gap = _HALVING_GAP
                 if effort > _PROGRAMS_FOR_HALVING and search.best.state is not None:
                     break
@@ -130,5 +142,5 @@ def nearest_in(minimiser: Minimiser, runtime: Runtime, otherwise: Solution) -> S
     return otherwise if found.state is None else found
 
 
-def _is_halving(tree: Tree) -> bool:
+def is_halving(tree: Tree) -> bool:
     return any(parameter.bounds for parameter in tree.compiler.boxed)

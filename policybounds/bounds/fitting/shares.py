@@ -17,7 +17,7 @@ import numpy as np
 
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
 from policybounds.bounds.fitting.margins import held_columns, margins_of, same_slopes, unlinked_columns, without_implied
-from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
+from policybounds.bounds.fitting.searches import NearestSearch, is_halving, nearest_in
 from policybounds.bounds.fitting.tables import shares_table
 from policybounds.bounds.fitting.unseen import with_unseen_rows
 from policybounds.compiler import inspection
@@ -103,6 +103,7 @@ class ShareFitter:
         self.search = NearestSearch(self._tree(self._ranges), queries, hints)
         self._queries, self._hints = queries, hints
         self._for_margins: NearestSearch | None = None
+        self._smoothing: NearestSearch | None = None
         if is_generous:
             self._for_margins = self._search_for_margins(program)
 
@@ -137,6 +138,12 @@ class ShareFitter:
         farthest = np.maximum(self._criterion.costs(low), self._criterion.costs(high)).sum()
         tree = self._tree(replace(ranges, low=low, high=high), most_misfit=sqrt(farthest))
         return replace(misfit, is_complete=is_complete), tree
+
+    @property
+    def hints(self) -> tuple[np.ndarray, ...]:
+        """The θ that was fitted last."""
+        found = [search.best.state for search in (self.search, self._smoothing) if search is not None]
+        return tuple(theta_of(state, self.compiler) for state in found if state is not None)[-1:]
 
     def _search_for_margins(self, program: Program) -> NearestSearch:
         """The fit to the support, laws and independence alone. A known law sets the share who are treated."""
@@ -196,7 +203,16 @@ class ShareFitter:
         is_possible = (np.diff(program.columns.starts) > 0)[program.cells.of_row[self._member]]
         pseudo_shares = is_possible * (by_level / np.maximum(np.bincount(self._level, is_possible), 1))[self._level]
         ranges = replace(self._ranges, criterion=replace(self._criterion, pseudo_shares=pseudo_shares))
-        return nearest_in(Minimiser(program, replace(self._allowance, shares=ranges)), runtime, otherwise=plain)
+        allowance = replace(self._allowance, shares=ranges, most_misfit=np.inf)
+        if not is_halving(self.search.tree):
+            return nearest_in(Minimiser(program, allowance), runtime, otherwise=plain)
+        # Here the program is that of one θ, which may leave the shares no room.
+        if self._smoothing is None:
+            tree = Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
+            self._smoothing = NearestSearch(tree, self._queries, hints=[plain.state.theta], is_local=True)
+        if not self._smoothing.run(runtime):
+            return None
+        return plain if self._smoothing.best.state is None else self._smoothing.best
 
     def _misfit(self, plain: Solution, is_proven: bool) -> Misfit:
         assert plain.state is not None

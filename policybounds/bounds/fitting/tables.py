@@ -27,9 +27,10 @@ def shares_table(original: Compiler, compiler: Compiler, factors: np.ndarray | f
     for name, own in shares.items():
         frame[f"{name}_share"] = np.where(own > ACCUMULATED_ROUNDING, own, 0.0)
     for column in continuous:
-        for name, by_row in (("sample", sample), ("fitted", fitted)):
+        condition = column.payload.only_where
+        is_present = True if condition is None else features.truth(condition)
+        for name, by_row in (("sample", sample * is_present), ("fitted", fitted * is_present)):
+            present = np.bincount(cell, by_row)
             totals = np.bincount(cell, by_row * features[column])
-            frame[f"{name}_mean_{column}"] = totals / np.where(
-                shares[name] > ACCUMULATED_ROUNDING, shares[name], np.nan
-            )
+            frame[f"{name}_mean_{column}"] = totals / np.where(present > ACCUMULATED_ROUNDING, present, np.nan)
     return frame[(frame["sample_share"] > 0) | (frame["fitted_share"] > 0)].reset_index(drop=True)

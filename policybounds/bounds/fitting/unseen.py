@@ -18,7 +18,13 @@ from policybounds.compiler.arrays import group_totals, number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.evaluation.affine import Affine, Symbol
 from policybounds.compiler.program import Program
-from policybounds.compiler.sample.candidates import MAX_CANDIDATES, appended, candidate_values, where_defined
+from policybounds.compiler.sample.candidates import (
+    MAX_CANDIDATES,
+    appended,
+    candidate_values,
+    declared_values,
+    where_defined,
+)
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Column, Sample
@@ -33,6 +39,8 @@ _UNSEEN_SHARE = 1e-16
 _ROWS_THAT_TIE = 5
 # The program may grow by this many cells, or to this many times its own, whichever is more.
 _MOST_ADDED, _MOST_GROWTH = 2000, 4
+# What a column reads as where it is missing.
+_MISSING = 0
 _FLAG = "not in the sample"
 
 
@@ -48,7 +56,8 @@ def with_unseen_rows(compiler: Compiler, is_generous: bool) -> Compiler:
     candidates = _Candidates(compiler, seen, is_generous)
     chosen = where_defined(candidates.new(), lambda rows: Features(model, candidates.sample(rows)))
     if len(chosen):
-        chosen = candidates.at_seen_levels(chosen, Features(model, candidates.sample(chosen)))
+        features = Features(model, candidates.sample(chosen))
+        chosen = chosen[candidates.is_at_seen_levels(features) & candidates.is_as_recorded(chosen, features)]
     if len(chosen):
         supported = model.without()
         supported.statements = model.section("support")
@@ -87,8 +96,18 @@ def _merged(compiler: Compiler) -> Sample:
     values = {name: column.values[features.kept] for name, column in sample.columns.items()}
     row, member = number_groups([*values.values(), *(features[node] for node in estimated)], features.rows)
     counts = np.bincount(row, features.counts).astype(np.int64)
+    columns = {}
+    for name, column in sample.columns.items():
+        labels = list(column.labels.values())
+        if column.is_text:
+            # A label that the model allows and no row has needs a code too.
+            declared = declared_values(compiler.model, compiler.model[name], features)
+            labels += sorted({label for label in declared if isinstance(label, str)} - set(labels))
+        coded = dict(enumerate(labels)) if column.is_text else column.labels
+        columns[name] = replace(column, values=values[name][member], labels=coded)
     return Sample(
-        columns={name: replace(column, values=values[name][member]) for name, column in sample.columns.items()},
+        columns=columns,
+        first_labels=features.labels,
         index=features.index[member],
         counts=counts,
         weights=group_totals(row, features.masses) / counts,
@@ -111,8 +130,13 @@ class _Candidates:
         for name, column in seen.columns.items():
             if name not in held_names and not (ties and (column.values == column.values[member][level]).all()):
                 values[name] = self._values(model, features, name, is_generous)
+        self._sometimes_missing: dict[str, tuple[Expression, np.ndarray]] = {}
+        for name, allowed in values.items():
+            if (condition := model.variables[name].only_where) is not None:
+                self._sometimes_missing[name] = condition, allowed
+                values[name] = np.union1d(allowed, [_MISSING])
         if len(member) * prod(map(len, values.values())) > MAX_CANDIDATES:
-            values = {}
+            values, self._sometimes_missing = {}, {}
         grid = np.array(list(product(*values.values())), dtype=float)
         self._source = np.repeat(member, len(grid))
         self._free = dict(zip(values, np.tile(grid, (len(member), 1)).T, strict=True))
@@ -126,14 +150,22 @@ class _Candidates:
         number = number_groups(keys, len(keys[0]))[0]
         return np.flatnonzero(~np.isin(number[seen.rows :], number[: seen.rows]))
 
-    def at_seen_levels(self, chosen: np.ndarray, features: Features) -> np.ndarray:
-        """Those that bring no statement a new level. `features` are those of their `sample`."""
+    def is_at_seen_levels(self, features: Features) -> np.ndarray:
+        """Whether each candidate brings no statement a new level. `features` are those of their `sample`."""
         seen = self._seen.rows
-        is_kept = np.ones(len(chosen), dtype=bool)
+        is_kept = np.ones(features.rows - seen, dtype=bool)
         for columns in self._conditioning:
             level = number_groups([features[column] for column in columns], features.rows)[0]
             is_kept &= np.isin(level[seen:], level[:seen])
-        return chosen[is_kept]
+        return is_kept
+
+    def is_as_recorded(self, chosen: np.ndarray, features: Features) -> np.ndarray:
+        """Whether each has a value in just those columns that are observed for it."""
+        is_kept = np.ones(len(chosen), dtype=bool)
+        for name, (condition, allowed) in self._sometimes_missing.items():
+            values, is_present = self._free[name][chosen], features.truth(condition)[self._seen.rows :]
+            is_kept &= np.where(is_present, np.isin(values, allowed), values == _MISSING)
+        return is_kept
 
     def sample(self, chosen: np.ndarray) -> Sample:
         """The seen rows, and then some of the candidates."""
@@ -151,6 +183,7 @@ class _Candidates:
             counts=np.append(seen.counts, np.full(len(chosen), 2)),
             weights=np.append(seen.weights, np.full(len(chosen), weight)),
             unseen=len(chosen),
+            first_labels=seen.first_labels,
             estimates={key: np.append(values, values[source]) for key, values in seen.estimates.items()},
         )
 
@@ -159,7 +192,7 @@ class _Candidates:
         values = candidate_values(model, features, name, declared_ends=is_generous)
         if (condition := model.variables[name].only_where) is None:
             return values
-        # Where such a column is missing it reads as 0, which is no value of its own.
+        # What such a column reads as where it is missing is no value of its own.
         real = features[model[name]][features.truth(condition)]
         if not len(real) or is_generous:
             return values

@@ -124,7 +124,12 @@ class Cells:
     @cached_property
     def offsets(self) -> np.ndarray:
         """For each continuous feature, a large common part of its values, which long sums must leave out; or zero."""
-        return offset_of(self.extent[0].min(axis=0), self.extent[1].max(axis=0))
+        low, high = self.extent
+        # A column reads as 0 where it is missing, and is of no use there.
+        has_values = (low != 0) | (high != 0)
+        return offset_of(
+            low.min(axis=0, where=has_values, initial=np.inf), high.max(axis=0, where=has_values, initial=-np.inf)
+        )
 
     @cached_property
     def centred_rows(self) -> np.ndarray:

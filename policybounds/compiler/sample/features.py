@@ -38,6 +38,8 @@ class Features:
         self._text_results: set[bytes] = set()
         self._elementwise: set[bytes] = set()
         self._groupings = {column.key for column, _place in groupings(model)}
+        for label in sample.first_labels:
+            self.code(label)
         for column in sample.columns.values():
             for label in column.labels.values():
                 self.code(label)
@@ -56,6 +58,11 @@ class Features:
         counts = np.ones(self.rows) if self.counts is None else self.counts
         masses = counts if self.masses is None else self.masses / self.masses.max()
         return float(masses.sum() ** 2 / (masses**2 / counts).sum())
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """In order of their codes."""
+        return tuple(self._codes)
 
     def code(self, value: Any) -> float:
         """The number that stands for a label; a number stands for itself."""
