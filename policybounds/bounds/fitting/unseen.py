@@ -98,13 +98,13 @@ def _merged(compiler: Compiler) -> Sample:
     counts = np.bincount(row, features.counts).astype(np.int64)
     columns = {}
     for name, column in sample.columns.items():
-        labels = list(column.labels.values())
+        columns[name] = replace(column, values=values[name][member])
         if column.is_text:
+            labels = list(column.labels.values())
             # A label that the model allows and no row has needs a code too.
             declared = declared_values(compiler.model, compiler.model[name], features)
             labels += sorted({label for label in declared if isinstance(label, str)} - set(labels))
-        coded = dict(enumerate(labels)) if column.is_text else column.labels
-        columns[name] = replace(column, values=values[name][member], labels=coded)
+            columns[name] = replace(columns[name], labels=dict(enumerate(labels)))
     return Sample(
         columns=columns,
         first_labels=features.labels,
