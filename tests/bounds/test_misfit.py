@@ -398,3 +398,13 @@ def test_a_probit_is_fitted_again_with_pseudo_observations():
     m.objective(slope)
     table = take_up(buyers, people)[1].set_axis(["x", "y", "n"], axis=1)
     assert ends(pb.Problem(m, table, counts="n").bounds()) == pytest.approx(expected, abs=0.02)
+
+
+def test_moments_of_one_name_are_told_apart():
+    m = pb.Model()
+    (x, y), mean = m.observed("x", "y"), m.parameter("mean", bounds=(-9, 9))
+    m.moment([pb.E(x - mean) == 0, pb.E(y - mean) == 0], name="one mean")
+    m.objective(mean)
+    table = pb.Problem(m, pd.DataFrame({"x": [0, 1, 2], "y": [1, 2, 3]})).fit().to_frame()
+    assert table["statement"].tolist() == ["one mean (1)", "one mean (2)"]
+    assert table["miss"].tolist() == pytest.approx([-0.5, 0.5], abs=1e-6)

@@ -114,7 +114,9 @@ class MomentFitter:
             statement = self.compiler.moments[place]
             given = statement.body.mean.levels
             levels = [program.cells.describe(cell, given) for cell in program.cells.levels(given)[1]]
-            columns = {"statement": statement.name, "level": levels, "miss": own + 0.0, "standard_error": errors[place]}
+            namesakes = [other for other in misses if self.compiler.moments[other].name == statement.name]
+            name = f"{statement.name} ({namesakes.index(place) + 1})" if len(namesakes) > 1 else statement.name
+            columns = {"statement": name, "level": levels, "miss": own + 0.0, "standard_error": errors[place]}
             parts.append(pd.DataFrame(columns))
         return pd.concat(parts, ignore_index=True)
 
