@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.solvers.highs import Highs
+from policybounds.solvers.hulls import Mixture
 from policybounds.solvers.linear import LinearProgram, Outcome
 from policybounds.solvers.sifting import Sifting
 
@@ -24,6 +25,7 @@ class Batch(NamedTuple):
 
     rows: np.ndarray
     columns: np.ndarray
+    hulls: np.ndarray
     solver: Highs | Sifting
 
 
@@ -34,7 +36,10 @@ class Blocks:
         self._shape, self._batches = program.matrix.shape, []
         units = np.ones(len(program.lower)) if program.units is None else program.units
         place = np.empty(len(row_batch), dtype=int)
-        for rows, columns in zip(_members(row_batch), _members(column_batch), strict=True):
+        hull_batch = np.array([column_batch[hull.columns[0]] for hull in program.hulls], dtype=int)
+        for batch, (rows, columns) in enumerate(zip(_members(row_batch), _members(column_batch), strict=True)):
+            hulls = np.flatnonzero(hull_batch == batch)
+            own_hulls = [program.hulls[hull] for hull in hulls]
             place[rows] = np.arange(len(rows))
             own = program.matrix[:, columns]
             part = replace(
@@ -45,14 +50,15 @@ class Blocks:
                 lower=program.lower[columns],
                 upper=program.upper[columns],
                 units=units[columns],
+                hulls=tuple(replace(hull, columns=np.searchsorted(columns, hull.columns)) for hull in own_hulls),
             )
-            self._batches.append(Batch(rows, columns, _whole(part)))
+            self._batches.append(Batch(rows, columns, hulls, _whole(part)))
 
     def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
         """Give some columns new ends."""
         place = np.full(self._shape[1], -1)
         place[columns] = np.arange(len(columns))
-        for _rows, own, solver in self._batches:
+        for _rows, own, _hulls, solver in self._batches:
             moved = np.flatnonzero(place[own] >= 0)
             solver.move_columns(moved, lower[place[own[moved]]], upper[place[own[moved]]])
 
@@ -60,7 +66,8 @@ class Blocks:
         deadline = monotonic() + time_limit
         duals, x = np.zeros(self._shape[0]), np.full(self._shape[1], np.nan)
         outcomes, ray = [], np.zeros(self._shape[1])
-        for rows, columns, solver in self._batches:
+        mixtures: dict[int, Mixture] = {}
+        for rows, columns, hulls, solver in self._batches:
             outcome = solver.minimise(cost[columns], deadline - monotonic())
             if outcome.status == "infeasible":
                 # One block's ray is a ray of the whole.
@@ -71,16 +78,18 @@ class Blocks:
                 return Outcome("infeasible", duals=duals, bound=np.inf)
             if outcome.x is not None:
                 x[columns] = outcome.x
+                mixtures.update(zip(hulls.tolist(), outcome.mixtures, strict=True))
             if outcome.ray is not None:
                 ray[columns] = outcome.ray
             outcomes.append(outcome)
         point = None if np.isnan(x).any() else x
+        found = Outcome("stopped", point, duals, mixtures=tuple(mixtures[hull] for hull in sorted(mixtures)))
         statuses = {outcome.status for outcome in outcomes}
         if "unbounded" in statuses:
-            return Outcome("unbounded", point, ray=ray)
+            return replace(found, status="unbounded", duals=None, ray=ray)
         if "stopped" in statuses:
-            return Outcome("stopped", point, duals)
-        return Outcome("optimal", point, duals, sum(outcome.bound for outcome in outcomes))
+            return found
+        return replace(found, status="optimal", bound=sum(outcome.bound for outcome in outcomes))
 
 
 Solver = Blocks | Highs | Sifting
@@ -93,12 +102,7 @@ def solver_for(program: LinearProgram) -> Solver:
     # The search for blocks reads every entry, which sifting is there to avoid.
     if height < 2 * _BATCH_ROWS or matrix.nnz > _MOST_ENTRIES_A_ROW * height:
         return _whole(program)
-    from scipy.sparse.csgraph import connected_components  # slow to import
-
-    # Rows are the first nodes of the graph, and each column points to its rows.
-    pointers = np.concatenate([np.zeros(height, dtype=matrix.indptr.dtype), matrix.indptr])
-    links = sparse.csr_array((np.ones(matrix.nnz), matrix.indices, pointers), shape=(sum(matrix.shape),) * 2)
-    count, block = connected_components(links, directed=False)
+    count, block = blocks_of(program)
     heights = np.bincount(block[:height], minlength=count)
     is_whole = (heights > 0) & (np.bincount(block[height:], minlength=count) > 0)
     # A row or a column without entries joins the first batch.
@@ -107,6 +111,22 @@ def solver_for(program: LinearProgram) -> Solver:
     if not batch.any():
         return _whole(program)
     return Blocks(program, row_batch=batch[:height], column_batch=batch[height:])
+
+
+def blocks_of(program: LinearProgram) -> tuple[int, np.ndarray]:
+    """The number of blocks; and the block of each row, and then of each column."""
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    matrix, height = program.matrix, program.matrix.shape[0]
+    # Rows are the first nodes of the graph, and each column points to its rows.
+    pointers = np.concatenate([np.zeros(height, dtype=matrix.indptr.dtype), matrix.indptr])
+    links = sparse.csr_array((np.ones(matrix.nnz), matrix.indices, pointers), shape=(sum(matrix.shape),) * 2)
+    if program.hulls:
+        own = height + np.concatenate([hull.columns for hull in program.hulls])
+        first = height + np.concatenate([np.full(len(hull.columns), hull.columns[0]) for hull in program.hulls])
+        links = links + sparse.csr_array((np.ones(len(own)), (own, first)), shape=links.shape)
+    count, block = connected_components(links, directed=False)
+    return int(count), block
 
 
 def _whole(program: LinearProgram) -> Highs | Sifting:

@@ -84,7 +84,11 @@ class Checks:
         # Multipliers that should be zero come back as the rounding of the others.
         rounding += _COST_ROUNDING * (size * self.units).max(initial=0) / self.units * (cost == 0)
         counts = np.abs(reduced) > rounding
-        terms = np.concatenate([duals[is_usable] * side[is_usable], reduced[counts] * end[counts]])
+        on_hulls = []
+        for hull in program.hulls:
+            counts[hull.columns] = False
+            on_hulls.append(hull.corners.cheapest(reduced[hull.columns], 1).totals)
+        terms = np.concatenate([duals[is_usable] * side[is_usable], reduced[counts] * end[counts], *on_hulls])
         return DualBound(value=float(terms.sum()), size=float(np.abs(terms).sum()))
 
     def proves_empty(self, ray: np.ndarray | None) -> bool:

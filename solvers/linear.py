@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from policybounds.solvers.hulls import Hull, Mixture
+
 # How far a point may miss a row, relative to the row's size, unless the program asks for less.
 USUAL_TOLERANCE = 1e-7
 
@@ -24,13 +26,41 @@ class LinearProgram:
     integer: np.ndarray | None = None
     tolerance: float = USUAL_TOLERANCE
     """How far a point may miss a row, relative to the row's size."""
+    hulls: tuple[Hull, ...] = ()
+    """Further constraints, which only `Sifting` takes. Others need the program `listed`."""
 
     def with_columns(self, columns: np.ndarray) -> "LinearProgram":
-        """The program on some of its columns. It must have no integers."""
-        units = None if self.units is None else self.units[columns]
+        """The program on some of its columns, without its hulls. It must have no integers."""
         return replace(
-            self, matrix=self.matrix[:, columns], lower=self.lower[columns], upper=self.upper[columns], units=units
+            self,
+            matrix=self.matrix[:, columns],
+            lower=self.lower[columns],
+            upper=self.upper[columns],
+            units=None if self.units is None else self.units[columns],
+            hulls=(),
         )
+
+    def listed(self) -> "LinearProgram":
+        """The same program with a last column for each corner, and a row that ties each hull's column to those."""
+        if not self.hulls:
+            return self
+        columns = np.concatenate([hull.columns for hull in self.hulls])
+        vectors = sparse.block_diag([hull.every_vector() for hull in self.hulls])
+        chosen = sparse.eye_array(len(self.lower), format="csr")[columns]
+        count = vectors.shape[1]
+        return LinearProgram(
+            matrix=sparse.block_array([[self.matrix, None], [chosen, -vectors]], format="csc"),
+            row_lower=np.append(self.row_lower, np.zeros(len(columns))),
+            row_upper=np.append(self.row_upper, np.zeros(len(columns))),
+            lower=np.append(self.lower, np.zeros(count)),
+            upper=np.append(self.upper, np.full(count, np.inf)),
+            units=None if self.units is None else np.append(self.units, np.ones(count)),
+            tolerance=self.tolerance,
+        )
+
+    def padded(self, cost: np.ndarray) -> np.ndarray:
+        """A cost from before the program was `listed`."""
+        return np.pad(cost, (0, len(self.lower) - len(cost)))
 
     def widened(self, room: np.ndarray) -> "LinearProgram":
         """With each row's ends farther apart by its `room`."""
@@ -61,6 +91,8 @@ class Outcome:
     """The solver's lower bound on the minimum."""
     ray: np.ndarray | None = None
     """For an unbounded program, that ray."""
+    mixtures: tuple[Mixture, ...] = ()
+    """For each hull, the corners behind `x`."""
 
 
 @dataclass(frozen=True)

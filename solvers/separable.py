@@ -80,7 +80,7 @@ class Separable:
                 # Beyond the grid the last chord is too cheap, and led astray.
                 step /= _SHRINKAGE
                 continue
-            best, least_cost, centre = Outcome("optimal", x, outcome.duals), total, x[self._columns]
+            best, least_cost, centre = replace(outcome, x=x, bound=-np.inf), total, x[self._columns]
             size = max(np.abs(centre / spread).max(initial=0), least_size)
             # A variable on its finest grid wanders among the nearest points, however near the others are.
             has_moved = np.abs(move) > _GRID[-3] * self._finest

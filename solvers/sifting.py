@@ -1,10 +1,11 @@
 """Programs with far more columns than rows, of which the solver gets only those that can lower the cost.
 
-Each round solves the program on the columns so far, and prices all others under its multipliers. Those swing widely
-from round to round, so columns are ranked by a mixture with the best multipliers so far (Wentges 1997).
+The columns are the corners of the program's hulls, or else its own. Each round solves the program on those so far, and
+prices all others. The multipliers swing widely from round to round, so columns are sought under a mixture with the best
+multipliers so far (Wentges 1997).
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.highs import Highs
+from policybounds.solvers.hulls import Hull, Mixture, Priced, lowest
 from policybounds.solvers.linear import LinearProgram, Outcome
 
 # A column with fewer entries costs the simplex method too little to be worth leaving out.
@@ -23,18 +25,34 @@ _LEAST_COLUMNS, _LEAST_COLUMNS_A_ROW = 5000, 5
 _SMOOTHING = 0.8
 # A reduced cost within this share of the largest multiplier's effect is rounding.
 _ROUNDING = 1e-12
+# Until the rows can hold, missing one by its own size costs this many times the largest cost.
+_PRICE_OF_MISSING = 30.0
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The corners that stand for a program's own columns, one each."""
+
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def cheapest(self, prices: np.ndarray, count: int) -> Priced:
+        numbers = lowest(prices, count)
+        return Priced(numbers, prices[numbers])
+
+    def vectors(self, numbers: np.ndarray) -> sparse.csc_array:
+        entries = np.ones(len(numbers)), numbers, np.arange(len(numbers) + 1)
+        return sparse.csc_array(entries, shape=(self.count, len(numbers)))
 
 
 class Prices(NamedTuple):
-    """Multipliers, with their value on the columns so far, and each column's reduced cost for one of its units."""
+    """Multipliers, with their value on the columns so far, and the reduced costs of the program's own columns."""
 
     duals: np.ndarray
     value: float
     reduced: np.ndarray
-
-    def merit(self, mass: float) -> float:
-        """About the bound that they prove, if the columns carry this much in all."""
-        return self.value + mass * min(self.reduced.min(), 0.0)
 
     def towards(self, other: "Prices", weight: float) -> "Prices":
         return Prices(
@@ -45,103 +63,173 @@ class Prices(NamedTuple):
 
 
 class Sifting:
-    """One program, to be minimised under any number of costs. Columns that have entered stay for the next."""
+    """One program, to be minimised under any number of costs. Columns that have entered stay for the next.
+
+    The solver's variables are a miss on either side of each row, the columns outside the hulls, and the corners.
+    """
 
     def __init__(self, program: LinearProgram) -> None:
-        self._program = program
-        self._units = np.ones(len(program.lower)) if program.units is None else program.units
-        self._is_optional = _is_optional(program)
-        optional = np.flatnonzero(self._is_optional)
-        height = program.matrix.shape[0]
-        self._random = np.random.default_rng(0)
-        first = self._random.choice(optional, min(height, len(optional)), replace=False)
-        self._columns = np.union1d(np.flatnonzero(~self._is_optional), first)
-        self._solver: Highs | None = None
-
-    @staticmethod
-    def suits(program: LinearProgram) -> bool:
-        least = max(_LEAST_COLUMNS, _LEAST_COLUMNS_A_ROW * program.matrix.shape[0])
-        return len(program.lower) > least and bool(_is_optional(program).sum() > least)
-
-    def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
-        deadline = monotonic() + time_limit
-        if self._solver is None:
-            misses = self._least_misses(deadline)
-            if monotonic() > deadline:
-                return Outcome("stopped")
-            if misses.status == "optimal" and misses.bound > self._program.tolerance:
-                return Outcome("infeasible", duals=misses.duals, bound=np.inf)
-            self._solver = Highs(self._program.with_columns(self._columns))
-        outcome = self._rounds(self._solver, cost, np.zeros(0), deadline)
-        return replace(outcome, x=self._on_all_columns(outcome.x), ray=self._on_all_columns(outcome.ray))
-
-    def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
-        """Give new ends to some columns that do not start at zero, or have few entries."""
-        all_lower, all_upper = self._program.lower.copy(), self._program.upper.copy()
-        all_lower[columns], all_upper[columns] = lower, upper
-        self._program = replace(self._program, lower=all_lower, upper=all_upper)
-        if self._solver is not None:
-            own = self._columns
-            self._solver.move_columns(np.arange(len(own)), all_lower[own], all_upper[own])
-
-    def _least_misses(self, deadline: float) -> Outcome:
-        """Bring in columns until the rows can hold, by minimising how far they miss."""
-        start = self._program.with_columns(self._columns)
-        height = start.matrix.shape[0]
-        steps = sparse.diags_array(Checks(start).row_units)
+        self._program, checks = program, Checks(program)
+        self._units, self._row_units = checks.units, checks.row_units
+        optional = np.flatnonzero(_is_optional(program))
+        self._hulls = program.hulls or (Hull(optional, Axes(len(optional))),)
+        height, width = program.matrix.shape
+        self._own = np.setdiff1d(np.arange(width), np.concatenate([hull.columns for hull in self._hulls]))
+        self._misses = np.arange(2 * height)
+        self._may_miss = True
+        steps = sparse.diags_array(self._row_units)
         misses = replace(
-            start,
+            program.with_columns(np.arange(0)),
             matrix=sparse.hstack([steps, -steps], format="csc"),
             lower=np.zeros(2 * height),
             upper=np.full(2 * height, np.inf),
             units=np.ones(2 * height),
         )
-        solver = Highs(misses.joined(start))
-        return self._rounds(solver, np.zeros(len(self._units)), np.ones(2 * height), deadline)
+        self._solver = Highs(misses.joined(program.with_columns(self._own)))
+        self._entered = sparse.csc_array((width, 0))
+        """By the program's column and the corner that has entered."""
+        self._hull, self._number = np.arange(0), np.arange(0)
+        self._enter([self._first(hull) for hull in self._hulls])
 
-    def _rounds(self, solver: Highs, cost: np.ndarray, leading_cost: np.ndarray, deadline: float) -> Outcome:
-        """`leading_cost` is for variables of the solver's own, which come before the program's."""
+    @staticmethod
+    def suits(program: LinearProgram) -> bool:
+        if program.hulls:
+            return True
+        least = _fewest_worth_sifting(program)
+        return len(program.lower) > least and bool(_is_optional(program).sum() > least)
+
+    def minimise(self, cost: np.ndarray, time_limit: float = np.inf) -> Outcome:
+        deadline = monotonic() + time_limit
+        if self._may_miss and (failure := self._meet_rows(cost, deadline)) is not None:
+            return failure
+        outcome = self._rounds(cost, price_of_missing=0.0, deadline=deadline)
+        mixtures: tuple[Mixture, ...] = ()
+        if outcome.x is not None:
+            weights = self._weights(outcome.x)
+            hulls = range(len(self._program.hulls))
+            mixtures = tuple(Mixture(self._number[self._hull == k], weights[self._hull == k]) for k in hulls)
+        return replace(outcome, x=self._in_program(outcome.x), ray=self._in_program(outcome.ray), mixtures=mixtures)
+
+    def move_columns(self, columns: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Give new ends to some columns that do not start at zero, or have few entries."""
+        self._solver.move_columns(len(self._misses) + np.searchsorted(self._own, columns), lower, upper)
+
+    def _first(self, hull: Hull) -> np.ndarray:
+        """All corners if they are few. Otherwise those that the hull names, or some at random."""
+        if len(hull.first):
+            return hull.first
+        count = len(self._row_units) // len(self._hulls) + 1
+        if len(hull.corners) * len(self._hulls) <= _fewest_worth_sifting(self._program):
+            count = len(hull.corners)
+        return self._cheapest(hull, np.random.default_rng(0).random(len(self._units)), count).numbers
+
+    def _meet_rows(self, cost: np.ndarray, deadline: float) -> Outcome | None:
+        """Bring in columns until the rows can hold. Returns why not, if they cannot."""
+        tolerance = self._program.tolerance
+        largest = float(np.abs(cost * self._units).max())
+        # Columns that are cheap as well will be needed next.
+        found = self._rounds(cost, _PRICE_OF_MISSING * largest, deadline) if largest else Outcome("stopped")
+        if found.x is None or found.x[self._misses].sum() > tolerance:
+            found = self._rounds(0 * cost, price_of_missing=1.0, deadline=deadline, enough=tolerance)
+            if found.bound > tolerance:
+                return Outcome("infeasible", duals=found.duals, bound=np.inf)
+        if monotonic() > deadline:
+            return Outcome("stopped")
+        self._solver.move_columns(self._misses, np.zeros(len(self._misses)), np.zeros(len(self._misses)))
+        self._may_miss = False
+        return None
+
+    def _rounds(self, cost: np.ndarray, price_of_missing: float, deadline: float, enough: float = np.inf) -> Outcome:
+        """Until no column lowers the cost, or a hull's multipliers prove that it exceeds `enough`."""
         best: Prices | None = None
+        best_merit = -np.inf
         while True:
-            outcome = solver.minimise(np.append(leading_cost, cost[self._columns]), deadline - monotonic())
+            costs = [np.full(len(self._misses), price_of_missing), cost[self._own], cost @ self._entered]
+            outcome = self._solver.minimise(np.concatenate(costs), deadline - monotonic())
             if outcome.duals is None or outcome.status == "stopped":
                 return outcome if best is None else replace(outcome, duals=best.duals)
-            if outcome.x is None:
-                # A ray that shows these columns to be too few also tells which others would help.
-                prices = ranking = self._priced(np.zeros(len(cost)), outcome)
+            # Without a point, the duals are a ray that shows these columns to be too few, and which others would help.
+            has_point = outcome.x is not None
+            prices = Prices(outcome.duals, outcome.bound, cost * has_point - outcome.duals @ self._program.matrix)
+            masses: np.ndarray = np.zeros(len(self._hulls))
+            if outcome.x is not None:
+                masses = np.bincount(self._hull, self._weights(outcome.x), len(self._hulls))
+            trials = [prices.towards(best, _SMOOTHING), prices] if best is not None and has_point else [prices]
+            for trial in trials:
+                entering, least = self._entering(trial, prices)
+                # This is the bound that they prove, where the masses are one.
+                merit = trial.value + masses[least < 0] @ least[least < 0]
+                if has_point and merit > best_merit:
+                    best, best_merit = trial, merit
+                if any(map(len, entering)):
+                    break
             else:
-                prices = self._priced(cost, outcome)
-                used = outcome.x[len(leading_cost) :] / self._units[self._columns]
-                mass = float(used @ self._is_optional[self._columns])
-                ranking = prices if best is None else prices.towards(best, _SMOOTHING)
-                best = max(prices, ranking, best or prices, key=lambda candidate: candidate.merit(mass))
-            entering = self._entering(prices, ranking, solver.checks.row_units)
-            if not len(entering):
                 return outcome
+            if best is not None and self._program.hulls and best_merit > enough:
+                return Outcome("stopped", outcome.x, best.duals, best_merit)
             if monotonic() > deadline:
                 return Outcome("stopped", outcome.x, None if best is None else best.duals)
-            solver.add_columns(self._program.with_columns(entering))
-            self._columns = np.append(self._columns, entering)
+            self._enter(entering)
 
-    def _on_all_columns(self, values: np.ndarray | None) -> np.ndarray | None:
-        return None if values is None else np.bincount(self._columns, values, len(self._units))
+    def _entering(self, ranking: Prices, prices: Prices) -> tuple[list[np.ndarray], np.ndarray]:
+        """By hull: the new corners that rank well and lower the cost under `prices`; and the least in the ranking."""
+        rounding = _ROUNDING * np.abs(prices.duals * self._row_units).max()
+        # Those that have entered may rank first, at an end or within the solver's tolerance.
+        in_the_way = np.bincount(self._hull, prices.reduced @ self._entered < -rounding, len(self._hulls))
+        entering, least = [], []
+        for k, hull in enumerate(self._hulls):
+            count = len(self._row_units) // len(self._hulls) + 1 + int(in_the_way[k])
+            found = self._cheapest(hull, ranking.reduced, count)
+            numbers = np.setdiff1d(found.numbers, self._number[self._hull == k])
+            reduced = prices.reduced[hull.columns] @ hull.corners.vectors(numbers)
+            entering.append(numbers[reduced < -rounding])
+            least.append(found.totals.min(initial=np.inf))
+        return entering, np.array(least)
 
-    def _priced(self, cost: np.ndarray, outcome: Outcome) -> Prices:
-        assert outcome.duals is not None
-        reduced = (cost - outcome.duals @ self._program.matrix) * self._units
-        return Prices(outcome.duals, outcome.bound, reduced * self._is_optional)
+    def _cheapest(self, hull: Hull, prices: np.ndarray, count: int) -> Priced:
+        """Among the corners that use no column which must be zero."""
+        own = np.where(self._program.upper[hull.columns] > 0, prices[hull.columns], np.inf)
+        numbers, totals = hull.corners.cheapest(own, count)
+        return Priced(numbers[totals < np.inf], totals[totals < np.inf])
 
-    def _entering(self, prices: Prices, ranking: Prices, row_units: np.ndarray) -> np.ndarray:
-        """The most promising of the columns that lower the cost, at most one for each row."""
-        lowers_cost = prices.reduced < -_ROUNDING * np.abs(prices.duals * row_units).max()
-        lowers_cost[self._columns] = False
-        candidates = np.flatnonzero(lowers_cost)
-        most = len(row_units)
-        if len(candidates) <= most:
-            return candidates
-        # Many tie, and neighbours are nearly the same column, so ties are broken at random.
-        candidates = self._random.permutation(candidates)
-        return candidates[np.argpartition(ranking.reduced[candidates], most)[:most]]
+    def _enter(self, numbers: list[np.ndarray]) -> None:
+        """Add some corners of each hull. None weighs more than any of its columns can hold."""
+        program, parts = self._program, []
+        for hull, own in zip(self._hulls, numbers, strict=True):
+            vectors = hull.corners.vectors(own)
+            entries = vectors.data, hull.columns[vectors.indices], vectors.indptr
+            parts.append(sparse.csc_array(entries, shape=(len(self._units), len(own))))
+        added = sparse.hstack(parts, format="csc")
+        if not added.shape[1]:
+            return
+        self._solver.add_columns(
+            replace(
+                program,
+                matrix=sparse.csc_array(program.matrix @ added),
+                lower=np.zeros(added.shape[1]),
+                upper=np.minimum.reduceat(program.upper[added.indices], added.indptr[:-1]),
+                units=np.minimum.reduceat(self._units[added.indices], added.indptr[:-1]),
+            )
+        )
+        self._entered = sparse.hstack([self._entered, added], format="csc")
+        self._hull = np.append(self._hull, np.repeat(np.arange(len(numbers)), list(map(len, numbers))))
+        self._number = np.concatenate([self._number, *numbers])
+
+    def _weights(self, values: np.ndarray) -> np.ndarray:
+        return values[len(self._misses) + len(self._own) :]
+
+    def _in_program(self, values: np.ndarray | None) -> np.ndarray | None:
+        """The solver's point or ray, on the program's columns."""
+        if values is None:
+            return None
+        weights = self._weights(values)
+        full = self._entered[:, : len(weights)] @ weights
+        full[self._own] = values[len(self._misses) :][: len(self._own)]
+        return np.asarray(full)
+
+
+def _fewest_worth_sifting(program: LinearProgram) -> int:
+    return int(max(_LEAST_COLUMNS, _LEAST_COLUMNS_A_ROW * program.matrix.shape[0]))
 
 
 def _is_optional(program: LinearProgram) -> np.ndarray:

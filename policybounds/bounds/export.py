@@ -94,7 +94,7 @@ class _Block:
             minimiser.drop_slack_shapes(cost)
         linear = minimiser.linear
         self.program, self.parameters, self.denominator = (
-            linear.reduced,
+            linear.reduced.listed(),
             linear.places(slice(minimiser.constraints.slots)),
             None,
         )
@@ -105,8 +105,8 @@ class _Block:
             shift = ratio * event[:, :, None] * np.eye(1, cost.lines.shape[2])
             option, costs = minimiser.column_costs(replace(cost, lines=cost.lines - shift))
             costs = costs + ratio * event[option, linear.column]
-            self.denominator = linear.cost(1.0 * event[option, linear.column], 0 * auxiliary)[1]
-        self.cost = linear.cost(costs, auxiliary)[1]
+            self.denominator = self.program.padded(linear.cost(1.0 * event[option, linear.column], 0 * auxiliary)[1])
+        self.cost = self.program.padded(linear.cost(costs, auxiliary)[1])
 
 
 def _exact_minimisers(tree: Tree, query: Query, runtime: Runtime) -> Iterator[Minimiser]:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from math import comb
 
 import numpy as np
+from scipy import sparse
 
 from policybounds.compiler import laws
 from policybounds.compiler.arrays import count_matches, distinct_rows, matches, number_groups
 from policybounds.compiler.evaluation.evaluator import Evaluator
-from policybounds.compiler.geometry.families import Refinement, Refiner
 from policybounds.compiler.geometry.partitions import Partition, Thresholds
 from policybounds.compiler.geometry.regions import Regions
 from policybounds.compiler.geometry.symbols import NotAffine
 from policybounds.compiler.scales import least_gap
+from policybounds.compiler.types.corners import Patterns
+from policybounds.compiler.types.families import Refiner
 from policybounds.language.model import Statement
 from policybounds.numerics import MAX_COLUMNS, MAX_SHARED_ATOMS, MAX_TYPE_ENTRIES, VERTEX_ROUNDING, check_size
 
@@ -37,8 +39,11 @@ class Atoms:
     """For each partition, each atom's piece."""
     binned: set[str] = field(default_factory=set)
     weakened: set[str] = field(default_factory=set)
-    by_pattern: Refinement | None = None
-    """If set, there is one partition, and `piece` holds each atom's pattern: it stands for all pieces that have it."""
+    patterns: Patterns | None = None
+    pattern: np.ndarray = field(default_factory=lambda: np.arange(0))
+    """If there are patterns, each atom's. The atom then stands for all types that have it."""
+    listed_types: Partition | None = None
+    """Their pieces of the latent space, if they are listed."""
 
 
 class AtomBuilder:
@@ -114,12 +119,13 @@ class AtomBuilder:
         )
         pattern, kind_of_pair = found.pattern_kinds
         row = number_groups([kind], len(kind))[1][kind_of_pair]
-        if self._allows_patterns and self._has_one_statement(component) and found.members.nnz > _MOST_ATOMS_OF_TYPES:
-            self.atoms.by_pattern = found
-            self._join(partition, np.arange(len(table)), row, pattern)
+        entries = sum(members.nnz for members in found.members)
+        if self._allows_patterns and self._has_one_statement(component) and entries > _MOST_ATOMS_OF_TYPES:
+            self.atoms.row, self.atoms.pattern = row, pattern
+            self.atoms.patterns, self.atoms.listed_types = found.patterns, partition
             return
-        check_size(found.members.nnz, MAX_SHARED_ATOMS, "atoms", name)
-        members = found.members.tocoo()
+        check_size(entries, MAX_SHARED_ATOMS, "atoms", name)
+        members = sparse.block_diag(found.members, format="coo")
         check_size(count_matches(pattern, members.row), MAX_SHARED_ATOMS, "atoms", name)
         pair, entry = matches(pattern, members.row)
         self._join(partition, np.arange(len(table)), row[pair], members.col[entry].astype(int))

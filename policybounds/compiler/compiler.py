@@ -11,7 +11,7 @@ import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.compiler.passes import compile_program
+from policybounds.compiler.passes import compile_program, latents_by_order
 from policybounds.compiler.plan import Plan, Request, Source, first_cells
 from policybounds.compiler.program import Program, Query
 from policybounds.compiler.rewriting import prepared
@@ -21,8 +21,9 @@ from policybounds.compiler.sample.far_ends import Ranges, far_ranges
 from policybounds.compiler.sample.features import Features
 from policybounds.compiler.sample.slots import Slots
 from policybounds.compiler.scales import fineness
+from policybounds.compiler.types.sides import HasNoOrders
 from policybounds.data import Sample
-from policybounds.errors import DataError
+from policybounds.errors import DataError, PolicyBoundsError
 from policybounds.language.expressions import Variable, refuses_deep_nesting
 from policybounds.language.model import Model
 from policybounds.numerics import LAST_DIGITS
@@ -108,6 +109,17 @@ class Compiler:
         program = compile_program(self.source, self.plan, request)
         self.plan = program.plan
         return program
+
+    def compile_by_order(self, domain: Domain, queries: Sequence[Query]) -> Program | None:
+        """One program for all orders of the thresholds in a part of Θ, if the model has such."""
+        moving = domain.free & self.parameters.mask(self.compared)
+        if self.boxed or not moving.any() or not latents_by_order(self.model, self.plan):
+            return None
+        try:
+            return compile_program(self.source, self.plan, Request(domain, queries, by_order=True))
+        except (HasNoOrders, PolicyBoundsError):
+            # A real fault of the model shows again when one part of Θ is compiled.
+            return None
 
     def twin(self) -> Compiler:
         """A compiler that shares the evaluated columns, and nothing that either finds from now on."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from policybounds.compiler import laws
 from policybounds.compiler.arrays import count_matches, matches, number_groups, snapped
@@ -13,7 +12,7 @@ from policybounds.compiler.columns import Columns
 from policybounds.compiler.evaluation.affine import Affine, Symbol, Value, pick
 from policybounds.compiler.evaluation.evaluator import Evaluator
 from policybounds.compiler.geometry.symbols import NotAffine
-from policybounds.compiler.program import Entries, Moments, ParameterEntries, ParameterTerms, Types
+from policybounds.compiler.program import Entries, Moments, ParameterEntries, ParameterTerms
 from policybounds.compiler.sample.cells import Cells
 from policybounds.compiler.scales import fineness, offset_of
 from policybounds.errors import DataError
@@ -73,7 +72,7 @@ class MomentRows:
         self._event_cells, self._row_events = [(nothing, nothing)], [(nothing, nothing)]
         self._pool_is_mass = [np.zeros(0, dtype=bool)]
         self._events: dict[tuple[bytes, ...], np.ndarray] = {}
-        self._row_count = self._event_count = self._entry_count = self._first_pattern_row = 0
+        self._row_count = self._event_count = self._entry_count = 0
         self._index, self._name = 0, ""
 
     def result(self) -> Moments:
@@ -83,15 +82,8 @@ class MomentRows:
         low, high, statement, level, pool = stacked(self._rows)
         entries, parameters = Entries(*stacked(self._entries)), ParameterEntries(*stacked(self._parameter_entries))
         events = stacked(self._event_cells), stacked(self._row_events)
-        types = None
-        if (found := self.columns.atoms.by_pattern) is not None:
-            members = found.members
-            on_rows = (members.data, self._first_pattern_row + members.indices, members.indptr)
-            types = Types(
-                members=sparse.csc_array(on_rows, shape=(len(low), members.shape[1])),
-                starts=np.flatnonzero(np.diff(found.block, prepend=-1)),
-            )
-        pool_is_mass = np.concatenate(self._pool_is_mass)
+        pool_is_mass, patterns = np.concatenate(self._pool_is_mass), self.columns.atoms.patterns
+        types = () if patterns is None else patterns.groups
         return Moments(low, high, statement, level, pool, pool_is_mass, entries, parameters, *events, types=types)
 
     def add_comparison(self, index: int, statement: Statement, comparison: Comparison) -> None:
@@ -127,8 +119,8 @@ class MomentRows:
         """
         self._start(index, statement)
         body, cells, columns = statement.body, self.cells, self.columns
-        if columns.atoms.by_pattern is not None:
-            self._add_patterns(body, columns.atoms.by_pattern.level)
+        if columns.atoms.patterns is not None:
+            self._add_patterns(body, columns.atoms.patterns.level)
             return
         group = cells.levels(body.given)[0]
         level, level_member = cells.levels((*body.given, *body.of))
@@ -196,15 +188,16 @@ class MomentRows:
                 self._add_by_column(Affine(0.0, {Symbol("latent", latent): 1.0}), rows[piece], event)
 
     def _add_patterns(self, body: Independence, pattern_level: np.ndarray) -> None:
-        """At each level, a pattern's mass is that of the types that have it."""
+        """Each pattern has a pool of its own, which is the mass of the types that have it. There are no other pools."""
         columns = self.columns
         level_member = self.cells.levels((*body.given, *body.of))[1]
         event, pooled_event = self._event((*body.given, *body.of), None), self._event(body.given, None)
-        self._first_pattern_row = self._row_count
-        rows = self._new_rows(np.zeros(len(pattern_level)), np.zeros(len(pattern_level)))
+        count = len(pattern_level)
+        self._pool_is_mass.append(np.ones(count, dtype=bool))
+        rows = self._new_rows(np.zeros(count), np.zeros(count), pool=np.arange(count))
         cell = level_member[pattern_level]
         self._row_events += [(rows, event[cell]), (rows, pooled_event[cell])]
-        self._add_by_column(Affine(1.0, {}), rows[columns.atoms.piece[0][columns.atom]], event)
+        self._add_by_column(Affine(1.0, {}), rows[columns.atoms.pattern[columns.atom]], event)
 
     def _add_uniform_widths(
         self,

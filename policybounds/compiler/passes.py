@@ -22,8 +22,11 @@ from policybounds.compiler.payoffs import payoff_fineness, payoff_of
 from policybounds.compiler.plan import Plan, Request, Source
 from policybounds.compiler.program import Moments, Payoff, Program
 from policybounds.compiler.scales import fineness
+from policybounds.compiler.types.orders import Orders
+from policybounds.compiler.types.patterns import patterns_by_order
+from policybounds.compiler.types.sides import HasNoOrders
 from policybounds.language.curves import Shape
-from policybounds.language.expressions import conjuncts, refuses_deep_nesting
+from policybounds.language.expressions import Variable, conjuncts, refuses_deep_nesting
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment
 
@@ -75,6 +78,8 @@ def compile_program(source: Source, plan: Plan, request: Request) -> Program:
         try:
             with np.errstate(all="ignore"):
                 evaluated = evaluate(source, plan, request, symbols)
+                if request.by_order:
+                    return assemble_by_order(source, plan, request, evaluated)
                 columns = columns_of(evaluated, request.by_pattern)
                 if not symbols.cell_splits:
                     return assemble(source, plan, request, evaluated, columns)
@@ -87,7 +92,8 @@ def evaluate(source: Source, plan: Plan, request: Request, symbols: Symbols) -> 
     """Each statement in turn cuts the table's rows, until it is affine on each."""
     model, moments = source.model, source.model.section("moment")
     latents = [latent for latent in model.of_role("latent") if latent.bounds]
-    table = Table(Space(latents, plan.pinned_latents, symbols, source.opened), request.release)
+    by_side = [latents.index(latent) for latent in latents_by_order(model, plan)] if request.by_order else []
+    table = Table(Space(latents, plan.pinned_latents, symbols, source.opened), request.release, by_side)
     evaluator = Evaluator(table, plan.boxed, source.policies)
     unexplained = _apply_support(model, evaluator) if request.with_support else {}
 
@@ -168,6 +174,31 @@ def assemble(source: Source, plan: Plan, request: Request, evaluated: Evaluated,
         weakened=tuple(sorted(_weakened(evaluated, request, columns.atoms, rows, payoffs))),
         fineness=min(finenesses),
     )
+
+
+def latents_by_order(model: Model, plan: Plan) -> list[Variable]:
+    """The latents of a model's one independence statement, if nothing but their sides of thresholds need matter."""
+    linking = [statement.body for statement in model.section("moment") if isinstance(statement.body, Independence)]
+    if len(linking) != 1 or linking[0].law or linking[0].given or linking[0].bins:
+        return []
+    latents = list(linking[0].variables)
+    return [] if any(latent.values or latent in plan.pinned_latents for latent in latents) else latents
+
+
+def assemble_by_order(source: Source, plan: Plan, request: Request, evaluated: Evaluated) -> Program:
+    evaluator, table = evaluated.evaluator, evaluated.evaluator.table
+    symbols, sides, needed = table.symbols, table.sides, _needed_latents(evaluated)
+    is_open = not symbols.is_settled or evaluated.asked_by_policy is not None or evaluator.boxed_reads.any()
+    if sides is None or is_open or needed.keys() & set(sides.latents):
+        raise HasNoOrders
+    orders = Orders.of(sides, symbols)
+    statement = next(own for own in evaluated.statements.values() if isinstance(own.body, Independence))
+    level, member = plan.cells.levels(statement.body.of)
+    patterns, row, pattern = patterns_by_order(orders, sides.of_rows(), level[table.cell], len(member))
+    columns = Columns(table, Atoms(row=row, patterns=patterns, pattern=pattern), needed)
+    if not symbols.is_settled:
+        raise HasNoOrders
+    return replace(assemble(source, plan, request, evaluated, columns), orders=orders)
 
 
 def _apply_support(model: Model, evaluator: Evaluator) -> dict[int, str]:

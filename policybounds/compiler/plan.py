@@ -92,6 +92,8 @@ class Request:
     with_support: bool = True
     by_pattern: bool = False
     """Where types are many, state independence on `Moments.types` instead of on each one."""
+    by_order: bool = False
+    """Compile all orders of the thresholds at once, or raise `HasNoOrders`. See `types/orders.py`."""
 
 
 def first_cells(model: Model, features: Features, discrete: frozenset[bytes]) -> Cells:

@@ -5,23 +5,23 @@ on the columns, the points of cell c adding up to its share p_c, and θ in the d
 
     low_r <= Σ entries value·x_column / P(event) + Σ parameter entries value·p_cell·θ_slot / P(event) - q_pool <= high_r
 
-where q_pool, for rows that have a pool, is one free number that they share. A row that stands for many types of the
-latents has the sum of their masses in its place. Values are affine in the continuous
-features: their last axis holds a constant and a slope for each.
+where q_pool, for rows that have a pool, is one free number that they share. Where types of the latents are many, the
+pools are instead the masses of their patterns. Values are affine in the continuous features: their last axis holds a
+constant and a slope for each.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.plan import Plan
 from policybounds.compiler.sample.cells import Cells
+from policybounds.compiler.types.corners import CombinedTypes, TypeGroup
 from policybounds.language.expressions import Variable
 from policybounds.language.moments import Term
 from policybounds.numerics import FINE
@@ -29,6 +29,7 @@ from policybounds.numerics import FINE
 if TYPE_CHECKING:
     from policybounds.compiler.columns import Columns
     from policybounds.compiler.evaluation.splines import Polynomial
+    from policybounds.compiler.types.orders import Orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +71,6 @@ class ParameterTerms(NamedTuple):
     value: np.ndarray
 
 
-class Types(NamedTuple):
-    """The types of the latents, where each row of an independence statement holds several."""
-
-    members: sparse.csc_array
-    """By row and type: 1 where the row holds the type."""
-    starts: np.ndarray
-    """Where each group's types start. Within a group, their masses add up to 1."""
-
-
 @dataclass(frozen=True)
 class Moments:
     low: np.ndarray
@@ -97,7 +89,8 @@ class Moments:
     """Pairs (event, cell). Every event has a cell."""
     row_events: tuple[np.ndarray, np.ndarray]
     """Pairs (row, event): the distinct events that each row conditions on. A pooled row's own level comes first."""
-    types: Types | None = None
+    types: tuple[TypeGroup, ...] = ()
+    """If there are any, each pool is a pattern."""
 
     def __len__(self) -> int:
         return len(self.low)
@@ -167,6 +160,31 @@ class Program:
     """The statements of which only some consequences are imposed."""
     fineness: float
     """The differences that matter in a moment or a payoff, as a share of its size."""
+    orders: Orders | None = None
+    """If its types mix the orders of thresholds: what each needs of θ. It then serves any part of the domain."""
+
+    def within(self, domain: Domain) -> Program | None:
+        """A program by orders, on a part of its domain. None if that has only one order."""
+        assert self.orders is not None
+        allowed = self.orders.allowed(domain)
+        hyperplane = self.orders.best_cut(allowed, needing=np.zeros(allowed.shape))
+        if hyperplane is None:
+            return None
+        group = self.moments.types[0]._replace(types=self.combined_types.keeping(self.orders.alive(allowed)))
+        return replace(
+            self,
+            domain=domain,
+            moments=replace(self.moments, types=(group,)),
+            branching_hyperplane=(hyperplane, False),
+            fineness=min(self.fineness, domain.fineness),
+        )
+
+    @property
+    def combined_types(self) -> CombinedTypes:
+        """Those of a program by orders."""
+        types = self.moments.types[0].types
+        assert isinstance(types, CombinedTypes)
+        return types
 
     @property
     def cells(self) -> Cells:
@@ -175,7 +193,7 @@ class Program:
     @property
     def size(self) -> int:
         """Its columns and types, which its memory goes by."""
-        return len(self.columns) + (0 if self.moments.types is None else self.moments.types.members.shape[1])
+        return len(self.columns) + sum(group.types.size for group in self.moments.types)
 
     @property
     def is_fine(self) -> bool:

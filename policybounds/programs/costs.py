@@ -10,6 +10,7 @@ import numpy as np
 
 from policybounds.compiler.arrays import matches, summed
 from policybounds.compiler.program import Payoff, Program
+from policybounds.solvers.hulls import Mixture
 
 
 @dataclass(frozen=True)
@@ -64,24 +65,29 @@ class State(NamedTuple):
     """Of the strata's shares, or else the misses of the moments that have standard errors."""
     move_errors: np.ndarray | None = None
     """In a fit: how far each may be from a move that meets the constraints exactly."""
+    types: tuple[Mixture, ...] = ()
+    """Where atoms stand for patterns: the masses of each group's types."""
     piece: np.ndarray | None = None
-    """Where atoms stand for patterns: the piece of the latent space that each entry lies in."""
+    """After `by_type`: the piece of the latent space that each entry lies in."""
 
-    def by_type(self, type_masses: np.ndarray) -> State:
+    def by_type(self) -> State:
         """The state with each pattern's entries shared among its types, in proportion to their masses."""
+        if not self.types or self.piece is not None:
+            return self
+        parts = []
+        for group, (numbers, weights) in zip(self.program.moments.types, self.types, strict=True):
+            members = group.types.vectors(numbers[weights > 0]).tocoo()
+            parts.append((group.patterns[members.row], *(own[weights > 0][members.col] for own in (numbers, weights))))
+        pattern, piece, mass = map(np.concatenate, zip(*parts, strict=True))
+        portion = mass / np.bincount(pattern, mass)[pattern]
         columns = self.program.columns
-        assert columns.atoms.by_pattern is not None
-        used = np.flatnonzero(type_masses > 0)
-        members = columns.atoms.by_pattern.members[:, used].tocoo()
-        masses = type_masses[used[members.col]]
-        portion = masses / np.bincount(members.row, masses)[members.row]
-        entry, member = matches(columns.atoms.piece[0][columns.atom[self.column]], members.row)
+        entry, member = matches(columns.atoms.pattern[columns.atom[self.column]], pattern)
         return self._replace(
             column=self.column[entry],
             features=self.features[entry],
             option=self.option[entry],
             mass=self.mass[entry] * portion[member],
-            piece=used[members.col[member]],
+            piece=piece[member],
         )
 
     def total(self, cost: Cost) -> float:

@@ -26,7 +26,7 @@ from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.leniency import nearly_feasible
-from policybounds.solvers.linear import Outcome
+from policybounds.solvers.linear import LinearProgram, Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
 # The error of a short sum of products, as a share of its terms.
@@ -52,11 +52,13 @@ class Minimiser:
     Attributes
     ----------
     deadline : the time on the monotonic clock at which solves stop, with what they have.
+    first_types : for each group of types, those that a solve had best start from.
     """
 
     def __init__(self, program: Program, allowance: Allowance, merges: bool = True) -> None:
         self.program, self.allowance, self._merges = program, allowance, merges
         self.deadline = inf
+        self.first_types: tuple[np.ndarray, ...] = ()
         cells, ranges = program.cells, allowance.shares
         must_have_mass = may_have_mass = np.ones(len(cells), dtype=bool)
         if ranges is not None:
@@ -80,6 +82,7 @@ class Minimiser:
         self._linear: ReducedLP | None = None
         self._solver: Solver | None = None
         self.has_no_state = bool(((np.diff(program.columns.starts) == 0) & must_have_mass).any())
+        self.has_no_state |= any(not len(group.types) for group in program.moments.types)
 
     @property
     def linear(self) -> ReducedLP:
@@ -175,11 +178,10 @@ class Minimiser:
             others[: constraints.slots],
             violation,
             moves=others[constraints.moves],
+            types=outcome.mixtures,
         )
         if cost.precision is not None:
             state = state._replace(move_errors=resolution_of(linear.reduced, linear.places(constraints.moves)))
-        if self.program.moments.types is not None:
-            state = state.by_type(linear.type_masses(outcome.x))
         value, size = float(terms.sum() + offset), float(np.abs(terms).sum())
         largest = np.abs(np.concatenate([costs, auxiliary * np.minimum(linear.units[len(masses) :], 1)])).max()
         scale = max(size, _LEAST_SCALE * float(largest))
@@ -197,8 +199,6 @@ class Minimiser:
         duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
         on_rows = product(duals, np.where(duals > 0, constraints.low, constraints.high))
         outside = on_rows.sum()
-        if (types := self.program.moments.types) is not None:
-            outside += np.minimum.reduceat(duals[: len(self.program.moments)] @ types.members, types.starts).sum()
         (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
         terms = duals[row] * value
         reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
@@ -213,6 +213,10 @@ class Minimiser:
         )
         on_auxiliary = product(reduced, np.where(is_flat, 0, end))
 
+        if self.program.moments.types:
+            pools = slice(constraints.slots, constraints.failures.start)
+            on_auxiliary[pools] = 0
+            outside += self._cheapest_types(reduced[pools])
         lines = cost.lines - constraints.priced_masses(duals, len(columns))
         slopes = reduced[constraints.moves]
         if (ranges := self.allowance.shares) is not None:
@@ -265,6 +269,14 @@ class Minimiser:
             self._linear = None
         return is_split
 
+    def _cheapest_types(self, prices: np.ndarray) -> float:
+        """The least that the types can cost, given a price for each pattern. One whose atoms are dead has no mass."""
+        columns = self.program.columns
+        is_alive = np.bincount(columns.atoms.pattern[columns.atom], ~self.dead, len(prices)) > 0
+        prices = np.where(is_alive, prices, inf)
+        groups = self.program.moments.types
+        return sum(group.types.cheapest(prices[group.patterns], 1).totals.min(initial=inf) for group in groups)
+
     def _centred(self, costs: np.ndarray) -> tuple[np.ndarray, float]:
         """The mass variables' costs less any large offset of their cell's, and what those offsets add to the total."""
         program, column = self.program, self.linear.column
@@ -294,12 +306,19 @@ class Minimiser:
         runs = _SPREAD_COLUMNS // (len(self.program.columns) * 2 ** len(cells.continuous) + 1)
         return SpreadGroups(cells, min(max(runs, 1), _MOST_RUNS))
 
+    def _started(self, reduced: LinearProgram) -> LinearProgram:
+        """With those of `first_types` that exist here."""
+        if not self.first_types or not reduced.hulls:
+            return reduced
+        parts = zip(reduced.hulls, self.program.moments.types, self.first_types, strict=True)
+        return replace(reduced, hulls=tuple(replace(hull, first=own.types.among(first)) for hull, own, first in parts))
+
     def _minimised(self, cost: np.ndarray, precision: float | None) -> Outcome:
         linear, criterion = self.linear, self.constraints.criterion
         if precision is not None and criterion is not None:
-            solver = Separable(linear.reduced, linear.places(self.constraints.moves), criterion)
+            solver = Separable(self._started(linear.reduced), linear.places(self.constraints.moves), criterion)
             return solver.minimise(cost, self.deadline - monotonic(), precision)
-        self._solver = self._solver or solver_for(linear.reduced)
+        self._solver = self._solver or solver_for(self._started(linear.reduced))
         outcome = self._solver.minimise(cost, self.deadline - monotonic())
         is_moved = self.allowance.shares is not None or bool(self.allowance.misses)
         # Between two orders of the thresholds, the least difference is real.

@@ -139,7 +139,7 @@ def _atoms_in_use(state: State) -> np.ndarray:
 def _is_in_declared_ranges(solution: Solution) -> bool:
     """Where far ends were put at infinity: whether the state keeps within them, with a trace of mass for each ray."""
     assert solution.state is not None
-    state, program = solution.state, solution.state.program
+    state, program = solution.state.by_type(), solution.state.program
     columns, space = program.columns, program.columns.table.space
     if solution.value == -inf:
         return False

@@ -1,8 +1,7 @@
 """The LP that goes to the solver: the constraints on groups of rows, made smaller by exact reductions.
 
-Its variables are, before reduction: a mass for each column in each group of its cell, then the auxiliary ones, and
-last any `Moments.types`. Its rows
-are the groups' shares, then the constraints.
+Its variables are, before reduction: a mass for each column in each group of its cell, and then the auxiliary ones. Its
+rows are the groups' shares, and then the constraints.
 """
 
 from dataclasses import replace
@@ -12,12 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.arrays import matches, number_groups, snapped
-from policybounds.compiler.program import Program, Types
+from policybounds.compiler.program import Program
 from policybounds.numerics import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.groups import Groups
 from policybounds.programs.merges import Merges
 from policybounds.programs.moving_groups import MovingGroups
+from policybounds.solvers.hulls import Hull
 from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram
 
 # A mass in a group rarer than this is measured against the group, or the solver's tolerance would be a real part of it.
@@ -116,9 +116,9 @@ class ReducedLP:
                 lambda a, b: _pay_alike(program, source[a], source[b]),
             )
             self.reduced = self._merges.program if self._merges else self.reduced
-        self._first_type = len(self.reduced.lower)
-        if program.moments.types is not None:
-            self.reduced = self.reduced.joined(self._of_types(program.moments.types))
+        pools = self.places(slice(constraints.slots, None))
+        hulls = tuple(Hull(pools[group.patterns], group.types) for group in program.moments.types)
+        self.reduced = replace(self.reduced, hulls=hulls)
 
     def places(self, auxiliary: slice) -> np.ndarray:
         """Where some auxiliary variables stand among the reduced LP's."""
@@ -128,20 +128,16 @@ class ReducedLP:
     def cost(self, masses: np.ndarray, auxiliary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A cost on all variables, and the same on the reduced LP's."""
         full = np.concatenate([masses, auxiliary])
-        reduced = self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
-        return full, np.append(reduced, np.zeros(len(self.reduced.lower) - self._first_type))
+        return full, self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
 
     def _shared_cost(self, full: np.ndarray) -> np.ndarray:
         return np.bincount(self._place, full * self._factor, self._width)
 
     def primal(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The masses and the auxiliary variables."""
-        x = self._merges.primal(x) if self._merges else x[: self._first_type]
+        x = self._merges.primal(x) if self._merges else x
         full, count = x[self._place] * self._factor, len(self.column)
         return full[:count], full[count:]
-
-    def type_masses(self, x: np.ndarray) -> np.ndarray:
-        return x[self._first_type :]
 
     def duals(self, reduced: np.ndarray, cost: np.ndarray) -> np.ndarray:
         """The constraints' multipliers. That of an eliminated row makes its mass exactly worth its cost."""
@@ -155,13 +151,6 @@ class ReducedLP:
             priced = np.bincount(column, duals[row] * value, len(cost))
             duals[self._shared.row[self._barred]] -= (cost - priced)[self._pools[self._barred]]
         return duals[self.first_row : self.first_row + len(self.constraints)]
-
-    def _of_types(self, types: Types) -> LinearProgram:
-        """A column for each type. A program that has these has no pools, so none of its rows were eliminated."""
-        members, count = types.members, types.members.shape[1]
-        entries = (-members.data, self.first_row + members.indices, members.indptr)
-        matrix = sparse.csc_array(entries, shape=(len(self.reduced.row_lower), count))
-        return replace(self.reduced, matrix=matrix, lower=np.zeros(count), upper=np.full(count, inf), units=None)
 
     def _share_masses(self, program: Program, rows: int) -> None:
         """Where a type has one atom at a level, that atom's mass is a multiple of the type's, and needs no variable."""

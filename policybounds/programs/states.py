@@ -30,6 +30,7 @@ def theta_of(state: State, compiler: Compiler) -> np.ndarray:
 
 def atoms_frame(state: State, compiler: Compiler, sign: int = 0) -> pd.DataFrame:
     """The atoms that have mass. With a sign, also the outcomes of the first payoff that were chosen."""
+    state = state.by_type()
     program, features = state.program, compiler.features
     columns, cells, table = program.columns, program.cells, program.columns.table
     is_point = columns.is_point[state.column]
@@ -83,8 +84,8 @@ def interior_points(state: State, entries: np.ndarray, symbols: np.ndarray) -> n
     regions = columns.table.regions.take(columns.row[column])
     partitions = columns.atoms.partitions
     numbers = [piece[columns.atom[column]] for piece in columns.atoms.piece]
-    if state.piece is not None:
-        numbers = [state.piece[entries]]
+    if state.piece is not None and columns.atoms.listed_types is not None:
+        partitions, numbers = [columns.atoms.listed_types], [state.piece[entries]]
     pieces = [partition.pieces.take(number) for partition, number in zip(partitions, numbers, strict=True)]
     for partition in partitions:
         if partition.is_nested:

@@ -114,7 +114,7 @@ class Bounds(Result):
             # Under a penalty no moment pins a parameter, so the search would be over all of Θ.
             is_quick = not len(found.fit.tree.unsettled(engine.compiler.domain))
             # It also needs a moment for each type.
-            is_quick &= all(solution.state is None or solution.state.piece is None for solution in found.solutions)
+            is_quick &= all(solution.state is None or not solution.state.types for solution in found.solutions)
             penalty = Deferred(".penalty", partial(exact_penalty, engine, policy, found), is_carried=is_quick)
         return cls(
             lower,

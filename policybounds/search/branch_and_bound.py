@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from itertools import count
 from math import inf
 from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import QUIET_SECONDS, OutOfTime, Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.local_search import LocalSearch
+from policybounds.search.mixed_orders import MixedOrders
 from policybounds.search.tree import Node, Tree
 
 # Without halving, states are sought at points only every this many steps, since orders end in exact programs anyway.
@@ -31,6 +33,18 @@ _STEPS_BETWEEN_TRIES = 50
 _EAGER_STEPS, _HALVINGS_BETWEEN_TRIES = 40, 3
 # A fit that has no state after this many steps tries a point, whose distance then prunes.
 _STEPS_WITHOUT_STATE = 12
+
+
+class OpenPart(NamedTuple):
+    """A part of Θ whose program is a relaxation. The least bound comes first, and among equals the deepest."""
+
+    bound: float
+    minus_depth: int
+    arrival: int
+    node: Node
+    branching_hyperplane: tuple[np.ndarray, bool] | None
+    open_slots: np.ndarray
+    mixed: MixedOrders | None
 
 
 class Search:
@@ -79,7 +93,7 @@ class Search:
         self._local_search = LocalSearch(tree, self.queries, hints, descends)
         self._cutoff, self._records_floor = cutoff, records_floor
         self._gap, self.relative_gap, self._tries_points = gap, relative_gap, tries_points
-        self._open: list[tuple[float, int, int, Node, tuple[np.ndarray, bool] | None, np.ndarray]] = []
+        self._open: list[OpenPart] = []
         self._roots = [tree.root] if roots is None else roots
         self._closed, self._scale, self._order = elsewhere, 0.0, count()
         self._first_size = 0.0
@@ -132,13 +146,18 @@ class Search:
         if self._local_search.is_descending:
             self._look(entry[3], runtime)
             return
-        bound, _, _, node, branching_hyperplane, slots = entry
+        bound, _, _, node, branching_hyperplane, slots, mixed = entry
+        first_types = () if mixed is None else mixed.first_types
+        if mixed is not None and (order := mixed.common_order()) is not None:
+            self._visit(Node(order, node.depth + 1), bound, runtime)
+            if self.is_done:
+                return
         was_cut_short = branching_hyperplane is None and not len(slots)
         children = [node] if was_cut_short else self.tree.children(node, branching_hyperplane, slots)
         if self._records_floor and children and branching_hyperplane is not None:
             node.factual = children
         for part in (part for child in children for part in self._parts(child, runtime)):
-            self._visit(part, bound, runtime)
+            self._visit(part, bound, runtime, first_types)
         # The part leaves only now, so that an interrupt cannot lose its bound.
         if not children and branching_hyperplane is None:
             self._closed = min(self._closed, bound)
@@ -171,10 +190,11 @@ class Search:
         self.weakened.update(minimiser.program.weakened)
         return solution
 
-    def _visit(self, node: Node, inherited: float, runtime: Runtime) -> None:
+    def _visit(self, node: Node, inherited: float, runtime: Runtime, first_types: tuple[np.ndarray, ...] = ()) -> None:
         if self.tree.excludes(node):
             return
         minimiser = self.tree.minimiser(node, self.queries)
+        minimiser.first_types = first_types if minimiser.program.orders is not None else ()
         program, solution = minimiser.program, self._solve(minimiser, runtime)
         if self._records_floor:
             node.floor = max(node.floor, solution.bound)
@@ -196,10 +216,10 @@ class Search:
         if program.is_relaxation or (is_cut_short and solution.value > -inf):
             self.is_halving |= len(program.open_slots) > 0
             if bound < self.best.value:
-                heapq.heappush(
-                    self._open,
-                    (bound, -node.depth, next(self._order), node, program.branching_hyperplane, program.open_slots),
-                )
+                mixed = MixedOrders.of(solution.state)
+                hyperplane = program.branching_hyperplane if mixed is None else mixed.best_cut()
+                part = OpenPart(bound, -node.depth, next(self._order), node, hyperplane, program.open_slots, mixed)
+                heapq.heappush(self._open, part)
             return
         if solution.value < self.best.value:
             if (wall := forced_wall(minimiser, solution, self.tree.compiler)) is not None:

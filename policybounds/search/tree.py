@@ -43,11 +43,12 @@ class Tree:
         self.compiler, self.root, self.allowance, self.by_pattern = compiler, root, allowance, by_pattern
         self._minimisers: OrderedDict[tuple[Node, bytes], Minimiser] = OrderedDict()
         self._columns = 0
+        self._by_order: dict[bytes, Program | None] = {}
         self.empty: set[Node] = set()
         """The parts that are proven to have no state under this allowance."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0}
+        return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0, "_by_order": {}}
 
     def minimiser(self, node: Node, queries: Sequence[Query] = ()) -> Minimiser:
         key = node, b"".join(query.key for query in queries)
@@ -66,7 +67,7 @@ class Tree:
 
     def program_on(self, domain: Domain, queries: Sequence[Query], release: bool = False) -> Program:
         allowance = self.allowance
-        program = self.compiler.compile(
+        program = self._program_by_order(domain, queries) or self.compiler.compile(
             domain, queries, release=release, only=allowance.only, by_pattern=self.by_pattern
         )
         return program if allowance.shares is None else allowance.shares.applied(program)
@@ -115,6 +116,20 @@ class Tree:
                 codes = np.array([self.compiler.features.code(value) for value in values])
                 theta[slot] = codes[np.abs(codes - theta[slot]).argmin()]
         return theta
+
+    def _program_by_order(self, domain: Domain, queries: Sequence[Query]) -> Program | None:
+        """The root's program by orders, if it has one, on a part that has several orders."""
+        whole = self.root.domain
+        is_cut_from_root = np.array_equal(domain.lower, whole.lower) and np.array_equal(domain.upper, whole.upper)
+        if not self.by_pattern or not is_cut_from_root:
+            return None
+        key = b"".join(query.key for query in queries)
+        if key not in self._by_order:
+            if len(self._by_order) >= _CACHED_PROGRAMS:
+                self._by_order.clear()
+            self._by_order[key] = self.compiler.compile_by_order(whole, queries)
+        program = self._by_order[key]
+        return None if program is None else program.within(domain)
 
     def _made(self, node: Node, key: object, domains: list[Domain]) -> list[Node]:
         if key not in node.children:

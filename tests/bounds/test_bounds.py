@@ -121,7 +121,7 @@ def test_no_time_gives_the_first_bracket():
     assert bounds.lower <= 0.427625 and bounds.upper >= 0.76375
 
 
-@pytest.mark.parametrize("after", [0, 3, 40])
+@pytest.mark.parametrize("after", [0, 3, 12])
 def test_an_interrupt_gives_the_bracket_so_far(monkeypatch, after):
     visit, calls = Search._visit, iter(range(10**6))
 

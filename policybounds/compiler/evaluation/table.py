@@ -4,6 +4,7 @@ Rows are split on demand, only where an expression needs it. A split keeps every
 so an array computed earlier is merely short, and `align` extends it.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from policybounds.compiler.arrays import distinct_rows, product
 from policybounds.compiler.evaluation.affine import FREE, HUGE, TINY, Affine, Symbol, Truth, Value
 from policybounds.compiler.geometry.regions import Space
+from policybounds.compiler.types.sides import Sides
 from policybounds.language.expressions import Variable
 from policybounds.numerics import MAX_COLUMNS, MAX_NONZEROS, check_size
 
@@ -19,7 +21,13 @@ Mask = np.ndarray | None
 
 
 class Table:
-    def __init__(self, space: Space, release: bool) -> None:
+    """
+    Parameters
+    ----------
+    by_side : continuous latents that are to have no regions, but a side of each threshold. See `Sides`.
+    """
+
+    def __init__(self, space: Space, release: bool, by_side: Collection[int] = ()) -> None:
         count = len(space.symbols.cells)
         self.space, self.symbols = space, space.symbols
         self.statement = "the data"
@@ -30,6 +38,7 @@ class Table:
         self._finite: dict[Variable, np.ndarray] = {}
         self._parents: dict[int, np.ndarray] = {}
         self._readings: list[np.ndarray] = []
+        self.sides = Sides(self, by_side) if by_side else None
 
     def __len__(self) -> int:
         return len(self.regions)
@@ -82,6 +91,8 @@ class Table:
         """Drop the other rows. Arrays computed before are of no more use."""
         self._finite = {latent: positions[rows] for latent, positions in self.finite.items()}
         self._released = self.released[rows]
+        if self.sides is not None:
+            self.sides.keep(rows)
         self.regions = self.regions.take(rows)
         self._parents, self._readings = {}, []
 
@@ -94,16 +105,24 @@ class Table:
             self.check_size(len(self) + len(rows) * (count - 1))
             positions = np.concatenate([positions, np.repeat(np.arange(1, count, dtype=positions.dtype), len(rows))])
             positions[rows] = 0
-            if count > 1:
-                parents = self._parents[len(self)] = np.tile(rows, count - 1)
-                self.regions.append(self.regions.take(parents))
+            self.repeat(np.tile(rows, count - 1))
         self._finite[latent] = positions
         return positions
+
+    def repeat(self, rows: np.ndarray) -> None:
+        """Append copies of some rows."""
+        if len(rows):
+            self.check_size(len(self) + len(rows))
+            self._parents[len(self)] = rows
+            self.regions.append(self.regions.take(rows))
 
     def cut(
         self, rows: np.ndarray, direction: int, limit: np.ndarray, strict: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `Regions.cut`. The appended rows lie beyond the limit."""
+        if self.sides is not None and self.space.lines[direction // 2][self.sides.latents].any():
+            holds = self.sides.cut(rows, direction, limit)
+            return holds, holds
         before = len(self)
         sure, may, split = self.regions.cut(rows, direction, limit, strict)
         if split.any():

@@ -98,7 +98,7 @@ class Symbols:
     def _answer(self, key: bytes) -> tuple[int, int]:
         if key not in self._answers:
             ties, *form = np.frombuffer(key)
-            self._answers[key] = self.domain.signs(self._of_theta(np.array(form)), bool(ties))
+            self._answers[key] = self.domain.signs(self.of_theta(np.array(form)), bool(ties))
         return self._answers[key]
 
     def note(self, forms: np.ndarray, cell: np.ndarray, ties: np.ndarray) -> None:
@@ -114,13 +114,15 @@ class Symbols:
             self.cell_splits.append((forms[on_data, : self.first_parameter], cell[on_data]))
         if self.branching_hyperplane is None and on_parameters.any():
             first = on_parameters.argmax()
-            self.branching_hyperplane = self._of_theta(forms[first]), bool(ties[first])
+            self.branching_hyperplane = self.of_theta(forms[first]), bool(ties[first])
 
     @property
     def is_settled(self) -> bool:
         return self.branching_hyperplane is None and not self.cell_splits
 
-    def _of_theta(self, form: np.ndarray) -> np.ndarray:
-        full = np.zeros(1 + len(self.slots))
-        full[0], full[1 + self.moving] = form[0], form[self.first_parameter :]
+    def of_theta(self, forms: np.ndarray) -> np.ndarray:
+        """Forms without features, with a slope for every slot of θ."""
+        full = np.zeros((*forms.shape[:-1], 1 + len(self.slots)))
+        full[..., 0] = forms[..., 0]
+        full[..., 1 + self.moving] = forms[..., self.first_parameter :]
         return full + 0.0

@@ -167,11 +167,11 @@ def objective_scenarios(engine: Engine, menu: Menu | None, sign: int, options: O
 def _dual(scenarios: Scenarios) -> Concave:
     """A multiplier for each finite end of a row or variable, which together price each variable at its cost."""
     minimiser, (groups, count) = scenarios.minimiser, scenarios.menu.shape
-    linear, program = minimiser.linear, minimiser.linear.reduced
+    linear, program = minimiser.linear, minimiser.linear.reduced.listed()
     group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.auxiliary_cost(Cost(np.zeros(0)))
     by_column = scenarios.by_column()
     costs = [
-        sparse.csr_array(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1][None])
+        sparse.csr_array(program.padded(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1])[None])
         for number in range(groups)
         for scenario in range(count)
     ]
@@ -181,7 +181,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     # The multipliers are in units of the cost, so that the solver's tolerances are relative to it.
     unit = scenarios.scale or 1.0
     whole = sparse.vstack([-sparse.vstack(costs) / unit, forms[has_low], -forms[has_high]]).T.tocsr()
-    fixed = linear.cost(np.zeros(len(group)), prices)[1] / unit
+    fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1]) / unit
     return Concave(
         np.zeros(groups * count),
         scenarios.constant,

@@ -6,11 +6,11 @@ cells. If no constraint links the groups, a policy's worst case is a sum of entr
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 from math import inf, prod
 
 import numpy as np
-from scipy import sparse
 
 from policybounds.bounds import additive
 from policybounds.bounds.engine import Engine
@@ -21,6 +21,7 @@ from policybounds.decisions.choice.quantities import Quantity, Total
 from policybounds.programs.costs import Cost
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime
+from policybounds.solvers.blocks import blocks_of
 
 _MOST_SCENARIOS = 64
 
@@ -151,11 +152,10 @@ class Scenarios:
 
     def _owners(self) -> np.ndarray | None:
         """The group that each variable of the LP belongs to, if no row links two groups."""
-        from scipy.sparse.csgraph import connected_components  # slow to import
-
-        links = abs(self.minimiser.linear.reduced.matrix)
+        program = self.minimiser.linear.reduced
+        links = program.matrix.copy()
         links.eliminate_zeros()
-        count, block = connected_components(sparse.block_array([[None, links], [links.T, None]]), directed=False)
+        count, block = blocks_of(replace(program, matrix=links))
         group, owner = self.group[self.minimiser.groups.cell], np.zeros(count, dtype=int)
         owner[block[: len(group)]] = group
         return owner[block[links.shape[0] :]] if (owner[block[: len(group)]] == group).all() else None

@@ -19,6 +19,7 @@ from scipy import sparse
 from policybounds.compiler.arrays import distinct_rows, number_groups
 from policybounds.compiler.geometry.reach import reach_in
 from policybounds.compiler.geometry.regions import Regions
+from policybounds.compiler.types.corners import ListedTypes, Patterns, TypeGroup
 from policybounds.numerics import (
     FORECAST_MARGIN,
     FORECAST_SAMPLE,
@@ -42,12 +43,15 @@ class Refinement:
     pieces: Regions
     block: np.ndarray
     """Each piece's block. A block has pieces of its own."""
-    members: sparse.csc_array
-    """By pattern and piece: 1 if the piece has that pattern. It has one at each level of its block."""
-    level: np.ndarray
-    """Each pattern's level."""
+    patterns: Patterns
+    """With a group for each block. A piece has one pattern at each level of its block."""
     pattern_kinds: tuple[np.ndarray, np.ndarray]
     """Pairs (pattern, kind)."""
+
+    @property
+    def members(self) -> list[sparse.csc_array]:
+        """For each block, by pattern and piece: 1 if the piece has that pattern."""
+        return [group.types.members for group in self.patterns.groups if isinstance(group.types, ListedTypes)]
 
 
 class Parts(NamedTuple):
@@ -87,36 +91,36 @@ class Refiner:
     def refinement(self, level: np.ndarray, block_of_level: np.ndarray) -> Refinement:
         """`level` is each row's. Levels are refined together if they share a block."""
         rows_by_level = np.split(np.argsort(level), np.cumsum(np.bincount(level, minlength=len(block_of_level)))[:-1])
-        limits, tables, levels, patterns, kinds = [], [], [], [], []
+        limits, groups, levels, patterns, kinds = [], [], [], [], []
         pattern_count = entry_count = piece_count = 0
         for block in range(block_of_level.max() + 1):
             own_levels = np.flatnonzero(block_of_level == block)
             most = min(MAX_COLUMNS - piece_count, (MAX_TYPE_ENTRIES - entry_count) // len(own_levels))
             families = _Families(self, [rows_by_level[own] for own in own_levels])
             pieces, table = self._refined(families, most)
+            first_pattern = pattern_count
             for place, own in enumerate(own_levels):
                 parts = families[place]
-                table[place] = pattern_count + parts.pattern[table[place]]
+                table[place] = pattern_count - first_pattern + parts.pattern[table[place]]
                 patterns.append(pattern_count + parts.pattern_kinds[0])
                 kinds.append(parts.pattern_kinds[1])
                 levels.append(np.full(parts.pattern.max() + 1, own))
                 pattern_count += len(levels[-1])
+            starts = np.arange(0, table.size + 1, len(table), dtype=np.int32)
+            shape = pattern_count - first_pattern, table.shape[1]
+            members = sparse.csc_array((np.ones(table.size), table.T.ravel(), starts), shape=shape)
+            groups.append(TypeGroup(np.arange(first_pattern, pattern_count), ListedTypes(members, first=piece_count)))
             limits.append(pieces)
-            tables.append(table)
             piece_count += pieces.shape[1]
             entry_count += table.size
 
-        block_of_piece = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-        starts = np.append(0, np.cumsum(np.bincount(block_of_level)[block_of_piece])).astype(np.int32)
-        indices = np.concatenate([table.T.ravel() for table in tables])
         regions = self._space.whole(np.zeros(piece_count, dtype=int))
         regions.widen()
         regions.limit[:, self._directions, 0] = np.hstack(limits).T
         return Refinement(
             pieces=regions,
-            block=block_of_piece,
-            members=sparse.csc_array((np.ones(len(indices)), indices, starts), shape=(pattern_count, piece_count)),
-            level=np.concatenate(levels),
+            block=np.repeat(np.arange(len(groups)), [len(group.types) for group in groups]),
+            patterns=Patterns(level=np.concatenate(levels), groups=tuple(groups)),
             pattern_kinds=(np.concatenate(patterns), np.concatenate(kinds)),
         )
 
