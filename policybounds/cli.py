@@ -12,13 +12,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from policybounds.errors import DataError, ModelError, PolicyBoundsError
+from policybounds.errors import ON_COMMAND_LINE, DataError, ModelError, PolicyBoundsError
 from policybounds.language.model import Model
 from policybounds.problem import Problem
 from policybounds.report import Result, write_table
 
 _ENDINGS = (".csv", ".tex", ".png")
-_KEYWORD = re.compile(r'\b(counts|weights|cluster|missing|tolerance|penalty|time_limit)=("(\w+)")?(?!\w)')
 _SETTING = re.compile(r"(?P<name>[^\[=]+)(\[(?P<level>.*)\])?\s*=(?P<value>.*)")
 
 
@@ -43,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # results hold Greek letters, which some consoles lack
-    search_path = list(sys.path)
+    search_path, spelling = list(sys.path), ON_COMMAND_LINE.set(True)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
@@ -57,11 +56,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = _place(error, arguments.model)
         if not place and not isinstance(error, PolicyBoundsError | OSError):
             raise  # our own bug: its traceback is what a report needs
-        message = error.msg if isinstance(error, SyntaxError) else str(error) if place else _with_flags(str(error))
+        message = error.msg if isinstance(error, SyntaxError) else str(error)
         print(f"{place}{type(error).__name__}: {message}", file=sys.stderr)
         return 1
     finally:
         sys.path[:] = search_path
+        ON_COMMAND_LINE.reset(spelling)
     return 0
 
 
@@ -114,7 +114,7 @@ def _run(arguments: argparse.Namespace) -> None:
         _prepare(arguments.output, list(jobs), [arguments.model, arguments.data], arguments.overwrite)
     for position, (name, job) in enumerate(jobs.items()):
         result = job()
-        print("\n" * bool(position) + _with_flags(str(result)), flush=True)
+        print("\n" * bool(position) + str(result), flush=True)
         if arguments.output:
             _save(result, arguments.output / name)
 
@@ -219,11 +219,6 @@ def _save(result: Result, stem: Path) -> None:
         figure = Figure(layout="constrained")
         plot(figure.subplots())
         figure.savefig(stem.with_suffix(".png"), dpi=200)
-
-
-def _with_flags(text: str) -> str:
-    """The library's advice, with its keywords spelled as the flags that set them."""
-    return _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')}{f' {found[3]}' if found[3] else ''}", text)
 
 
 def _place(error: BaseException | None, model: Path) -> str:

@@ -1,7 +1,10 @@
 """The errors that policybounds raises. Each message says what is wrong, where, and what to do."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+ON_COMMAND_LINE: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 
 class PolicyBoundsError(Exception):
@@ -37,3 +40,10 @@ def did_you_mean(word: object, known: Iterable[object]) -> str:
         return "There are none."
     shown = ", ".join(f'"{name}"' for name in list(names.values())[:12])
     return f"There are: {shown}{', ...' if len(names) > 12 else ''}."
+
+
+def keyword(name: str, value: str = "") -> str:
+    """An option, for a message: as `missing="drop"` in Python, and as `--missing drop` on the command line."""
+    if ON_COMMAND_LINE.get():
+        return f"--{name.replace('_', '-')} {value}".strip()
+    return f'{name}="{value}"' if value else f"{name}="

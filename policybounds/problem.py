@@ -5,22 +5,22 @@ Calls beyond the bounds import their machinery when they are made, which keeps `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial, wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from policybounds.bounds.engine import Engine
-from policybounds.bounds.fitting.fit import Fit
+from policybounds.bounds.engine import Engine, UntestedMisfit
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.sample.reading import read
 from policybounds.data import Sample
-from policybounds.errors import ModelError, did_you_mean
+from policybounds.errors import ModelError, TooLarge, did_you_mean, keyword
 from policybounds.language.model import Model
 from policybounds.results.bounds import Bounds, Envelopes
 from policybounds.results.identified_set import IdentifiedSet
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.solvers.linear import NamedProgram
 
 if TYPE_CHECKING:
@@ -138,9 +138,8 @@ class Problem:
         seed : int
             For the search for states, where parameters enter nonlinearly.
         """
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return Bounds.of(self._engine, self._engine.space.parse(policy), options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        return self._answer(partial(Bounds.of, self._engine, self._engine.space.parse(policy)), options)
 
     @_suggests_keywords
     def envelopes(
@@ -162,9 +161,9 @@ class Problem:
         """
         from policybounds.decisions.choice.rules import to_show
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return Envelopes.of(self._engine, to_show(self._engine, policies, options), options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        given = self._listed(policies)
+        return self._answer(lambda own: Envelopes.of(self._engine, to_show(self._engine, given, own), own), options)
 
     @_suggests_keywords
     def identified_set(
@@ -177,9 +176,8 @@ class Problem:
         seed: int = 0,
     ) -> IdentifiedSet:
         """Projections of Θ* on some parameters, or on all. The keywords are those of `bounds`."""
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
-        return IdentifiedSet.of(self._engine, names, options)
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
+        return self._answer(partial(IdentifiedSet.of, self._engine, names), options)
 
     @_suggests_keywords
     def fit(self, *, time_limit: float | None = None, progress: bool | None = None) -> NearestFit:
@@ -254,9 +252,8 @@ class Problem:
         """
         from policybounds.decisions.choice.rules import choose
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return choose(self._engine, rule, epsilon, policies, options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        return self._answer(partial(choose, self._engine, rule, epsilon, self._listed(policies)), options)
 
     @_suggests_keywords
     def regret_bound(
@@ -303,9 +300,9 @@ class Problem:
         """
         from policybounds.decisions.guarantees.regret import regret_bound
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return regret_bound(self._engine, level, method, epsilon, policies, options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        call = partial(regret_bound, self._engine, level, method, epsilon, self._listed(policies))
+        return self._answer(call, options)
 
     @_suggests_keywords
     def level_set(
@@ -351,9 +348,8 @@ class Problem:
         """
         from policybounds.decisions.guarantees.regret import level_set
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return level_set(self._engine, delta, level, method, a, policies, options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        return self._answer(partial(level_set, self._engine, delta, level, method, a, self._listed(policies)), options)
 
     @_suggests_keywords
     def sample_size(
@@ -399,9 +395,8 @@ class Problem:
         """
         from policybounds.decisions.guarantees.sample_size import sample_size
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, penalty=penalty, multipliers=multipliers, solver=solver, runtime=runtime)
-        return sample_size(self._engine, regret, level, epsilon, policies, options)
+        options = Options(tolerance, penalty, multipliers, solver, Runtime.of(time_limit, progress, seed, n_jobs))
+        return self._answer(partial(sample_size, self._engine, regret, level, epsilon, self._listed(policies)), options)
 
     @_suggests_keywords
     def confidence_interval(
@@ -446,10 +441,9 @@ class Problem:
         """
         from policybounds.inference.intervals import ConfidenceInterval, Request
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
-        request = Request.of(level, method, draws, options)
-        return ConfidenceInterval.of(self._engine, self._engine.space.parse(policy), request)
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
+        interval = partial(ConfidenceInterval.of, self._engine, self._engine.space.parse(policy))
+        return self._answer(lambda own: interval(Request.of(level, method, draws, own)), options)
 
     @_suggests_keywords
     def confidence_bands(
@@ -483,10 +477,9 @@ class Problem:
         """
         from policybounds.inference.intervals import ConfidenceBands, Request
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
-        request = Request.of(level, method, draws, options)
-        return ConfidenceBands.of(self._engine, self._engine.space.listed(policies), request)
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
+        bands = partial(ConfidenceBands.of, self._engine, self._engine.space.listed(policies))
+        return self._answer(lambda own: bands(Request.of(level, method, draws, own)), options)
 
     @_suggests_keywords
     def confidence_set(
@@ -525,9 +518,9 @@ class Problem:
         """
         from policybounds.inference.intervals import ConfidenceSet, Request
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
-        return ConfidenceSet.of(self._engine, names, joint, Request.of(level, "asymptotic", draws, options))
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
+        intervals = partial(ConfidenceSet.of, self._engine, names, joint)
+        return self._answer(lambda own: intervals(Request.of(level, "asymptotic", draws, own)), options)
 
     @_suggests_keywords
     def test(
@@ -560,8 +553,7 @@ class Problem:
         from policybounds.inference.intervals import Request
         from policybounds.inference.specification import SpecificationTest
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
         return SpecificationTest.of(self._engine, Request.of(level, "asymptotic", draws, options))
 
     @_suggests_keywords
@@ -614,9 +606,9 @@ class Problem:
         """
         from policybounds.sensitivity.path import Sensitivity
 
-        runtime = Runtime.of(time_limit=time_limit, n_jobs=n_jobs, progress=progress, seed=seed)
-        options = Options(tolerance=tolerance, runtime=runtime)
-        return Sensitivity.of(self._engine, name, slack, policy, divergence, options)
+        options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
+        call = partial(Sensitivity.of, self._engine, name, self._listed(slack), self._listed(policy), divergence)
+        return self._answer(call, options)
 
     def without(self, *names: str) -> Problem:
         """The same data, and the model less the statements with these names."""
@@ -662,17 +654,35 @@ class Problem:
     def _start(self, model: Model, sample: Sample) -> None:
         self.model = model.without()
         self._engine = Engine(Compiler(self.model, sample))
-        self._engine.on_misfit = self._reject_if_gross
         self._watch: Watch | None = None
 
     def _program(self, policy: Policy | None, side: str, options: Options) -> NamedProgram:
         if side not in ("lower", "upper"):
             raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
-        return self._engine.program(self._engine.space.parse(policy), 1 if side == "lower" else -1, options)
+        sign = 1 if side == "lower" else -1
+        return self._answer(partial(self._engine.program, self._engine.space.parse(policy), sign), options)
 
-    def _reject_if_gross(self, fit: Fit, runtime: Runtime) -> Fit:
-        """The engine's `on_misfit`."""
-        from policybounds.inference.specification import Watch
+    @staticmethod
+    def _listed(given: Any) -> Any:
+        """A call may be made twice, and an iterator can be read only once."""
+        return list(given) if isinstance(given, Iterator) else given
 
-        self._watch = self._watch or Watch(self._engine.compiler)
-        return self._watch(fit, runtime)
+    def _answer(self, call: Callable[[Options], Returned], options: Options) -> Returned:
+        """A call's result. If it meets a gross misfit, that is tested first, and the call starts again from its fit."""
+        try:
+            with options.runtime.enforced():
+                try:
+                    return call(options)
+                except UntestedMisfit as found:
+                    fit = found.fit
+                from policybounds.inference.specification import Watch
+
+                self._watch = self._watch or Watch(self._engine.compiler)
+                remarks = self._watch(fit, options.runtime.share(1 / 3))
+                return call(replace(options, misfit_remarks=remarks))
+        except OutOfTime:
+            if options.runtime.is_interrupted:
+                raise KeyboardInterrupt from None
+            raise TooLarge(
+                f"Time ran out before this call had any answer. Raise {keyword('time_limit')}, or call it again."
+            ) from None

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from policybounds.errors import ModelError
+from policybounds.errors import ModelError, keyword
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -31,17 +31,25 @@ _LEAST_PATIENCE = 10.0
 # Work that ends within this many seconds shows no progress, unless that is asked for.
 QUIET_SECONDS = 3.0
 # Work that has no result until it ends, as compiling has none, may overrun a limit by these seconds or this share.
-_GRACE_SECONDS, _GRACE_SHARE = 0.8, 0.08
-_CUTOFF: ContextVar[float] = ContextVar("cutoff", default=inf)
+_GRACE_SECONDS, _GRACE_SHARE = 0.7, 0.07
+# After Ctrl-C, what has been found gets this long to become an answer.
+_SECONDS_AFTER_INTERRUPT = 0.5
+_ENFORCED: ContextVar[Runtime | None] = ContextVar("enforced", default=None)
 
 
 class OutOfTime(Exception):
     """Raised within `Runtime.enforced`, whose caller answers with what it has."""
 
 
+def seconds_to_cutoff() -> float:
+    """How long any one piece of work may still take."""
+    runtime = _ENFORCED.get()
+    return inf if runtime is None else runtime.seconds_to_cutoff
+
+
 def check_time() -> None:
     """For long loops to call now and then."""
-    if monotonic() > _CUTOFF.get():
+    if seconds_to_cutoff() <= 0:
         raise OutOfTime
 
 
@@ -59,7 +67,7 @@ class Runtime:
     n_jobs: int | None = None
     cutoff: float = inf
     """When even compiling stops. All shares of a call's time have the same."""
-    _interrupts: list[None] = field(default_factory=list)
+    _interrupts: list[float] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -69,7 +77,7 @@ class Runtime:
         if time_limit is None:
             return cls(progress=progress, seed=seed, n_jobs=n_jobs)
         if not isinstance(time_limit, Real) or not time_limit >= 0:
-            raise ModelError(f"time_limit= is a number of seconds, but got {time_limit!r}.")
+            raise ModelError(f"{keyword('time_limit')} is a number of seconds, but got {time_limit!r}.")
         deadline = monotonic() + time_limit
         cutoff = deadline + max(_GRACE_SECONDS, _GRACE_SHARE * time_limit)
         return cls(deadline=deadline, patience=inf, progress=progress, seed=seed, n_jobs=n_jobs, cutoff=cutoff)
@@ -77,11 +85,27 @@ class Runtime:
     @contextmanager
     def enforced(self) -> Iterator[None]:
         """Within it, `check_time` raises once the cutoff has passed."""
-        before = _CUTOFF.set(self.cutoff)
+        before = _ENFORCED.set(self)
         try:
             yield
         finally:
-            _CUTOFF.reset(before)
+            _ENFORCED.reset(before)
+
+    @contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """The work within it is broken off, without an error, at the cutoff or on Ctrl-C."""
+        try:
+            with self.enforced():
+                yield
+        except KeyboardInterrupt:
+            self.interrupt()
+        except OutOfTime:
+            pass
+
+    @property
+    def seconds_to_cutoff(self) -> float:
+        after_interrupt = self._interrupts[0] + _SECONDS_AFTER_INTERRUPT if self._interrupts else inf
+        return min(self.cutoff, after_interrupt) - monotonic()
 
     @property
     def seconds(self) -> float:
@@ -99,7 +123,7 @@ class Runtime:
         return self.is_interrupted or monotonic() >= min(self.deadline, started + self.patience)
 
     def interrupt(self) -> None:
-        self._interrupts.append(None)
+        self._interrupts.append(monotonic())
 
 
 def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:
@@ -125,13 +149,14 @@ def mapped_in_time(
     """As `mapped`, for tasks that each take a part of the time that is left."""
     is_spread = _is_spread(runtime.n_jobs, items)
     # Workers may be other machines, which share the wall clock only.
-    end = time() + runtime.seconds
+    end, cutoff = time() + runtime.seconds, time() + runtime.cutoff - monotonic()
     patience = max(_LEAST_PATIENCE, runtime.patience / len(items))
     at_once = 2 if is_spread else 1
 
     def run(place: int) -> Found:
         seconds = max(0.0, end - time()) * min(1.0, at_once / (len(items) - place))
         own = replace(runtime, deadline=monotonic() + seconds, patience=patience, progress=False)
+        own = replace(own, cutoff=monotonic() + cutoff - time())
         return task(items[place], replace(own, n_jobs=None) if is_spread else own)
 
     with one_thread():
@@ -156,7 +181,7 @@ def spread(
     workers = min(len(items), effective_n_jobs(runtime.n_jobs))
     edges = np.linspace(0, len(items), workers + 1).astype(int)
     runs = [items[start:stop] for start, stop in pairwise(edges)]
-    remotely = partial(_on_own_clock, work, runtime, runtime.seconds)
+    remotely = partial(_on_own_clock, work, runtime, time() - monotonic())
     return [found for part in mapped(remotely, runs, runtime.n_jobs) for found in part]
 
 
@@ -184,9 +209,17 @@ def _on_one_thread(task: Callable[[Item], Found], item: Item) -> Found:
 
 
 def _on_own_clock(
-    work: Callable[[Sequence[Item], Runtime], list[Found]], runtime: Runtime, seconds: float, items: Sequence[Item]
+    work: Callable[[Sequence[Item], Runtime], list[Found]], runtime: Runtime, wall_lead: float, items: Sequence[Item]
 ) -> list[Found]:
-    own = Runtime(deadline=monotonic() + max(seconds, 0), patience=runtime.patience, progress=False, seed=runtime.seed)
+    """`wall_lead` is how far the wall clock was ahead of the caller's monotonic one."""
+    shift = wall_lead - (time() - monotonic())
+    own = Runtime(
+        deadline=runtime.deadline + shift,
+        cutoff=runtime.cutoff + shift,
+        patience=runtime.patience,
+        progress=False,
+        seed=runtime.seed,
+    )
     return work(items, own)
 
 

@@ -8,6 +8,7 @@ import highspy
 import numpy as np
 
 from policybounds.errors import SolverError
+from policybounds.runtime import check_time, seconds_to_cutoff
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, Outcome
 
@@ -25,6 +26,10 @@ _OPTIONS: dict[str, Any] = {
 _PRESOLVE_ROWS = 2000
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
 _WARM_ITERATIONS = 3000
+# With fewer rows times entries than this, a solve takes well under a second.
+_QUICK_WORK = 5e7
+# On Windows, Ctrl-C does not end a wait that has no limit.
+_POLLING_SECONDS = 0.1
 # HiGHS's tolerances are absolute. A program that needs finer ones is magnified, at most so far that they meet rounding.
 _MOST_MAGNIFICATION = 1e5
 
@@ -81,8 +86,12 @@ class Highs:
         # HiGHS does not solve a program without variables.
         if not len(cost) and self.checks.point(cost) is not None:
             return Outcome("optimal", cost, np.zeros(len(self._row_units)), bound=0.0)
+        check_time()
+        time_limit = min(time_limit, seconds_to_cutoff())
         deadline = monotonic() + time_limit
         outcome = self._minimise(cost, time_limit)
+        if outcome.status == "stopped":
+            check_time()
         if self._magnification == 1 or outcome.status in ("optimal", "unbounded") or monotonic() > deadline:
             return outcome
         if outcome.status == "infeasible" and self.checks.proves_empty(outcome.duals):
@@ -143,13 +152,32 @@ class Highs:
             *(len(values), matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32), values),
         )
 
+    def _solve(self) -> None:
+        """Python sees Ctrl-C only between its own steps, so a solve that may be long runs on another thread."""
+        highs, matrix = self._highs, self.checks.program.matrix
+        if not self._is_mixed and matrix.shape[0] * matrix.nnz < _QUICK_WORK:
+            highs.run()
+            return
+        highs.HandleUserInterrupt = True
+        solving = highs.startSolve()
+        try:
+            while solving.is_alive():
+                solving.join(_POLLING_SECONDS)
+        except KeyboardInterrupt:
+            highs.cancelSolve()
+            solving.join()
+            raise
+        finally:
+            # Its callbacks refer to it, and would keep its memory from being freed.
+            highs.HandleUserInterrupt = False
+
     def _run(self, cost: np.ndarray, unit: float) -> Outcome:
         highs = self._highs
-        highs.run()
+        self._solve()
         status = highs.getModelStatus()
         if status == _Status.kUnboundedOrInfeasible:
             highs.setOptionValue("presolve", "off")
-            highs.run()
+            self._solve()
             status = highs.getModelStatus()
         if status == _Status.kInfeasible:
             _, found, ray = (None, False, None) if self._is_mixed else highs.getDualRay()

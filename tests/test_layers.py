@@ -26,6 +26,7 @@ ALLOWED = {
     **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
     **{leaf: {leaf, "errors"} for leaf in LEAVES},
     "numerics": {"runtime", "errors"},
+    "solvers": {"solvers", "runtime", "errors"},
     "language": {"language", "errors"},
     "learning": {"learning", *LEAVES},
     "allocation": {"allocation", "learning", *LEAVES},

@@ -108,7 +108,7 @@ def minimise_all(
     bound, value = proven(np.zeros(len(minimiser.constraints))), np.full(len(choice), inf)
     pending, low, high = np.arange(len(choice)), bound.copy(), value.copy()
     minimiser.deadline = runtime.deadline
-    try:
+    with runtime.stoppable():
         while len(pending) and not runtime.is_spent():
             widest = (high - low).argmax()
             _, duals, found = minimiser.solve(Cost(costs[choice[pending[widest], group], everywhere][None, :, None]))
@@ -122,8 +122,6 @@ def minimise_all(
             bound[pending[settled]], value[pending[settled]] = low[settled], high[settled]
             left = np.flatnonzero(~settled)
             pending, low, high, entry = pending[left], low[left], high[left], entry.take(left, axis=1)
-    except KeyboardInterrupt:
-        runtime.interrupt()
     if len(pending) == len(low):
         bound[pending], value[pending] = low, high
     return np.minimum(bound, value), value

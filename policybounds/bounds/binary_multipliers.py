@@ -14,8 +14,8 @@ from policybounds.errors import ModelError
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import Minimiser
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
-from policybounds.solvers.linear import LinearProgram
 
 _ROUNDS, _FAR = 500, 1e6
 
@@ -42,22 +42,18 @@ class BinaryMultipliersMean:
                 return Solution(-inf, -inf)
             planes.append(plane)
             value = min(value, plane[0] + plane[1:] @ theta)
-            rows = np.vstack(
-                [
-                    np.column_stack([-np.array(planes)[:, 1:], np.ones(len(planes))]),
-                    np.pad(domain.forms[:, 1:], ((0, 0), (0, 1))),
-                ]
-            )
-            ends = (
-                np.append(np.array(planes)[:, 0], domain.row_ends[0]),
-                np.append(np.full(len(planes), inf), domain.row_ends[1]),
-            )
-            units = np.append(domain.units, dual.scale)
-            master = LinearProgram(sparse.csc_array(rows), *ends, np.append(lower, -inf), np.append(upper, inf), units)
-            outcome = Highs(master).minimise(np.eye(len(units))[-1])
+            builder = Builder()
+            parameters = builder.variables(len(lower), lower, upper, domain.units)
+            height = builder.variables(1, lower=-inf, units=dual.scale)
+            above_planes = builder.rows(len(planes), low=np.array(planes)[:, 0])
+            builder.block(above_planes, parameters, -np.array(planes)[:, 1:])
+            builder.entries(above_planes, height, 1.0)
+            builder.block(builder.rows(len(domain.cuts), *domain.row_ends), parameters, domain.forms[:, 1:])
+            master = builder.program()
+            outcome = Highs(master).minimise(builder.vector((height, 1.0)))
             if outcome.status != "optimal" or outcome.x is None or outcome.duals is None:
                 break
-            theta, mixed = outcome.x[:-1], outcome.duals @ rows
+            theta, mixed = outcome.x[parameters], outcome.duals @ master.matrix
             # The artificial ends of an unbounded θ must not be what holds the value up.
             is_held = (np.abs(mixed[:-1] * domain.units) > NEGLIGIBLE * dual.scale) & np.isinf(
                 np.where(mixed[:-1] < 0, domain.lower, domain.upper)
@@ -107,21 +103,15 @@ class _Dual:
                 for part, feature in zip(values.T, linear.features.T, strict=True)
             )
             points = np.flatnonzero(columns.is_point[linear.column])
-            cheapest = sparse.csr_array(
-                (np.ones(len(points)), (points, linear.group[points])), shape=(len(linear.column), len(groups.cell))
-            )
-            costs, is_multiplier = minimiser.column_costs(self.cost)[1], np.arange(count + len(groups.cell)) < count
-            program = LinearProgram(
-                sparse.hstack([masses @ self.duals, cheapest], format="csc"),
-                np.full(len(costs), -inf),
-                costs,
-                np.where(is_multiplier, 0, -inf),
-                np.where(is_multiplier, 1, inf),
-                np.where(is_multiplier, 1, self.scale),
-                is_multiplier,
-            )
-            gain = np.concatenate([self.constant + theta @ self.slopes, groups.shares])
-            outcome = Highs(program).minimise(-gain, minimiser.deadline - monotonic())
+            costs = minimiser.column_costs(self.cost)[1]
+            builder = Builder()
+            multipliers = builder.variables(count, upper=1.0, is_integer=True)
+            cheapest = builder.variables(len(groups.cell), lower=-inf, units=self.scale)
+            rows = builder.rows(len(costs), high=costs)
+            builder.block(rows, multipliers, masses @ self.duals)
+            builder.entries(rows[points], cheapest[linear.group[points]], 1.0)
+            gain = builder.vector((multipliers, self.constant + theta @ self.slopes), (cheapest, groups.shares))
+            outcome = Highs(builder.program()).minimise(-gain, minimiser.deadline - monotonic())
             chosen = np.zeros(count) if outcome.x is None else outcome.x[:count].round()
             lines = self.cost.lines - minimiser.constraints.priced_masses(self.duals @ chosen, len(columns))
             is_unbounded = (lines[:, ~columns.is_point, 0] < -100 * NEGLIGIBLE * self.scale).any()

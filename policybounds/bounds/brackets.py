@@ -11,9 +11,10 @@ import numpy as np
 from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.thin_levels import thin_level_notes
 from policybounds.compiler.arrays import tied
+from policybounds.errors import keyword
 from policybounds.numerics import NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.costs import Solution
-from policybounds.search.branch_and_bound import Search
+from policybounds.search.minimum import Search
 
 # An end is reported to this many digits, which every order of the same solves agrees on.
 _DIGITS = 13
@@ -112,9 +113,10 @@ class Brackets:
     @property
     def attained(self) -> np.ndarray:
         """The least and greatest value that states reached; NaN if none is known to meet the model."""
-        reached = np.where(
-            (self.value == inf) | bool(self.weakened) | self.fit.may_be_needless, np.nan, self.value * [1, -1]
-        )
+        # A sharp end's own programs were whole, whatever those of the others were.
+        may_be_weakened = bool(self.weakened) & ~self.is_sharp
+        is_unknown = (self.value == inf) | may_be_weakened | self.fit.may_be_needless
+        reached = np.where(is_unknown, np.nan, self.value * [1, -1])
         return self._cleaned(np.column_stack([np.fmin(*reached.T), np.fmax(*reached.T)]))
 
     @property
@@ -153,7 +155,9 @@ class Brackets:
                 "Write it with arithmetic, pb.where and ufuncs such as np.exp or scipy.special.ndtr."
             )
         if not (self.is_complete and self.fit.is_complete):
-            notes.append("The search stopped early. The bounds hold, and a longer time_limit= may narrow them.")
+            notes.append(
+                f"The search stopped early. The bounds hold, and a longer {keyword('time_limit')} may narrow them."
+            )
         return (*notes, *thin_level_notes(self.solutions), *self.remarks)
 
     def _cleaned(self, ends: np.ndarray) -> np.ndarray:

@@ -25,8 +25,8 @@ from policybounds.numerics import SHARP_GAP
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Mean, Slot
 from policybounds.programs.real_states import Reached, has_stuck_atoms
-from policybounds.runtime import OutOfTime, Runtime
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 from policybounds.search.tree import Node, Tree
 from policybounds.solvers.linear import NamedProgram
 
@@ -36,17 +36,18 @@ _SAME_FIT = 1e-4
 Route = Callable[["Engine", Options], Brackets]
 
 
+class UntestedMisfit(Exception):
+    """The sample misfits by more than noise is likely to explain, and the caller has asked to test that first."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+
 class Engine:
-    """
-    Attributes
-    ----------
-    on_misfit : called before bounds are given for a sample that does not fit, unless the caller chose a tolerance or
-        a penalty. It may raise.
-    """
+    """One model on one sample, with the fits that have been found."""
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler, self.space = compiler, PolicySpace(compiler.policies)
-        self.on_misfit: Callable[[Fit, Runtime], Fit] | None = None
         self._fitters: dict[tuple[object, ...], Fitter] = {}
         self._penalized: Fit | None = None
 
@@ -61,9 +62,17 @@ class Engine:
         fitter = self._fitter(options)
         fitter = self._fitter(options, queries) if fitter.depends_on(queries) else fitter
         fit = fitter.fit(replace(options.runtime.share(share), patience=inf), queries)
-        if options.tolerance is None and self.on_misfit and fit.may_be_gross:
-            fit = self.on_misfit(fit, options.runtime.share(1 / 3))
+        if options.tolerance is None and fit.may_be_gross:
+            if options.misfit_remarks is None:
+                raise UntestedMisfit(fit)
+            fit = replace(fit, remarks=options.misfit_remarks)
         return fit.with_equal_misses() if options.equal_misses else fit
+
+    def fit_in_time(self, options: Options, share: float = 1 / 2) -> Fit | None:
+        """None if time ends, or the user interrupts, before there is a program."""
+        with options.runtime.stoppable():
+            return self.fit(options, share=share)
+        return None
 
     @cached_property
     def unranged(self) -> Engine | None:
@@ -72,9 +81,7 @@ class Engine:
         if not compiler.far_ranges:
             return None
         opened = {variable: far.opened for variable, far in compiler.far_ranges.items()}
-        engine = Engine(Compiler(compiler.model, compiler.sample, opened))
-        engine.on_misfit = self.on_misfit
-        return engine
+        return Engine(Compiler(compiler.model, compiler.sample, opened))
 
     def brackets(self, policies: np.ndarray, options: Options) -> Brackets:
         """Both ends for each policy, a row."""
@@ -94,8 +101,9 @@ class Engine:
             raise DataError(f"{cause}, so {self.compiler.model.target} is undefined.")
         if options.penalty is not None and found.is_complete and not found.is_sharp.all():
             try:
-                misfit = self.fit(Options(DEFAULT_TOLERANCE, runtime=options.runtime))
-                found = replace(found, fit=replace(found.fit, misfits=misfit.misfits))
+                misfit = self.fit_in_time(Options(DEFAULT_TOLERANCE, runtime=options.runtime))
+                misfits = (UNDECIDED,) if misfit is None else misfit.misfits
+                found = replace(found, fit=replace(found.fit, misfits=misfits))
             except ModelRejected:  # the moments conflict, so that no sample could meet them
                 found = replace(found, fit=replace(found.fit, misfits=(Misfit(size=1.0),)))
         return found
@@ -116,13 +124,12 @@ class Engine:
 
     def _in_time(self, route: Route, objectives: int, options: Options) -> Brackets:
         """What a route finds; or no bounds at all, if time ends or the user interrupts before it has a program."""
-        try:
-            with options.runtime.enforced():
-                return route(self, options)
-        except KeyboardInterrupt:
-            options.runtime.interrupt()
-        except OutOfTime:
-            pass
+        with options.runtime.stoppable():
+            return route(self, options)
+        return self.unknown(objectives, options)
+
+    def unknown(self, objectives: int, options: Options) -> Brackets:
+        """No bounds at all."""
         tree = Tree(self.compiler, Node(self.compiler.domain), Allowance(penalty=options.penalty))
         return Brackets.unknown(Fit(tree, DEFAULT_TOLERANCE, misfits=(UNDECIDED,)), objectives)
 

@@ -22,6 +22,7 @@ from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.tree import Tree
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, NamedProgram
 
@@ -46,42 +47,27 @@ def exported(tree: Tree, query: Query, goal: Goal, sign: int, runtime: Runtime) 
         others = np.delete(np.arange(len(cost)), theta)
         return NamedProgram(program, sign * cost, sign < 0, {"theta": (theta, names), "x": (others, None)})
 
-    scaled = [_scaled(block.program) for block in blocks]
-    starts = np.cumsum([0, *(len(part.lower) for part in scaled)])
-    scales, width = starts[1:] - 1, starts[-1] + len(names)
-    total = np.zeros(width)
-    for block, start in zip(blocks, starts[:-1], strict=True):
-        total[start : start + len(block.cost) + 1] = (
-            np.append(0 * block.cost, 1) if block.denominator is None else np.append(block.denominator, 0)
-        )
-    copies = np.concatenate(
-        [
-            *(start + block.parameters for block, start in zip(blocks, starts[:-1], strict=True)),
-            np.arange(starts[-1], width),
-        ]
-    )
-    weights = np.repeat([1.0, -1.0], [len(copies) - len(names), len(names)])
-    sums = sparse.csc_array(
-        (weights, (np.tile(np.arange(len(names)), len(blocks) + 1), copies)), shape=(len(names), width)
-    )
-    body = sparse.block_diag([*(part.matrix for part in scaled), sparse.csc_array((0, len(names)))])
-    ends = np.append(1, np.zeros(len(names)))
-    program = LinearProgram(
-        sparse.vstack([body, sparse.csc_array(total[None]), sums], format="csc"),
-        np.concatenate([*(part.row_lower for part in scaled), ends]),
-        np.concatenate([*(part.row_upper for part in scaled), ends]),
-        np.concatenate([*(part.lower for part in scaled), np.full(len(names), -inf)]),
-        np.concatenate([*(part.upper for part in scaled), np.full(len(names), inf)]),
-        units=np.concatenate([*(np.append(block.units, 1) for block in blocks), blocks[0].units[blocks[0].parameters]]),
-        integer=None if is_ratio else np.isin(np.arange(width), scales),
-    )
-    cost = np.concatenate([*(np.append(block.cost, 0) for block in blocks), np.zeros(len(names))])
+    builder = Builder()
+    total, sums = builder.rows(1, low=1.0, high=1.0), builder.rows(len(names), low=0.0, high=0.0)
+    copies, scales = [], []
+    for block in blocks:
+        copies.append(_cone_variables(builder, block.program, block.units))
+        scales.append(builder.variables(1, is_integer=not is_ratio))
+        _add_cone_rows(builder, block.program, copies[-1], scales[-1])
+        builder.entries(sums, copies[-1][block.parameters], 1.0)
+        if block.denominator is None:
+            builder.entries(total, scales[-1], 1.0)
+        else:
+            builder.block(total, copies[-1], block.denominator[None])
+    theta = builder.variables(len(names), lower=-inf, units=blocks[0].units[blocks[0].parameters])
+    builder.entries(sums, theta, -1.0)
+    cost = builder.vector(*((copy, block.cost) for copy, block in zip(copies, blocks, strict=True)))
     variables = {
-        "scaled_theta" if is_ratio else "theta": (np.arange(starts[-1], width), names),
-        "scale" if is_ratio else "order": (scales, None),
-        "x": (np.delete(np.arange(starts[-1]), scales), None),
+        "scaled_theta" if is_ratio else "theta": (theta, names),
+        "scale" if is_ratio else "order": (np.concatenate(scales), None),
+        "x": (np.concatenate(copies), None),
     }
-    return NamedProgram(program, sign * cost, sign < 0, variables)
+    return NamedProgram(builder.program(), sign * cost, sign < 0, variables)
 
 
 class _Block:
@@ -141,22 +127,21 @@ def _exact_minimisers(tree: Tree, query: Query, runtime: Runtime) -> Iterator[Mi
             yield minimiser
 
 
-def _scaled(program: LinearProgram) -> LinearProgram:
-    """The cone over a program's feasible set: one more variable, which multiplies every constant."""
+def _cone_variables(builder: Builder, program: LinearProgram, units: np.ndarray) -> np.ndarray:
+    """A program's variables times a scale. Only an end of zero stays an end."""
+    lower, upper = np.where(program.lower == 0, 0, -inf), np.where(program.upper == 0, 0, inf)
+    return builder.variables(len(units), lower, upper, units)
+
+
+def _add_cone_rows(builder: Builder, program: LinearProgram, variables: np.ndarray, scale: np.ndarray) -> None:
+    """A program's rows and its variables' other ends, with every constant times the scale."""
     has_end = (np.isfinite(program.lower) & (program.lower != 0)) | (np.isfinite(program.upper) & (program.upper != 0))
     matrix = sparse.vstack([program.matrix, sparse.eye_array(len(has_end), format="csr")[has_end]], format="csr")
-    low, high = (
-        np.append(program.row_lower, program.lower[has_end]),
-        np.append(program.row_upper, program.upper[has_end]),
-    )
-    above, below = np.isfinite(high), np.isfinite(low) & (low != high)
-    rows = sparse.hstack(
-        [sparse.vstack([matrix[above], matrix[below]]), -np.append(high[above], low[below])[:, None]], format="csc"
-    )
-    return LinearProgram(
-        rows,
-        np.append(np.where(low == high, 0, -inf)[above], np.zeros(below.sum())),
-        np.append(np.zeros(above.sum()), np.full(below.sum(), inf)),
-        np.append(np.where(program.lower == 0, 0, -inf), 0),
-        np.append(np.where(program.upper == 0, 0, inf), inf),
-    )
+    low = np.append(program.row_lower, program.lower[has_end])
+    high = np.append(program.row_upper, program.upper[has_end])
+    has_high, has_low = np.isfinite(high), np.isfinite(low) & (low != high)
+    below_high = builder.rows(has_high.sum(), low=np.where(low == high, 0, -inf)[has_high], high=0.0)
+    above_low = builder.rows(has_low.sum(), low=0.0)
+    for rows, is_chosen, end in ((below_high, has_high, high), (above_low, has_low, low)):
+        builder.block(rows, variables, matrix[is_chosen])
+        builder.block(rows, scale, -end[is_chosen, None])

@@ -19,7 +19,8 @@ from policybounds.compiler.rewriting import without_laws
 from policybounds.programs.goals import Goal, Mean
 from policybounds.programs.real_states import Reached
 from policybounds.runtime import Runtime, spread
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 from policybounds.search.tree import Node, Tree
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from policybounds.data.messages import name_rows
 from policybounds.data.sample import Column, Need
-from policybounds.errors import DataError
+from policybounds.errors import DataError, keyword
 
 
 def complete_rows(
@@ -40,7 +40,7 @@ def _without_gaps(gaps: Mapping[str, np.ndarray], index: pd.Index, drop: bool) -
     if not drop:
         raise DataError(
             f"Values are missing in {name_rows(index, incomplete)}: {where}. Fill them in, or pass "
-            'missing="drop" if you are willing to assume that those rows are like the others.'
+            f"{keyword('missing', 'drop')} if you are willing to assume that those rows are like the others."
         )
     return ~incomplete
 
@@ -59,7 +59,7 @@ def as_counts(name: str, values: np.ndarray, index: pd.Index) -> np.ndarray:
             )
         values = whole
     if values.sum(dtype=float) >= 2.0**63:
-        raise DataError(f'The counts in "{name}" add up to more than 9e18. Pass weights="{name}" instead.')
+        raise DataError(f'The counts in "{name}" add up to more than 9e18. Pass {keyword("weights", name)} instead.')
     return values.astype(np.int64, copy=False)
 
 

@@ -15,7 +15,7 @@ from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.errors import ModelError, TooLarge, did_you_mean
-from policybounds.inference.asymptotic.limits import OUT_OF_TIME, Objective, limits
+from policybounds.inference.asymptotic.limits import Objective, limits, out_of_time
 from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Study
 from policybounds.inference.finite.regions import region_ends
@@ -156,17 +156,20 @@ class ConfidenceSet(_Limits):
     def of(cls, engine: Engine, names: Sequence[Any], joint: bool, request: Request) -> ConfidenceSet:
         layout = engine.compiler.parameters
         slots = slots_named(layout, names)
-        found, study = engine.parameter_brackets(slots, request.for_estimates), Study(engine.compiler, request.draws)
+        found = engine.parameter_brackets(slots, request.for_estimates)
         for slot in slots:
             if any(knot.is_data for knot in layout.owner[slot].knots):
                 raise ModelError(
                     f"The knots of {layout.owner[slot].name} come from the sample, so its coefficients are no fixed "
                     "parameters. Make one of its values or integrals the objective, and call confidence_interval."
                 )
-        own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-        least = request.least_interval(found, partial(engine.parameter_brackets, slots))
-        objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, least, strict=True)]
-        ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.runtime)
+        ends, notes = _unknown(len(slots))
+        with request.options.runtime.stoppable():
+            study = Study(engine.compiler, request.draws)
+            own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
+            least = request.least_interval(found, partial(engine.parameter_brackets, slots))
+            objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, least, strict=True)]
+            ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.runtime)
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
         table = pd.DataFrame(np.hstack([ends, found.ends]), index, _COLUMNS)
         context = Context.of(engine, (*notes, *found.notes))
@@ -193,18 +196,30 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
             "Pass fewer with policies=[...]."
         )
     found = engine.brackets(policies, request.for_estimates)
-    notes: tuple[str, ...]
-    if request.method == "finite":
-        queries = [engine.compiler.query(policy) for policy in policies]
-        ends, is_complete = region_ends(engine, queries, request.level, request.options)
-        notes = (ASSUMPTION,) if is_complete else (ASSUMPTION, OUT_OF_TIME)
-        ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
-    else:
-        least = request.least_interval(found, partial(engine.brackets, policies))
-        objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, least, strict=True)]
-        study = Study(engine.compiler, request.draws)
-        ends, notes = limits(study, objectives, 1 - request.level, True, request.options.runtime)
+    ends, notes = _unknown(len(policies))
+    with request.options.runtime.stoppable():
+        if request.method == "finite":
+            ends, notes = _finite_limits(engine, policies, found, request)
+        else:
+            least = request.least_interval(found, partial(engine.brackets, policies))
+            objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, least, strict=True)]
+            study = Study(engine.compiler, request.draws)
+            ends, notes = limits(study, objectives, 1 - request.level, True, request.options.runtime)
     return np.hstack([ends, found.ends]), _overall(found.status), Context.of(engine, (*notes, *found.notes))
+
+
+def _finite_limits(
+    engine: Engine, policies: np.ndarray, found: Brackets, request: Request
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    queries = [engine.compiler.query(policy) for policy in policies]
+    ends, is_complete = region_ends(engine, queries, request.level, request.options)
+    ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
+    return ends, (ASSUMPTION,) if is_complete else (ASSUMPTION, out_of_time())
+
+
+def _unknown(objectives: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The limits and notes if time ends before any is found."""
+    return np.tile([-np.inf, np.inf], (objectives, 1)), (out_of_time(),)
 
 
 def _overall(status: np.ndarray) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
-from math import comb, inf
+from math import comb, inf, nan
 from time import monotonic
 
 import pandas as pd
@@ -19,7 +19,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, REJECTION_LEVEL, Fit
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.errors import DataError, ModelRejected, TooLarge
+from policybounds.errors import DataError, ModelRejected, TooLarge, keyword
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch, point_of
 from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Route, Study
@@ -48,29 +48,42 @@ def p_value(
     compiler: Compiler, draws: Draws, runtime: Runtime, hints: Sequence[Domain] = (), level: float | None = None
 ) -> PValue:
     """With a `level`, only enough is done to tell on which side of it the p-value lies."""
-    study = Study(compiler, draws)
+    with runtime.stoppable(), one_thread():
+        return _p_value(Study(compiler, draws), runtime, hints, level)
+    return PValue(1.0, (_out_of_time(),), is_complete=False)
+
+
+def _out_of_time() -> str:
+    return f"Time ran out. The p-value is valid, and a longer {keyword('time_limit')} may lower it."
+
+
+def _p_value(study: Study, runtime: Runtime, hints: Sequence[Domain], level: float | None) -> PValue:
     hints = [Domain(d.lower, d.upper, d.cuts) for d in hints if len(d.lower) == len(study.compiler.parameters)]
 
     def task(route: Route) -> PValue:
-        judge = partial(Plausibility, route.setting)
-        limits = -(level or _SMALLEST_P), -(level or _AMPLE_P)
         union = ParameterSearch(
-            route.tree, (), judge, runtime, route.is_pinned, *limits, is_yes_or_no=level is not None
+            route.tree,
+            queries=(),
+            judge=partial(Plausibility, route.setting),
+            is_pinned=route.is_pinned,
+            best=-(level or _SMALLEST_P),
+            enough=-(level or _AMPLE_P),
+            is_yes_or_no=level is not None,
+            hints=hints,
         )
-        value = -union.run(hints)
+        value = min(-union.least(runtime), 1.0)
         notes = [*study.notes]
-        if union.has_parts_left and value < 1:
+        if union.is_complete and union.open_parts and value < 1:
             notes.append("The p-value is at least this: the search ended at the first parameters that fit so well.")
         if union.is_halving:
             notes.append("Conservative: parameters enter nonlinearly, so their ranges are tested at a stricter level.")
         if union.failed:
             notes.append(f"The first stage failed in {union.failed:.0%} of its replicates, which the p-value includes.")
         if not (is_complete := union.is_complete and not runtime.is_spent()):
-            notes.append("Time ran out. The p-value is valid, and a longer time_limit= may lower it.")
+            notes.append(_out_of_time())
         return PValue(max(value, 0.0) + 0.0, tuple(notes), is_complete)
 
-    with one_thread():
-        return study.run(task, None, runtime)
+    return study.run(task, None, runtime)
 
 
 def _best_fitting(fit: Fit) -> list[Domain]:
@@ -143,12 +156,14 @@ class SpecificationTest(Result):
     def of(cls, engine: Engine, request: Request) -> SpecificationTest:
         compiler, runtime, alpha = engine.compiler, request.options.runtime, 1 - request.level
         try:
-            fit = engine.fit(replace(request.options, tolerance=DEFAULT_TOLERANCE))
+            fit = engine.fit_in_time(replace(request.options, tolerance=DEFAULT_TOLERANCE))
         except ModelRejected as contradiction:
             conflict, is_smallest = smallest_conflict(compiler, request.draws, alpha, runtime)
             found = p_value(compiler, request.draws, runtime)
             notes = (str(contradiction), conflict_text(conflict, is_smallest))[: 1 + (found.value <= alpha)]
             return cls(found.value, inf, request.level, conflict * (found.value <= alpha), Context.of(engine, notes))
+        if fit is None:
+            return cls(1.0, nan, request.level, (), Context.of(engine, (_out_of_time(),)), is_complete=False)
         if not fit.relaxation:
             return cls(1.0, 0.0, request.level, (), Context.of(engine, ("The sample fits the model exactly.",)))
         if compiler.sample.is_table_of_shares:
@@ -179,18 +194,18 @@ class SpecificationTest(Result):
 
 @dataclass
 class Watch:
-    """An engine's `on_misfit`: raises ModelRejected if the test rejects at 0.1%. It remembers its answer."""
+    """The default test of a gross misfit: raises ModelRejected if it rejects at 0.1%. It remembers its answer."""
 
     compiler: Compiler
     _message: str | None = field(default=None, init=False)
 
-    def __call__(self, fit: Fit, runtime: Runtime) -> Fit:
-        """The fit, with a note if the test could not be finished."""
+    def __call__(self, fit: Fit, runtime: Runtime) -> tuple[str, ...]:
+        """A note, if the test could not be finished."""
         if self._message is None:
             self._message = self._rejection(fit, runtime)
         if self._message not in (None, "", _UNDECIDED):
             raise ModelRejected(self._message)
-        return fit if self._message == "" else replace(fit, remarks=(_UNDECIDED,))
+        return () if self._message == "" else (_UNDECIDED,)
 
     def _rejection(self, fit: Fit, runtime: Runtime) -> str | None:
         """Empty if the model is not rejected, and None if another call may have the time to tell."""
@@ -202,10 +217,11 @@ class Watch:
         except (DataError, TooLarge):  # too few clusters, or too large to test
             return _UNDECIDED
         if found.value > REJECTION_LEVEL:
-            return "" if found.is_complete else _UNDECIDED if runtime.deadline == inf else None
+            return "" if found.is_complete else None if runtime.deadline < inf or runtime.is_interrupted else _UNDECIDED
         misfit = " ".join(fit.findings)
         return (
             f"The data reject the model (p ≤ {max(found.value, _SMALLEST_P):.1g}). {misfit}\n"
             f"{conflict_text(*smallest_conflict(self.compiler, draws, REJECTION_LEVEL, own))}\n"
-            "Drop one with problem.without(name), or pass tolerance= or penalty= for bounds all the same."
+            f"Drop one with problem.without(name), or pass {keyword('tolerance')} or {keyword('penalty')} "
+            "for bounds all the same."
         )

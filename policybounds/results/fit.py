@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import isnan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from policybounds.bounds.engine import Engine
-from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
+from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, UNDECIDED
 from policybounds.bounds.fitting.tables import shares_table
 from policybounds.bounds.options import Options
 from policybounds.programs.goals import any_state
@@ -19,6 +19,8 @@ from policybounds.report import Result, Summary
 from policybounds.report.fit_plots import plot_misses, plot_shares
 from policybounds.results.bounds import Context, flat_policy
 from policybounds.runtime import Runtime
+
+_OUT_OF_TIME = "Time ran out, so a nearer fit may exist."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,21 +46,26 @@ class NearestFit(Result):
     @classmethod
     def of(cls, engine: Engine, runtime: Runtime) -> NearestFit:
         # With a tolerance nothing is rejected.
-        fit = engine.fit(Options(tolerance=DEFAULT_TOLERANCE, runtime=runtime), share=1)
+        fit = engine.fit_in_time(Options(tolerance=DEFAULT_TOLERANCE, runtime=runtime), share=1)
+        if fit is None:
+            context = Context.of(engine, (UNDECIDED.finding, _OUT_OF_TIME))
+            return cls({}, nan, nan, context, pd.DataFrame(columns=["sample_share", "fitted_share"]), "undecided")
         compiler = engine.compiler
         misfits = [misfit for misfit in fit.misfits if misfit.size != 0]
         theta = fit.hints[0] if fit.hints else None
         if theta is None and not misfits and (state := any_state(fit.tree.minimiser(fit.tree.root)).state) is not None:
             theta = theta_of(state, compiler)
 
-        table, verdict, notes = shares_table(compiler, compiler), "fits exactly", fit.findings
-        if misfits:
+        notes = fit.findings
+        if not misfits:
+            table, verdict = shares_table(compiler, compiler), "fits exactly"
+        else:
             last = misfits[-1]
             theta, names = last.theta, " + ".join(misfit.statistic_name for misfit in misfits)
-            table = table.iloc[:0] if last.table is None else last.table()
+            table = shares_table(compiler, compiler).iloc[:0] if last.table is None else last.table()
             verdict = "undecided" if isnan(last.size) else f"{names} {fit.statistic:.4g}"
         if not fit.is_complete:
-            notes = (*notes, "Time ran out, so a nearer fit may exist.")
+            notes = (*notes, _OUT_OF_TIME)
         return cls(
             theta={} if theta is None else compiler.parameters.show(theta),
             deviance=fit.statistic,

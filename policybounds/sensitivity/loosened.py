@@ -30,6 +30,7 @@ from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.strata import Strata
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import Divergence
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
@@ -98,12 +99,8 @@ class Loosened(Minimiser):
             width = len(constraints.lower)
             on_strata = sparse.csr_array((portion, (strata.of_row, move)), shape=(len(strata), width))
             on_margins = sparse.csr_array((portion, (self._margin[program.cells.of_row], move)), (len(margins), width))
-        self._blocks = [
-            [strata.membership, None, on_strata, None],
-            [None, adding, on_margins, None],
-            [matrix - loose, sparse.csc_array(loose)[:, example], auxiliary, None],
-            [None, None, None, sparse.csr_array(np.ones((1, len(self._points))))],
-        ]
+        self._adding, self._auxiliary, self._moves = adding, auxiliary, (on_strata, on_margins)
+        self._on_p, self._on_q = matrix - loose, sparse.csc_array(loose)[:, example]
         self._margins, self._classes = margins, len(example)
 
     def minimise(self, cost: Cost) -> Solution:
@@ -159,21 +156,31 @@ class Loosened(Minimiser):
 
     def _with_tangents(self, ratios: np.ndarray) -> LinearProgram:
         strata, constraints, count = self._strata, self.constraints, len(self._points)
-        blocks = list(self._blocks)
-        for a, b in zip(*self.loosening.divergence.tangents(ratios), strict=True):
-            on_p, on_q = sparse.diags_array(a) @ self._masses, sparse.diags_array(b) @ self._chosen
-            blocks.append([on_p, on_q, None, -sparse.eye_array(count)])
-        masses, fixed = len(strata.column) + self._classes, np.append(strata.shares, self._margins)
-        most = np.append(np.where(self.dead[strata.column], 0, inf), np.full(self._classes, inf))
+        builder = Builder()
+        p = builder.variables(len(strata.column), upper=np.where(self.dead[strata.column], 0, inf))
+        q = builder.variables(self._classes)
         units = self.linear.units[len(self.linear.column) :]
-        return LinearProgram(
-            sparse.csc_array(sparse.block_array(blocks)),
-            np.concatenate([fixed, constraints.low, np.full(1 + ratios.size, -inf)]),
-            np.concatenate([fixed, constraints.high, [self.loosening.slack], np.zeros(ratios.size)]),
-            np.concatenate([np.zeros(masses), constraints.lower, np.zeros(count)]),
-            np.concatenate([most, constraints.upper, np.full(count, inf)]),
-            np.concatenate([np.ones(masses), units, np.ones(count)]),
-        )
+        auxiliary = builder.variables(len(units), constraints.lower, constraints.upper, units)
+        divergences = builder.variables(count)
+
+        shares = builder.rows(len(strata), low=strata.shares, high=strata.shares)
+        builder.block(shares, p, strata.membership)
+        margins = builder.rows(len(self._margins), low=self._margins, high=self._margins)
+        builder.block(margins, q, self._adding)
+        for totals, moves in zip((shares, margins), self._moves, strict=True):
+            if moves is not None:
+                builder.block(totals, auxiliary, moves)
+        rows = builder.rows(len(constraints), low=constraints.low, high=constraints.high)
+        builder.block(rows, p, self._on_p)
+        builder.block(rows, q, self._on_q)
+        builder.block(rows, auxiliary, self._auxiliary)
+        builder.entries(builder.rows(1, high=self.loosening.slack), divergences, 1.0)
+        for on_p, on_q in zip(*self.loosening.divergence.tangents(ratios), strict=True):
+            tangents = builder.rows(count, high=0.0)
+            builder.block(tangents, p, sparse.diags_array(on_p) @ self._masses)
+            builder.entries(tangents, q[self._points], on_q)
+            builder.entries(tangents, divergences, -1.0)
+        return builder.program()
 
     def _bound(self, cost: Cost, duals: np.ndarray) -> float:
         """The Lagrangian at the LP's multipliers, once those of Q's margins are lowered enough to make it finite."""

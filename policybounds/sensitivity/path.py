@@ -29,7 +29,9 @@ from policybounds.programs.real_states import Reached
 from policybounds.report import Result, Summary
 from policybounds.report.inference_plots import plot_sensitivity
 from policybounds.results.bounds import Context, policy_text
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.runtime import check_time
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import DIVERGENCES, Divergence
 from policybounds.sensitivity.loosened import LoosenedTree, Loosening
@@ -66,6 +68,13 @@ class Path:
         if slack == 0:
             found = self.engine.brackets(self.policies, options)
             return found.ends, found.status, found
+        with options.runtime.stoppable():
+            check_time()
+            return self._loosened(slack, options)
+        found = self.engine.unknown(len(self.policies), options)
+        return found.ends, found.status, found
+
+    def _loosened(self, slack: float, options: Options) -> tuple[np.ndarray, np.ndarray, Brackets]:
         fit = self.engine.fit(self.options)
         tree = self._tree(fit.tree, slack)
         queries = [[tree.compiler.query(policy)] for policy in self.policies]

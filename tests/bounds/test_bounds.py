@@ -10,7 +10,7 @@ import pytest
 import policybounds as pb
 from designs.declarations import entry_game, instrument, program_evaluation
 from designs.tables import LIPID, MARKETS, PROGRAM
-from policybounds.search.branch_and_bound import Search
+from policybounds.search.minimum import Search
 
 ONE_ROW = pd.DataFrame({"row": [1]})
 

@@ -14,7 +14,8 @@ from policybounds.programs.goals import Nearest, any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 from policybounds.search.tree import Tree
 
 # Halving meets an exact fit by chance in its first few programs, or not at all.

@@ -8,7 +8,7 @@ import numpy as np
 from policybounds.compiler.inspection import needs
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample, load
-from policybounds.errors import DataError
+from policybounds.errors import DataError, keyword
 from policybounds.language.model import Model
 
 
@@ -23,7 +23,8 @@ def read(model: Model, data: Any, counts: str | None, weights: str | None, clust
             features = Features(Model(), replace(sample, counts=None, weights=None))
             lacking |= gaps & features.truth(condition)
             if lacking.any() and missing != "drop":
-                features.fail(lacking, f'lack {name} although {condition} holds. Fill them in, or pass missing="drop".')
+                remedy = f"Fill them in, or pass {keyword('missing', 'drop')}."
+                features.fail(lacking, f"lack {name} although {condition} holds. {remedy}")
             columns[name] = replace(column, values=np.where(gaps, 0, column.values))
     if not lacking.any():
         return replace(sample, columns=columns)

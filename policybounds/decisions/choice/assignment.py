@@ -21,8 +21,8 @@ from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
 from policybounds.programs.costs import Cost
 from policybounds.runtime import Runtime
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
-from policybounds.solvers.linear import LinearProgram
 
 
 class Concave(NamedTuple):
@@ -104,35 +104,41 @@ class Assignment:
 
     def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray | None, float]:
         """The variables are the picks, the least merit, and then each worst case's own."""
-        size, functions = self._size, [*merits, *(concave for _, concave in self._limits)]
-        starts = size + 1 + np.cumsum([0, *(len(function.on_own) for function in functions)])
-        rows, values = list(self._rows), np.zeros((len(functions), starts[-1]))
-        for value, function, start in zip(values, functions, starts, strict=False):
-            value[:size], value[start : start + len(function.on_own)] = function.on_picks, function.on_own
-            if function.rows is not None:
-                found = function.rows.matrix.tocoo()
-                column = np.where(found.col < size, found.col, found.col - size + start)
-                rows.append(
-                    function.rows._replace(matrix=matrix(found.row, column, found.data, (found.shape[0], starts[-1])))
-                )
-        unit = np.abs(values[: len(merits)]).max() or 1.0
-        constants, cost = np.array([function.constant for function in functions]), np.zeros(starts[-1])
+        builder = Builder()
+        picks = builder.variables(self._size, upper=1.0, is_integer=True)
+        least_merit = builder.variables(1, lower=-inf)
+        for rows in self._rows:
+            builder.block(builder.rows(len(rows.low), rows.low, rows.high), picks, rows.matrix)
+
+        def stated(function: Concave) -> tuple[np.ndarray, np.ndarray]:
+            """Its variables, and its coefficients on them."""
+            variables = np.append(picks, builder.variables(len(function.on_own), lower=function.lower))
+            if (own := function.rows) is not None:
+                builder.block(builder.rows(len(own.low), own.low, own.high), variables, own.matrix)
+            return variables, np.append(function.on_picks, function.on_own)
+
+        def not_negative(function: Concave) -> np.ndarray:
+            variables, coefficients = stated(function)
+            row = builder.rows(1, low=-function.constant)
+            builder.block(row, variables, coefficients[None])
+            return row
+
         if len(merits) == 1:
-            cost, shift, values, constants = -values[0], constants[0], values[1:], constants[1:]
+            (gaining, gains), shift = stated(merits[0]), merits[0].constant
         else:
-            cost[size], shift, values[: len(merits), size] = -unit, 0.0, -unit
-        rows.append(Rows(sparse.csr_array(values), -constants, np.full(len(values), inf)))
-        stacked = Rows.stack(rows, starts[-1])
-        lower = np.concatenate([np.zeros(size), [-inf], *(function.lower for function in functions)])
-        is_pick = np.arange(starts[-1]) < size
-        program = LinearProgram(stacked.matrix.tocsc(), *stacked[1:], lower, np.where(is_pick, 1, inf), integer=is_pick)
+            unit = max(np.abs(np.append(merit.on_picks, merit.on_own)).max() for merit in merits) or 1.0
+            gaining, gains, shift = least_merit, np.array([unit]), 0.0
+            for merit in merits:
+                builder.entries(not_negative(merit), least_merit, -unit)
+        for _scenarios, room in self._limits:
+            not_negative(room)
         # Even when time is up, a moment is spent on finding some policy.
-        outcome = Highs(program).minimise(cost, max(runtime.seconds, 0.5))
+        outcome = Highs(builder.program()).minimise(builder.vector((gaining, -gains)), max(runtime.seconds, 0.5))
         if outcome.status == "infeasible":
             raise none_feasible(self._engine.compiler)
         if outcome.x is None:
             return None, shift - outcome.bound
-        return outcome.x[:size].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
+        return outcome.x[picks].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
 
 
 def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:

@@ -14,7 +14,7 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice.quantities import Part, Quantity, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
-from policybounds.errors import ModelError
+from policybounds.errors import ModelError, keyword
 from policybounds.language.expressions import Expression
 from policybounds.language.functions import where
 from policybounds.language.model import Statement
@@ -57,7 +57,9 @@ def fitting(options: Options) -> Options:
 def none_feasible(compiler: Compiler, is_proven: bool = True) -> ModelError:
     names = ", ".join(dict.fromkeys(f'"{s.name}"' for s in compiler.model.section("policy constraint")))
     if not is_proven:
-        return ModelError(f"No policy was found to meet {names} in time. Raise time_limit=, or pass policies=[...].")
+        return ModelError(
+            f"No policy was found to meet {names} in time. Raise {keyword('time_limit')}, or pass policies=[...]."
+        )
     return ModelError(f"No policy meets {names} in every state that fits. Loosen it, or add a cheaper policy.")
 
 

@@ -24,7 +24,8 @@ from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.goals import Goal, centred, lowest_ratio, shifted
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, spread
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 
 Box = tuple[np.ndarray, np.ndarray]
 """The lowest and highest value of each slot of the policy."""

@@ -6,10 +6,8 @@ The highest ceiling left bounds what any policy could gain over the best one fou
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from math import inf
 
 import numpy as np
@@ -21,7 +19,8 @@ from policybounds.decisions.choice.constraints import ROUNDING, fitting, is_met,
 from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Box, Quantity, Worst, bounded, ceiling_over, floor_over, worst_case
 from policybounds.errors import ModelError
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
+from policybounds.search.best_first import BestFirst, run
 
 # Without an epsilon, halving an interval stops at these gaps, relative to the objective's size.
 _GAP, _REGRET_GAP = 1e-3, 4e-3
@@ -79,51 +78,87 @@ class Ranges:
         gaps: tuple[float, float],
         runtime: Runtime,
     ) -> Found:
-        """`gaps` are the absolute and the relative gap at which to stop."""
-        best: tuple[float, np.ndarray | None] = (-inf, None)
-        pending: list[tuple[float, int, Box]] = []
-        scale, closed, order, tried = 0.0, -inf, count(), set[bytes]()
+        """`gaps` are the absolute and relative gap at which to stop. Raises OutOfTime if it has no policy by then."""
+        search = RangeSearch(self, merit, ceiling, gaps)
+        run([search], runtime, "Searching policies")
+        if not search.is_started or (search.best is None and runtime.is_spent()):
+            raise OutOfTime
+        if search.best is None:
+            raise none_feasible(self.compiler, is_proven=search.ceiling == -inf)
+        return Found(search.best, search.merit, max(search.ceiling, search.merit))
 
-        def judge(policy: np.ndarray) -> None:
-            nonlocal best, scale
-            if policy.tobytes() not in tried:
-                tried.add(policy.tobytes())
-                # Some policy must be judged, however little time there is.
-                own = (
-                    runtime.share(_ONE_SEARCH) if best[1] is not None else replace(runtime, deadline=inf, patience=1.0)
-                )
-                if self.is_feasible(policy, own):
-                    found = merit(policy, own)
-                    scale = max(scale, found.scale)
-                    best = (found.floor, policy) if best[1] is None or found.floor > best[0] else best
 
-        def visit(box: Box, inherited: float) -> None:
-            if self.may_be_feasible(box, runtime.share(_ONE_SEARCH)):
-                highest = min(inherited, ceiling(box, runtime.share(_ONE_SEARCH)))
-                if highest > best[0] or best[1] is None:
-                    heapq.heappush(pending, (-highest, -next(order), box))
-                    judge(self.middle(box))
+class RangeSearch(BestFirst[Box]):
+    """The arguments are those of `Ranges.maximise`. A box's bound is minus its ceiling.
 
-        for corner in self.whole:
-            judge(corner)
-        visit(self.whole, inf)
-        try:
-            while pending and not runtime.is_spent():
-                if best[1] is not None and -pending[0][0] <= best[0] + max(gaps[0], gaps[1] * scale):
-                    break
-                entry = pending[0]
-                halves = self.halves(entry[2])
-                closed = closed if halves else max(closed, -entry[0])
-                for half in halves:
-                    visit(half, -entry[0])
-                # The box leaves only now, so that an interrupt cannot lose its ceiling.
-                pending = [other for other in pending if other is not entry]
-                heapq.heapify(pending)
-        except KeyboardInterrupt:
-            runtime.interrupt()
-        if best[1] is None:
-            raise none_feasible(self.compiler, is_proven=not pending and closed == -inf)
-        return Found(best[1], best[0], max(closed, best[0], -pending[0][0] if pending else -inf))
+    Attributes
+    ----------
+    best, merit : the best feasible policy so far, if any, and its proven merit.
+    """
+
+    def __init__(
+        self,
+        ranges: Ranges,
+        merit: Callable[[np.ndarray, Runtime], Worst],
+        ceiling: Callable[[Box, Runtime], float],
+        gaps: tuple[float, float],
+    ) -> None:
+        super().__init__()
+        self._ranges, self._merit_of, self._ceiling_of, self._gaps = ranges, merit, ceiling, gaps
+        self.best: np.ndarray | None = None
+        self.merit = self._closed = -inf
+        self._scale, self._tried = 0.0, set[bytes]()
+
+    @property
+    def ceiling(self) -> float:
+        """Over the boxes that may hold a better policy."""
+        return max(self._closed, -self.least_open)
+
+    @property
+    def gap(self) -> float:
+        return -self.least_open - self.merit
+
+    @property
+    def is_settled(self) -> bool:
+        absolute, relative = self._gaps
+        return self.best is not None and -self.least_open <= self.merit + max(absolute, relative * self._scale)
+
+    def start(self, runtime: Runtime) -> None:
+        for corner in self._ranges.whole:
+            self._judge(corner, runtime)
+        self._visit(self._ranges.whole, inf, runtime)
+
+    def branch(self, part: Box, bound: float, runtime: Runtime) -> bool:
+        halves = self._ranges.halves(part)
+        if not halves:
+            self._closed = max(self._closed, -bound)
+        for half in halves:
+            self._visit(half, -bound, runtime)
+        return True
+
+    def _visit(self, box: Box, inherited: float, runtime: Runtime) -> None:
+        if not self._ranges.may_be_feasible(box, runtime.share(_ONE_SEARCH)):
+            return
+        highest = min(inherited, self._ceiling_of(box, runtime.share(_ONE_SEARCH)))
+        if highest > self.merit or self.best is None:
+            # Among equal ceilings, the latest box comes first.
+            self.keep(box, -highest, depth=self._arrivals)
+            self._judge(self._ranges.middle(box), runtime)
+
+    def _judge(self, policy: np.ndarray, runtime: Runtime) -> None:
+        if policy.tobytes() in self._tried:
+            return
+        self._tried.add(policy.tobytes())
+        own = runtime.share(_ONE_SEARCH)
+        if self.best is None:
+            # Some policy must be judged, however little time there is.
+            own = replace(runtime, deadline=inf, patience=1.0)
+        if not self._ranges.is_feasible(policy, own):
+            return
+        found = self._merit_of(policy, own)
+        self._scale = max(self._scale, found.scale)
+        if self.best is None or found.floor > self.merit:
+            self.best, self.merit = policy, found.floor
 
 
 def best_in_ranges(engine: Engine, sign: int, epsilon: float, options: Options) -> Found:

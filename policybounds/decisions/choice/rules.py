@@ -33,6 +33,8 @@ RULES = ("maximin", "minimax", "minimax_regret")
 # How many policies are listed: always; if each needs a search of its own; and if they share one program.
 _FEW, _SEARCHED, _SHARED = 256, 1024, 100_000
 _LONGEST_TITLE = 70
+# When time is up, a search over Θ still gets this long to prove that one policy meets a constraint.
+_LAST_RESORT_SECONDS = 1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,7 +127,10 @@ def checked_epsilon(epsilon: float) -> float:
 def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None, options: Options) -> Choice:
     """`given` lists the policies, one a row; None stands for all."""
     compiler, sign = engine.compiler, -1 if rule == "minimax" else 1
-    found = _search(engine, rule, epsilon, given, replace(options, runtime=options.runtime.share(0.8)))
+    found = None
+    with options.runtime.stoppable():
+        found = _search(engine, rule, epsilon, given, replace(options, runtime=options.runtime.share(0.8)))
+    found = found or _last_resort(engine, given, options)
     bounds = Bounds.of(engine, found.policy, options)
     if bounds.status == "outer":
         # The search may have had more time for this policy than was left afterwards.
@@ -178,15 +183,33 @@ def to_show(engine: Engine, policies: Policies, options: Options) -> np.ndarray:
 
 def feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
     """The feasible rows. There is at least one."""
-    runtime = options.runtime.share(1 / 3)
-    mask = feasible(engine, policies, replace(options, runtime=runtime))
+    runtime, mask = options.runtime.share(1 / 3), np.zeros(len(policies), dtype=bool)
+    with runtime.stoppable():
+        mask = feasible(engine, policies, replace(options, runtime=runtime))
     if not mask.any() and runtime.is_spent():
         # A policy at the lowest or highest value throughout, such as treating nobody, is the likeliest to be feasible.
         ends = (policies == policies.min(axis=0)).all(axis=1) | (policies == policies.max(axis=0)).all(axis=1)
-        mask[ends] = feasible(engine, policies[ends], replace(options, runtime=Runtime(patience=1.0)))
+        mask[ends] = _feasible_whatever_the_time(engine, policies[ends], options)
     if not mask.any():
         raise none_feasible(engine.compiler, is_proven=options.runtime.deadline == inf)
     return policies[mask]
+
+
+def _feasible_whatever_the_time(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
+    runtime = Runtime(patience=_LAST_RESORT_SECONDS)
+    with runtime.enforced():
+        return feasible(engine, policies, replace(options, runtime=runtime))
+
+
+def _last_resort(engine: Engine, given: np.ndarray | None, options: Options) -> Found:
+    """When time ends before any policy is judged: a feasible one, of which nothing else is known."""
+    policies = np.array(engine.compiler.policies.box()) if given is None else given
+    policies = policies[np.argsort(policies.sum(axis=1))[[0, -1]]]
+    policies = policies[np.isfinite(policies).all(axis=1)]
+    policies = policies[_feasible_whatever_the_time(engine, policies, options)]
+    if not len(policies):
+        raise none_feasible(engine.compiler, is_proven=False)
+    return Found(policies[0], merit=-inf, ceiling=inf)
 
 
 def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None, options: Options) -> Found:

@@ -14,16 +14,14 @@ from functools import partial
 from math import inf, log, sqrt
 
 import numpy as np
-from scipy import sparse
 
 from policybounds.compiler.arrays import number_groups, product
 from policybounds.compiler.program import Query
 from policybounds.decisions.guarantees.function_class import Family, families, uncertain_events
-from policybounds.inference.finite.cells import matrix
 from policybounds.inference.finite.support import Support
 from policybounds.runtime import Runtime, spread
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
-from policybounds.solvers.linear import LinearProgram
 
 SHARE_FOR_LEVELS = 0.1
 """The part of the error probability that goes to the probabilities t, where the moments use any."""
@@ -160,29 +158,20 @@ def _over_multipliers(family: Family, weights: np.ndarray, seconds: float) -> fl
     payoff = np.where(family.program.payoffs[0].possible, family.low[:, :, 0], inf).min(axis=0)[used]
     low, high = family.column_ranges
     floor, ceiling = (-family.cell_most(-end) for end in (low, high))
-    room, binary, every = high[used[against]] - floor[cell[against]], np.arange(len(against)), np.arange(len(used))
+    room = high[used[against]] - floor[cell[against]]
+    builder = Builder()
+    penalties = builder.variables(multipliers, lower=family.least, upper=1.0)
+    heights = builder.variables(cells, lower=floor, upper=ceiling)
+    is_cheapest = builder.variables(len(against), upper=1.0, is_integer=True)
     # h is at most each column's value. Where it counts negatively, it is instead at least that of one column.
-    lines = sparse.hstack(
-        [
-            -family.penalty * family.moments[0].T.tocsr()[used],
-            matrix(every, cell, 1.0, (len(used), cells)),
-            matrix(against, binary, -room, (len(used), len(against))),
-        ]
-    )
-    negative, number = np.unique(cell[against], return_inverse=True)
-    one = matrix(number, multipliers + cells + binary, 1.0, (len(negative), lines.shape[1]))
     least, most = np.full(len(used), -inf), payoff.copy()
     least[against], most[against] = payoff[against] - room, inf
-    program = LinearProgram(
-        sparse.vstack([lines, one], format="csc"),
-        np.append(least, np.ones(len(negative))),
-        np.append(most, np.ones(len(negative))),
-        np.concatenate([family.least, floor, np.zeros(len(against))]),
-        np.concatenate([np.ones(multipliers), ceiling, np.ones(len(against))]),
-        integer=np.arange(lines.shape[1]) >= multipliers + cells,
-    )
-    outcome = Highs(program).minimise(
-        np.concatenate([np.zeros(multipliers), -weights, np.zeros(len(against))]), seconds
-    )
+    rows = builder.rows(len(used), low=least, high=most)
+    builder.block(rows, penalties, -family.penalty * family.moments[0].T.tocsr()[used])
+    builder.entries(rows, heights[cell], 1.0)
+    builder.entries(rows[against], is_cheapest, -room)
+    negative, number = np.unique(cell[against], return_inverse=True)
+    builder.entries(builder.rows(len(negative), low=1.0, high=1.0)[number], is_cheapest, 1.0)
+    outcome = Highs(builder.program()).minimise(builder.vector((heights, -weights)), seconds)
     margin = 1e-7 * np.abs(weights) @ np.maximum(np.abs(floor), np.abs(ceiling))
     return float(margin - outcome.bound) if outcome.status in ("optimal", "stopped") else inf

@@ -151,10 +151,8 @@ class DualCertificates:
             return Supremum(1, np.zeros(self._setting.sampling.draws.count))
         if strict not in self._laws:
             self._laws[strict] = self.scheffe
-            try:
+            with self._setting.runtime.stoppable():
                 self._laws[strict] = self._drawn(strict) or self.scheffe
-            except KeyboardInterrupt:
-                self._setting.runtime.interrupt()
         return self._laws[strict]
 
     def _drawn(self, strict: bool) -> Supremum | None:

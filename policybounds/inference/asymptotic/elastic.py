@@ -8,7 +8,6 @@ Where a resample does not fit, its certificate is a vertex plus a long ray, and 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy import sparse
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.costs import Cost
 from policybounds.programs.strata import Strata
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
@@ -87,7 +87,7 @@ class Elastic:
         value = np.where(np.abs(value) * units[column] < _ROUNDING * of_others[row], 0.0, value)
         # A pooled mean of latents is as large as the rows that it enters.
         np.maximum.at(units, column[pooled := (column >= constraints.slots) & (row < len(moments))], sizes[row[pooled]])
-        self.linear = self._linear(Triplets(row, column, value), np.concatenate([units, sizes / PRICE, sizes / PRICE]))
+        self.linear = self._linear(Triplets(row, column, value), units, failure_units=sizes / PRICE)
         self.set_price(PRICE)
 
     @property
@@ -127,31 +127,28 @@ class Elastic:
         is_ray = bool((2 * np.abs(duals[first : first + count]) > self._prices).any())
         return Solved(certificate, float(value), masses, x[free:failing], failure, is_ray)
 
-    def _linear(self, auxiliary: Triplets, units: np.ndarray) -> LinearProgram:
+    def _linear(self, auxiliary: Triplets, units: np.ndarray, failure_units: np.ndarray) -> LinearProgram:
         """Its variables are the free masses, the auxiliary ones, and each moment's failure on either side."""
-        strata, constraints, first = self.strata, self.constraints, self.rows.start
-        place, free = np.cumsum(~self._fixed) - 1, int((~self._fixed).sum())
+        strata, constraints = self.strata, self.constraints
         row, variable, value = self._masses
         taken, is_open = np.bincount(row, value * self._known[variable], len(constraints)), ~self._fixed[variable]
-        moments = np.arange(len(strata.program.moments))
-        failing = free + len(constraints.lower) + moments
-        row, column, value = Triplets.stack(
-            [
-                ((np.cumsum(self._is_free) - 1)[strata.stratum[self._points]], place[self._points], 1.0),
-                (first + row[is_open], place[variable[is_open]], value[is_open]),
-                (first + auxiliary.row, free + auxiliary.column, auxiliary.value),
-                (first + moments, failing, 1.0),
-                (first + moments, failing + len(moments), -1.0),
-            ]
-        )
-        return LinearProgram(
-            sparse.csc_array((value, (row, column)), shape=(first + len(constraints), free + len(units))),
-            np.append(strata.shares[self._is_free], constraints.low - taken),
-            np.append(strata.shares[self._is_free], constraints.high - taken),
-            np.concatenate([np.zeros(free), constraints.lower, np.zeros(2 * len(moments))]),
-            np.concatenate([np.full(free, inf), constraints.upper, np.full(2 * len(moments), inf)]),
-            np.append(np.ones(free), units),
-        )
+        moments, shares = len(strata.program.moments), strata.shares[self._is_free]
+
+        builder = Builder()
+        masses = builder.variables(int((~self._fixed).sum()))
+        others = builder.variables(len(units), constraints.lower, constraints.upper, units)
+        shortfalls = builder.variables(moments, units=failure_units)
+        excesses = builder.variables(moments, units=failure_units)
+        totals = builder.rows(len(shares), low=shares, high=shares)
+        rows = builder.rows(len(constraints), low=constraints.low - taken, high=constraints.high - taken)
+
+        place, stratum_place = np.cumsum(~self._fixed) - 1, np.cumsum(self._is_free) - 1
+        builder.entries(totals[stratum_place[strata.stratum[self._points]]], masses[place[self._points]], 1.0)
+        builder.entries(rows[row[is_open]], masses[place[variable[is_open]]], value[is_open])
+        builder.entries(rows[auxiliary.row], others[auxiliary.column], auxiliary.value)
+        builder.entries(rows[:moments], shortfalls, 1.0)
+        builder.entries(rows[:moments], excesses, -1.0)
+        return builder.program()
 
     def slopes(self, state: Solved, cost_slopes: np.ndarray) -> sparse.csr_array:
         """How the sample's statistics move the right-hand sides, around a state: by row and statistic.

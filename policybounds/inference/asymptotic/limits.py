@@ -15,14 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.bounds.options import SIGNS
+from policybounds.errors import keyword
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch
 from policybounds.inference.asymptotic.study import Route, Study
 from policybounds.inference.asymptotic.tails import Supremum, joint_criticals
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.asymptotic.verdicts import limit
-from policybounds.runtime import Runtime, mapped_in_time
+from policybounds.runtime import Runtime, check_time, mapped_in_time
 
-OUT_OF_TIME = "Time ran out. The limits hold, and a longer time_limit= may narrow them."
 _CURVE_POINTS = 65
 
 
@@ -57,6 +57,9 @@ class End:
         return float(max(self.value, values[criticals >= critical - 1e-12].max(initial=-np.inf)))
 
 
+UNKNOWN_END = End(-np.inf, is_complete=False)
+
+
 def limits(
     study: Study, objectives: Sequence[Objective], alpha: float, joint: bool, runtime: Runtime
 ) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -65,7 +68,10 @@ def limits(
     tail = alpha / (2 * len(objectives) if joint else 2)
 
     def task(objective: Objective, own: Runtime) -> list[End]:
-        return study.run(partial(_ends, objective, tail, alpha / 2 if is_shared else None), objective.policy, own)
+        with own.stoppable():
+            check_time()
+            return study.run(partial(_ends, objective, tail, alpha / 2 if is_shared else None), objective.policy, own)
+        return [UNKNOWN_END] * 2
 
     ends = [end for pair in mapped_in_time(task, objectives, runtime, "Resampling") for end in pair]
     values, laws = [end.value for end in ends], [end.law for end in ends if end.law is not None]
@@ -76,27 +82,36 @@ def limits(
 
 
 def _ends(objective: Objective, tail: float, widest_tail: float | None, route: Route) -> list[End]:
-    ends, runtime = [], route.setting.runtime
-    for sign, bound, share in zip(SIGNS, objective.bounds, (1 / 2, 1), strict=True):
-        target, root = Target(sign, objective.slot), route.tree.minimiser(route.tree.root, route.queries)
-        judge = partial(limit, target, route.setting, tail)
-        if np.isinf(bound):
-            ends.append(End(sign * bound))
-            continue
-        if root.program.is_relaxation or target.is_ratio(root.program):
-            own = replace(runtime.share(share), patience=runtime.patience / 2)
-            union = ParameterSearch(route.tree, route.queries, judge, own, route.is_pinned, best=sign * bound)
-            ends.append(End(union.run(), union.is_complete and not runtime.is_spent(), union.is_halving, union.failed))
-            continue
-        verdict = judge(root, sign * bound)
-        value, evidence = verdict.proven(strict=False, resample=True), verdict.evidence
-        law = None if verdict.failed or evidence.law(False).maxima is None else evidence.law(False)
-        curve = None
-        if widest_tail is not None and law is not None:
-            criticals = np.linspace(law.critical(widest_tail), law.critical(tail), _CURVE_POINTS)
-            curve = criticals, np.array([evidence.lower(critical, False) for critical in criticals])
-        ends.append(End(value, law is not None or not runtime.is_spent(), False, verdict.failed, law, curve))
+    ends, runtime = [UNKNOWN_END] * 2, route.setting.runtime
+    with runtime.stoppable():
+        for place, share in enumerate((1 / 2, 1)):
+            target = Target(SIGNS[place], objective.slot)
+            ends[place] = _end(target, SIGNS[place] * objective.bounds[place], tail, widest_tail, route, share)
     return ends
+
+
+def _end(target: Target, estimate: float, tail: float, widest_tail: float | None, route: Route, share: float) -> End:
+    """`estimate` is the sample's own minimum. A search over Θ gets a `share` of the time."""
+    if np.isinf(estimate):
+        return End(estimate)
+    runtime, root = route.setting.runtime, route.tree.minimiser(route.tree.root, route.queries)
+    judge = partial(limit, target, route.setting, tail)
+    if root.program.is_relaxation or target.is_ratio(root.program):
+        search = ParameterSearch(route.tree, route.queries, judge, route.is_pinned, best=estimate)
+        value = search.least(replace(runtime.share(share), patience=runtime.patience / 2, progress=False))
+        return End(value, search.is_complete and not runtime.is_spent(), search.is_halving, search.failed)
+    verdict = judge(root, estimate)
+    value, evidence = verdict.proven(strict=False, resample=True), verdict.evidence
+    law = None if verdict.failed or evidence.law(False).maxima is None else evidence.law(False)
+    curve = None
+    if widest_tail is not None and law is not None:
+        criticals = np.linspace(law.critical(widest_tail), law.critical(tail), _CURVE_POINTS)
+        curve = criticals, np.array([evidence.lower(critical, False) for critical in criticals])
+    return End(value, law is not None or not runtime.is_spent(), False, verdict.failed, law, curve)
+
+
+def out_of_time() -> str:
+    return f"Time ran out. The limits hold, and a longer {keyword('time_limit')} may narrow them."
 
 
 def _notes(ends: Sequence[End]) -> list[str]:
@@ -109,5 +124,5 @@ def _notes(ends: Sequence[End]) -> list[str]:
             "Each counts as a miss, so the limits are wider."
         )
     if not all(end.is_complete for end in ends):
-        notes.append(OUT_OF_TIME)
+        notes.append(out_of_time())
     return notes

@@ -11,12 +11,9 @@ are halved no part is ever exact, and every verdict is strict.
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import count
 from math import inf
-from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +21,8 @@ from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
 from policybounds.inference.asymptotic.verdicts import Verdict
 from policybounds.programs.minimiser import Minimiser
-from policybounds.runtime import Runtime
+from policybounds.runtime import Runtime, check_time
+from policybounds.search.best_first import BestFirst, run
 from policybounds.search.tree import Node, Tree
 
 
@@ -32,70 +30,93 @@ class PinnedSlotHalved(Exception):
     """A pinned parameter enters nonlinearly, so it is better substituted than searched over."""
 
 
-@dataclass
-class ParameterSearch:
+class Judged(NamedTuple):
+    """A part of Θ, with its program and the verdict on that."""
+
+    node: Node
+    program: Program
+    verdict: Verdict
+
+
+class ParameterSearch(BestFirst[Judged]):
     """
     Parameters
     ----------
     judge : takes a program's minimiser, and the best verdict so far.
+    is_pinned : tells whether any of some slots is pinned by moments without latents.
     best : verdicts above this are of no interest.
     enough : the search ends at the first exact program whose verdict is below this.
     is_yes_or_no : only that matters, so a rough verdict below `enough` will do.
-    is_pinned : tells whether any of some slots is pinned by moments without latents.
+    hints : parts of Θ that are worth judging first.
     """
 
-    tree: Tree
-    queries: Sequence[Query]
-    judge: Callable[[Minimiser, float], Verdict]
-    runtime: Runtime
-    is_pinned: Callable[[np.ndarray], bool]
-    best: float = inf
-    enough: float = -inf
-    is_yes_or_no: bool = False
+    def __init__(
+        self,
+        tree: Tree,
+        queries: Sequence[Query],
+        judge: Callable[[Minimiser, float], Verdict],
+        is_pinned: Callable[[np.ndarray], bool],
+        *,
+        best: float = inf,
+        enough: float = -inf,
+        is_yes_or_no: bool = False,
+        hints: Sequence[Domain] = (),
+    ) -> None:
+        super().__init__()
+        self.tree, self.queries, self.judge, self.is_pinned = tree, queries, judge, is_pinned
+        self.best, self.enough, self.is_yes_or_no, self._hints = best, enough, is_yes_or_no, hints
+        self.is_complete, self.is_halving, self.failed = False, False, 0.0
+        self._least = inf
 
-    def __post_init__(self) -> None:
-        self.is_complete, self.is_halving, self.failed = True, False, 0.0
-        self._least, self._order = inf, count()
-        self._open: list[tuple[float, int, int, Node, Program, Verdict]] = []
-
-    def run(self, hints: Sequence[Domain] = ()) -> float:
-        """`hints` are parts of Θ that are worth judging first."""
-        started = monotonic()
-        self._push(self.tree.root)
-        for domain in hints if self._open[0][4].is_relaxation else ():
-            if self._least >= self.enough:
-                self._try(domain, strict=False)
-        while self._open and self._least >= self.enough:
-            *_, node, program, verdict = heapq.heappop(self._open)
-            if self.is_complete and node is not self.tree.root and self.runtime.is_spent(started):
-                self.is_complete = False
-            if not self.is_complete:
-                self._close(verdict, verdict.proven(strict=True, resample=False))
-                continue
-            try:
-                if program.is_relaxation:
-                    self._cut(node, program, verdict)
-                else:
-                    self._settle(verdict, strict=False)
-            except KeyboardInterrupt:
-                self.runtime.interrupt()
-                self.is_complete = False
-                self._close(verdict, verdict.proven(strict=True, resample=False))
+    def least(self, runtime: Runtime) -> float:
+        """Run the search. Parts that time leaves open count with the verdicts that need no resampling."""
+        self.is_complete = run([self], runtime)
+        if not self.is_started:
+            return -inf
+        for _node, _program, verdict in () if self.is_complete else self.open_parts:
+            value = verdict.floor
+            with runtime.stoppable():
+                check_time()
+                value = verdict.proven(strict=True, resample=False)
+            self._close(verdict, value)
         return self._least
 
     @property
-    def has_parts_left(self) -> bool:
-        return bool(self._open)
+    def is_settled(self) -> bool:
+        return self._least < self.enough
 
-    def _push(self, node: Node) -> None:
+    @property
+    def gap(self) -> float:
+        return max(self.best - self.least_open, 0.0)
+
+    def start(self, runtime: Runtime) -> None:
+        root = self._judged(self.tree.root)
+        for domain in self._hints if root.program.is_relaxation else ():
+            if not self.is_settled:
+                self._try(domain, strict=False)
+        if self.is_settled:
+            self._keep(root)
+        else:
+            self.branch(root, -inf, runtime)
+
+    def branch(self, part: Judged, bound: float, runtime: Runtime) -> bool:
+        if part.program.is_relaxation:
+            self._cut(*part)
+        else:
+            self._settle(part.verdict, strict=False)
+        return True
+
+    def _judged(self, node: Node) -> Judged:
         minimiser = self.tree.minimiser(node, self.queries)
         program = minimiser.program
         if len(program.open_slots) and self.is_pinned(program.open_slots):
             raise PinnedSlotHalved
-        verdict = self.judge(minimiser, self.best)
+        return Judged(node, program, self.judge(minimiser, self.best))
+
+    def _keep(self, part: Judged) -> None:
         # Rounding lets equal verdicts tie, which sends the search deeper.
-        key = float(f"{max(verdict.rough(False), verdict.rough(True)):.6g}")
-        heapq.heappush(self._open, (key, -node.depth, next(self._order), node, program, verdict))
+        rough = float(f"{max(part.verdict.rough(False), part.verdict.rough(True)):.6g}")
+        self.keep(part, rough, part.node.depth)
 
     def _close(self, verdict: Verdict, value: float) -> None:
         self._least, self.failed = min(self._least, value), max(self.failed, verdict.failed)
@@ -126,7 +147,7 @@ class ParameterSearch:
         if not children and program.branching_hyperplane is None:
             self._close(verdict, verdict.proven(strict=True, resample=True))
         for child in children:
-            self._push(child)
+            self._keep(self._judged(child))
 
     def _try(self, domain: Domain, strict: bool) -> None:
         """One more exact program can only lower the result, but it lets parts be dropped sooner."""

@@ -21,7 +21,7 @@ from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
-from policybounds.errors import ModelError, TooLarge
+from policybounds.errors import ModelError, TooLarge, keyword
 from policybounds.inference.asymptotic.certificates import Setting
 from policybounds.inference.asymptotic.first_stage import FirstStage, estimated_columns, reweighted
 from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
@@ -111,7 +111,7 @@ def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
     if compiler.sample.is_table_of_shares:
         notes.append(
             f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
-            "If they are a table of a larger sample, pass its frequencies as counts=."
+            f"If they are a table of a larger sample, pass its frequencies as {keyword('counts')}."
         )
     return sample, notes
 

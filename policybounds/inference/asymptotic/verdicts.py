@@ -26,6 +26,10 @@ class Verdict(Protocol):
     def failed(self) -> float:
         """The share of first-stage replicates that failed."""
 
+    @property
+    def floor(self) -> float:
+        """What holds without any work."""
+
     def rough(self, strict: bool) -> float:
         """What `proven` would give if no certificates were tied. It only guides the search."""
 
@@ -52,6 +56,10 @@ class Limit:
     @property
     def failed(self) -> float:
         return self.evidence.failed
+
+    @property
+    def floor(self) -> float:
+        return self.evidence.floor
 
     def rough(self, strict: bool) -> float:
         return max(self.evidence.floor, self.evidence.rough(normal_critical(self._tails[strict]), strict))
@@ -140,6 +148,10 @@ class Plausibility:
     @property
     def failed(self) -> float:
         return self._evidence.failed
+
+    @property
+    def floor(self) -> float:
+        return -1.0
 
     def rough(self, strict: bool) -> float:
         return self._value(normal_tail(self._score) if self._score else 1.0, strict)

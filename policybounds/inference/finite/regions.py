@@ -31,7 +31,8 @@ from policybounds.programs.allowance import Allowance
 from policybounds.programs.goals import Goal, Mean, any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, spread
-from policybounds.search.branch_and_bound import Search, run
+from policybounds.search.best_first import run
+from policybounds.search.minimum import Search
 from policybounds.search.tree import Node, Tree
 
 MAX_POLICIES = 2000
@@ -133,25 +134,37 @@ def _ends(support: Support, level: float, jobs: Sequence[tuple[Query, bool]], ru
         rest = replace(runtime, patience=max(0.0, runtime.patience - (monotonic() - started)))
         return rest.share(min(1.0, 3 / left)) if tree.is_branching() else runtime
 
-    found, remembered = np.zeros((len(jobs), 3)), []
-    for index, (query, _) in enumerate(jobs):
-        remembered.append(Remembering())
-        low, high = tree.search(remembered[-1], [query]), tree.search(LeastMean(-1), [query])
-        is_complete = run([low, high], own := part(len(jobs) - index))
-        found[index] = low.bound, -high.bound, is_complete and not own.is_spent()
+    found, remembered = np.tile([-inf, inf, False], (len(jobs), 1)), [Remembering() for _ in jobs]
+    with runtime.stoppable():
+        for index, (query, _) in enumerate(jobs):
+            low, high = tree.search(remembered[index], [query]), tree.search(LeastMean(-1), [query])
+            is_complete = run([low, high], own := part(len(jobs) - index))
+            found[index] = low.bound, -high.bound, is_complete and not own.is_spent()
     # A halved part of Θ never becomes exact, so no rule applies to it.
     has_rules = not any(variable.bounds for variable in tree.compiler.boxed)
     wanted = [k for k in np.argsort(-found[:, 1], kind="stable") if has_rules and jobs[k][1] and found[k, 2]]
     for place, index in enumerate(wanted):
-        query, own, ceiling = jobs[index][0], part(len(wanted) - place), inf
-        for _, domain in remembered[index].lowest:
-            if ceiling == inf and not own.is_spent():
-                states = tree.states(next((n for n in tree.parts if n.domain is domain), Node(domain)), [query])
-                states.deadline = own.deadline
-                candidate = Ceiling.of(tree.compiler, states, rules, query)
-                ceiling = inf if candidate is None else candidate.from_cells()
-        if ceiling == inf and not own.is_spent():
-            search = tree.search(HighestLower(tree.compiler, query, rules, found[index, 1]), [query])
-            found[index, 2], ceiling = run([search], own), -search.bound
-        found[index, 1:] = min(ceiling, found[index, 1]), found[index, 2] and not own.is_spent()
+        own, ceiling, is_complete = part(len(wanted) - place), inf, False
+        with own.stoppable():
+            ceiling, is_complete = _ceiling(tree, jobs[index][0], remembered[index], rules, found[index, 1], own)
+        found[index, 1:] = min(ceiling, found[index, 1]), is_complete and not own.is_spent()
     return list(found)
+
+
+def _ceiling(
+    tree: RegionTree, query: Query, remembered: Remembering, rules: Rules, highest: float, runtime: Runtime
+) -> tuple[float, bool]:
+    """A bound above the lower envelope over the region, and whether its search ended by itself."""
+    for _, domain in remembered.lowest:
+        if runtime.is_spent():
+            break
+        states = tree.states(next((node for node in tree.parts if node.domain is domain), Node(domain)), [query])
+        states.deadline = runtime.deadline
+        candidate = Ceiling.of(tree.compiler, states, rules, query)
+        if candidate is not None and (ceiling := candidate.from_cells()) < inf:
+            return ceiling, True
+    if runtime.is_spent():
+        return inf, False
+    search = tree.search(HighestLower(tree.compiler, query, rules, highest), [query])
+    is_complete = run([search], runtime)
+    return -search.bound, is_complete

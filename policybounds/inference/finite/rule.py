@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from policybounds.inference.finite.cells import Rows, matrix
+from policybounds.inference.finite.cells import Rows
 from policybounds.inference.finite.polytope import Polytope
+from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
-from policybounds.solvers.linear import LinearProgram
 
 # The LP has a row for each pair of a condition and a variable of z. Past this many it takes seconds, and is skipped.
 MAX_PAIRS = 2500
@@ -122,14 +122,18 @@ def _best(
     moved = np.vstack([after[above], -after[below], -gain, after[is_equality]])
     equalities, inequalities = int(is_equality.sum()), len(moved) - int(is_equality.sum())
     combined = sparse.block_diag([_repeated(forms.T, inequalities), _repeated(forms[is_zero].T, equalities)])
-    value = matrix(np.array([inequalities * size - 1]), np.array([0]), 1.0, (len(known), 1))
-    rule = sparse.kron(sparse.coo_array(moved), sparse.eye_array(size), format="coo")
-    whole = sparse.hstack([rule, -combined, value], format="csc")
     has_room = np.append(np.tile(is_signed, inequalities), np.zeros(equalities * size, dtype=bool))
-    least = np.full(whole.shape[1], -inf)
-    least[rule.shape[1] :][: inequalities * len(forms)] = np.tile(np.where(is_zero, -inf, 0), inequalities)
-    solver = Highs(LinearProgram(whole, -known, np.where(has_room, inf, -known), least, np.full(len(least), inf)))
-    outcome = solver.minimise(np.eye(1, len(least), len(least) - 1)[0], seconds)
+    is_free = np.append(np.tile(is_zero, inequalities), np.ones(equalities * int(is_zero.sum()), dtype=bool))
+
+    builder = Builder()
+    rule = builder.variables(moved.shape[1] * size, lower=-inf)
+    weights = builder.variables(len(is_free), lower=np.where(is_free, -inf, 0.0))
+    value = builder.variables(1, lower=-inf)
+    identities = builder.rows(len(known), low=-known, high=np.where(has_room, inf, -known))
+    builder.block(identities, rule, sparse.kron(sparse.coo_array(moved), sparse.eye_array(size), format="coo"))
+    builder.block(identities, weights, -combined)
+    builder.entries(identities[[inequalities * size - 1]], value, 1.0)
+    outcome = Highs(builder.program()).minimise(builder.vector((value, 1.0)), seconds)
     if outcome.x is None or outcome.status == "unbounded":
         return inf
     return float(outcome.x[-1] + _MARGIN * np.abs(np.append(cost, gain)).max())

@@ -1,4 +1,4 @@
-"""Branch and bound over Θ. At any moment, the least bound among the parts still open is a proven bound.
+"""The minimum of a goal over Θ. At any moment, the least bound among the parts still open is a proven bound.
 
 A program on a part of Θ is exact once the order of all its thresholds is settled; until then it is a relaxation, and
 the part is cut by an open comparison. Parameters that enter otherwise are halved, which only converges in the limit,
@@ -7,11 +7,8 @@ so states are sought at single points, by a seeded random search.
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Sequence
-from itertools import count
 from math import inf
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +18,8 @@ from policybounds.numerics import HALVING_GAP, NEGLIGIBLE, OFFSET_SPREAD, SHARP_
 from policybounds.programs.costs import Solution
 from policybounds.programs.goals import Goal
 from policybounds.programs.minimiser import Minimiser
-from policybounds.runtime import QUIET_SECONDS, OutOfTime, Runtime
+from policybounds.runtime import QUIET_SECONDS, Runtime
+from policybounds.search.best_first import BestFirst
 from policybounds.search.boundary import forced_wall
 from policybounds.search.local_search import LocalSearch
 from policybounds.search.mixed_orders import MixedOrders
@@ -36,18 +34,15 @@ _STEPS_WITHOUT_STATE = 12
 
 
 class OpenPart(NamedTuple):
-    """A part of Θ whose program is a relaxation. The least bound comes first, and among equals the deepest."""
+    """A part of Θ whose program is a relaxation, with what to cut it by; or one whose solve was cut short."""
 
-    bound: float
-    minus_depth: int
-    arrival: int
     node: Node
     branching_hyperplane: tuple[np.ndarray, bool] | None
     open_slots: np.ndarray
     mixed: MixedOrders | None
 
 
-class Search:
+class Search(BestFirst[OpenPart]):
     """The minimum of one goal over all of Θ, one step at a time.
 
     Parameters
@@ -85,6 +80,7 @@ class Search:
         roots: Sequence[Node] | None = None,
         elsewhere: float = inf,
     ) -> None:
+        super().__init__()
         self.tree, self.goal, self.queries = tree, goal, tuple(queries)
         self.best = Solution(inf)
         self.binned: set[str] = set()
@@ -93,11 +89,10 @@ class Search:
         self._local_search = LocalSearch(tree, self.queries, hints, descends)
         self._cutoff, self._records_floor = cutoff, records_floor
         self._gap, self.relative_gap, self._tries_points = gap, relative_gap, tries_points
-        self._open: list[OpenPart] = []
         self._roots = [tree.root] if roots is None else roots
-        self._closed, self._scale, self._order = elsewhere, 0.0, count()
+        self._closed, self._scale = elsewhere, 0.0
         self._first_size = 0.0
-        self.is_started = False
+        self._just_cut: Node | None = None
         self.floor = -inf
         self.most_programs, self.programs = most_programs, 0
 
@@ -105,7 +100,7 @@ class Search:
     def bound(self) -> float:
         if not self.is_started:
             return self.floor
-        return min(max(self.floor, min(self._closed, self._open[0][0] if self._open else inf)), self.best.value)
+        return min(max(self.floor, min(self._closed, self.least_open)), self.best.value)
 
     @property
     def scale(self) -> float:
@@ -113,9 +108,11 @@ class Search:
         return max(min(self._scale, 1.0), self.best.scale)
 
     @property
-    def is_done(self) -> bool:
-        if not self.is_started or not self._open:
-            return self.is_started
+    def gap(self) -> float:
+        return self.best.value - self.bound
+
+    @property
+    def is_settled(self) -> bool:
         if self.programs >= self.most_programs:
             return True
         gap = NEGLIGIBLE * self.best.scale
@@ -124,7 +121,7 @@ class Search:
                 # A goal that is a function of θ alone has no terms to give it a scale.
                 gap = self._gap * max(self.scale, self._first_size)
             gap = max(gap, self.relative_gap * abs(self.best.value))
-        return max(self.floor, self._open[0][0]) >= min(self._cutoff, self.best.value - gap)
+        return max(self.floor, self.least_open) >= min(self._cutoff, self.best.value - gap)
 
     @property
     def is_sharp(self) -> bool:
@@ -135,43 +132,46 @@ class Search:
         meets = self.best.value == self.bound or self.best.value - self.bound <= gap
         return meets and not self.weakened and not self.binned
 
-    def step(self, runtime: Runtime) -> None:
-        """Bound the whole of Θ; or cut the part with the lowest bound, and look for a better state."""
-        if not self.is_started:
-            for part in [part for root in self._roots for part in self._parts(root, runtime)]:
-                self._visit(part, -inf, runtime)
-            self.is_started = True
-            return
-        entry = self._open[0]
+    def start(self, runtime: Runtime) -> None:
+        for node in [node for root in self._roots for node in self._parts(root, runtime)]:
+            self._visit(node, -inf, runtime)
+
+    def branch(self, part: OpenPart, bound: float, runtime: Runtime) -> bool:
+        node, branching_hyperplane, slots, mixed = part
         if self._local_search.is_descending:
-            self._look(entry[3], runtime)
-            return
-        bound, _, _, node, branching_hyperplane, slots, mixed = entry
-        first_types = () if mixed is None else mixed.first_types
+            self._look(node, runtime)
+            return False
         if mixed is not None and (order := mixed.common_order()) is not None:
             self._visit(Node(order, node.depth + 1), bound, runtime)
             if self.is_done:
-                return
+                return False
         was_cut_short = branching_hyperplane is None and not len(slots)
         children = [node] if was_cut_short else self.tree.children(node, branching_hyperplane, slots)
         if self._records_floor and children and branching_hyperplane is not None:
             node.factual = children
-        for part in (part for child in children for part in self._parts(child, runtime)):
-            self._visit(part, bound, runtime, first_types)
-        # The part leaves only now, so that an interrupt cannot lose its bound.
+        for child in children:
+            for known in self._parts(child, runtime):
+                self._visit(known, bound, runtime, first_types=() if mixed is None else mixed.first_types)
         if not children and branching_hyperplane is None:
             self._closed = min(self._closed, bound)
-        if self._open[0] is entry:
-            heapq.heappop(self._open)
-        else:
-            self._open = [other for other in self._open if other is not entry]
-            heapq.heapify(self._open)
         self.steps += 1
-        is_due = self.steps % _STEPS_BETWEEN_TRIES == 0 or bool(self._local_search.hints)
-        is_due |= self.is_halving and (self.steps < _EAGER_STEPS or self.steps % _HALVINGS_BETWEEN_TRIES == 0)
-        is_due |= self._records_floor and self.steps == _STEPS_WITHOUT_STATE and self.best.state is None
-        if self._tries_points and is_due and not self.is_done:
-            self._look(node, runtime)
+        self._just_cut = node
+        return True
+
+    def step(self, runtime: Runtime) -> None:
+        """After a cut, it may also look for a better state in the part that was cut."""
+        self._just_cut = None
+        super().step(runtime)
+        if self._just_cut is not None and self._tries_points and self._is_try_due and not self.is_done:
+            self._look(self._just_cut, runtime)
+
+    @property
+    def _is_try_due(self) -> bool:
+        if self.steps % _STEPS_BETWEEN_TRIES == 0 or self._local_search.hints:
+            return True
+        if self.is_halving and (self.steps < _EAGER_STEPS or self.steps % _HALVINGS_BETWEEN_TRIES == 0):
+            return True
+        return self._records_floor and self.steps == _STEPS_WITHOUT_STATE and self.best.state is None
 
     def _look(self, node: Node, runtime: Runtime) -> None:
         self.best = self._local_search.look(
@@ -218,8 +218,7 @@ class Search:
             if bound < self.best.value:
                 mixed = MixedOrders.of(solution.state)
                 hyperplane = program.branching_hyperplane if mixed is None else mixed.best_cut()
-                part = OpenPart(bound, -node.depth, next(self._order), node, hyperplane, program.open_slots, mixed)
-                heapq.heappush(self._open, part)
+                self.keep(OpenPart(node, hyperplane, program.open_slots, mixed), bound, node.depth)
             return
         if solution.value < self.best.value:
             if (wall := forced_wall(minimiser, solution, self.tree.compiler)) is not None:
@@ -230,42 +229,3 @@ class Search:
                 return
             self.best = solution
         self._closed = min(self._closed, bound if solution.bound == -inf else solution.bound)
-
-
-def run(searches: Sequence[Search], runtime: Runtime, label: str = "Searching Θ") -> bool:
-    """Advance the searches in turn until all are done. Returns False if time ran out or the user interrupted.
-
-    Every search takes its first step, if it can be compiled in time, since that gives its first bound.
-    """
-    started, meter = monotonic(), None
-    try:
-        for search in searches:
-            if not search.is_started:
-                search.step(runtime)
-        while active := [search for search in searches if not search.is_done]:
-            for search in active:
-                if runtime.is_spent(started):
-                    return False
-                search.step(runtime)
-            if (
-                meter is None
-                and runtime.progress is not False
-                and (runtime.progress or monotonic() > started + QUIET_SECONDS)
-            ):
-                from tqdm.auto import tqdm  # slow to import
-
-                meter = tqdm(desc=label, unit=" parts", leave=False, disable=False if runtime.progress else None)
-            if meter is not None:
-                meter.set_postfix_str(
-                    f"widest gap {max(search.best.value - search.bound for search in active):.3g}", refresh=False
-                )
-                meter.update(len(active))
-    except KeyboardInterrupt:
-        runtime.interrupt()
-        return False
-    except OutOfTime:
-        return False
-    finally:
-        if meter is not None:
-            meter.close()
-    return True
