@@ -57,8 +57,8 @@ class LinearProgram:
                 bounds=np.column_stack([self.lowest, np.full(len(self.lowest), np.inf)]),
                 options=SOLVER_OPTIONS | {"presolve": presolve},
             )
-            if result.status == OPTIMAL and self._is_state(np.maximum(result.x, self.lowest)):
-                least = min(least, result.fun)
+            if result.status == OPTIMAL and self._is_state(state := np.maximum(result.x, self.lowest)):
+                least = min(least, sign * self.costs @ state)
                 if not has_rare_cell:
                     break
             statuses.append(result.status)

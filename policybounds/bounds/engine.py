@@ -158,6 +158,7 @@ class Engine:
         fit = self.fit(options)
         goals = [Reached(Slot(sign, slot)) for slot in slots for sign in SIGNS]
         searches = [Search(fit.tree, goal, hints=fit.hints, descends=True) for goal in goals]
+        searches = fit.tree.resumed((tuple(slots), options.runtime.seed), searches)
         return Brackets.of(fit, searches, run(searches, options.runtime))
 
     def _fitter(self, options: Options, queries: Sequence[Query] = ()) -> Fitter:

@@ -68,6 +68,9 @@ def _search(fit: Fit, policies: np.ndarray, options: Options, roots: Sequence[No
         if can_check and compiler.model.section("counterfactual support"):
             goal = coherence.Checked(coherence.doubt, compiler, [policy])
             checks.append(Search(tree, goal, queries, cutoff=-coherence.LEAST_MASS, tries_points=False, roots=roots))
+    if roots is None:
+        resumed = tree.resumed((policies.tobytes(), options.multipliers, runtime.seed), [*searches, *checks])
+        searches, checks = resumed[: len(searches)], resumed[len(searches) :]
     if options.penalty is None and tree.is_branching() and (lawless := without_laws(compiler.model)):
         if not run([*searches, *checks], runtime.share(0.3)) and any(search.is_halving for search in searches):
             _borrow_bounds(searches, Compiler(lawless, compiler.sample, compiler.opened), policies, runtime.share(0.5))
@@ -85,7 +88,7 @@ def _borrow_bounds(searches: list[Search], weaker: Compiler, policies: np.ndarra
     run(others, runtime)
     for search, other in zip(searches, others, strict=True):
         # Its bins, if it has any, need not be coarser than the model's own.
-        search.floor = search.floor if other.binned else other.bound
+        search.floor = search.floor if other.binned else max(search.floor, other.bound)
 
 
 def _without_states(

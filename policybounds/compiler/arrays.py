@@ -74,7 +74,10 @@ def number_groups(columns: Sequence[np.ndarray], length: int) -> tuple[np.ndarra
         codes, count = _codes(column)
         if size * count > 2**62:
             key, size = _codes(key)
-        key, size = key * count + codes, size * count
+        # In place, since fresh arrays of millions of rows cost more than the arithmetic.
+        key *= count
+        key += codes
+        size *= count
     if size > 4 * length + 64:
         key, size = _codes(key)
     member = np.full(size, -1)
@@ -110,7 +113,7 @@ def _codes(column: np.ndarray) -> tuple[np.ndarray, int]:
     if column.dtype.kind in "biu":
         low, high = int(column.min()), int(column.max())
         if high - low <= len(column) + 64:
-            codes = column.astype(np.int64, copy=False)
+            codes = column if column.dtype.kind == "b" and not low else column.astype(np.int64, copy=False)
             return codes - low if low else codes, high - low + 1
     if len(column) < 5000:  # below this, sorting beats the set-up of a hash table
         distinct, codes = np.unique(column, return_inverse=True)

@@ -30,7 +30,7 @@ from policybounds.numerics import LAST_DIGITS
 
 
 class Compiler:
-    """It keeps the plan of its last program, so that the next need not find the same again. Nothing else changes.
+    """It keeps its last program and that one's plan, so as not to find the same again. Nothing else changes.
 
     Parameters
     ----------
@@ -82,7 +82,11 @@ class Compiler:
             boxed=frozenset(variable for variable in self.parameters.variables if variable.values or variable in boxed),
             pinned_latents=frozenset(inspection.pinned_latents(self.model)),
         )
+        self._last: tuple[Request, Program] | None = None
         self._pin_between_limits()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_last": None}
 
     @property
     def cells(self) -> Cells:
@@ -106,9 +110,10 @@ class Compiler:
     ) -> Program:
         """The program on a part of Θ. The arguments are those of `Request`; with `only`, G⁻ is left out."""
         request = Request(domain, queries, release=release, only=only, with_support=only is None, by_pattern=by_pattern)
-        program = compile_program(self.source, self.plan, request)
-        self.plan = program.plan
-        return program
+        if self._last is None or not self._last[0].is_same(request) or self._last[1].plan is not self.plan:
+            self._last = request, compile_program(self.source, self.plan, request)
+        self.plan = self._last[1].plan
+        return self._last[1]
 
     def compile_by_order(self, domain: Domain, queries: Sequence[Query]) -> Program | None:
         """One program for all orders of the thresholds in a part of Θ, if the model has such."""

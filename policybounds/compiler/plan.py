@@ -95,6 +95,12 @@ class Request:
     by_order: bool = False
     """Compile all orders of the thresholds at once, or raise `HasNoOrders`. See `types/orders.py`."""
 
+    def is_same(self, other: Request) -> bool:
+        """Whether it is for the very same part of Θ, and alike in all else."""
+        if self.domain is not other.domain or [q.key for q in self.queries] != [q.key for q in other.queries]:
+            return False
+        return replace(other, queries=self.queries) == self
+
 
 def first_cells(model: Model, features: Features, discrete: frozenset[bytes]) -> Cells:
     """The cells before any comparison has split them."""

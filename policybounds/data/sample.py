@@ -63,7 +63,7 @@ class Sample:
     @property
     def n(self) -> int:
         """The number of observations."""
-        return self.rows if self.counts is None else int(self.counts.sum())
+        return self.rows if self.counts is None else int(self.counts[: self.rows - self.unseen].sum())
 
     @cached_property
     def is_table_of_shares(self) -> bool:

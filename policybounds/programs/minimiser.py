@@ -6,6 +6,8 @@ constraints are priced in. It is recomputed here from the program, so a poor sol
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from math import inf
@@ -53,11 +55,12 @@ class Minimiser:
     ----------
     deadline : the time on the monotonic clock at which solves stop, with what they have.
     first_types : for each group of types, those that a solve had best start from.
+    is_spoilt : a solve was broken off half way, perhaps with a restriction in place. It must not be used again.
     """
 
     def __init__(self, program: Program, allowance: Allowance, merges: bool = True) -> None:
         self.program, self.allowance, self._merges = program, allowance, merges
-        self.deadline = inf
+        self.deadline, self.is_spoilt = inf, False
         self.first_types: tuple[np.ndarray, ...] = ()
         cells, ranges = program.cells, allowance.shares
         must_have_mass = may_have_mass = np.ones(len(cells), dtype=bool)
@@ -107,7 +110,19 @@ class Minimiser:
             restricted.groups = self._first_groups()
         return restricted
 
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.is_spoilt = True
+            raise
+
     def minimise(self, cost: Cost) -> Solution:
+        with self._at_work():
+            return self._minimum(cost)
+
+    def _minimum(self, cost: Cost) -> Solution:
         if self.has_no_state:
             return Solution(inf)
         if (cost.lines[:, :, 0] == -inf).any():
@@ -154,7 +169,8 @@ class Minimiser:
         if self.program.is_fine:
             costs, offset = self._centred(costs)
         full, reduced = linear.cost(costs, auxiliary)
-        outcome = self._minimised(reduced, cost.precision)
+        with self._at_work():
+            outcome = self._minimised(reduced, cost.precision)
         duals = None if outcome.duals is None else linear.duals(outcome.duals, full * (outcome.status != "infeasible"))
         if outcome.x is None:
             return outcome, duals, Solution(-inf)

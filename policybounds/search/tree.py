@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from policybounds.compiler.program import Program, Query
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.minimiser import Minimiser
+
+if TYPE_CHECKING:
+    from policybounds.search.minimum import Search
 
 _CACHED_COLUMNS, _CACHED_PROGRAMS = 1_500_000, 1500
 _NARROWEST, _FEW_PARTS = 1e-10, 24
@@ -44,14 +48,17 @@ class Tree:
         self._minimisers: OrderedDict[tuple[Node, bytes], Minimiser] = OrderedDict()
         self._columns = 0
         self._by_order: dict[bytes, Program | None] = {}
+        self._unfinished: dict[Hashable, list[Search]] = {}
         self.empty: set[Node] = set()
         """The parts that are proven to have no state under this allowance."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0, "_by_order": {}}
+        return {**self.__dict__, "_minimisers": OrderedDict(), "_columns": 0, "_by_order": {}, "_unfinished": {}}
 
     def minimiser(self, node: Node, queries: Sequence[Query] = ()) -> Minimiser:
         key = node, b"".join(query.key for query in queries)
+        if key in self._minimisers and self._minimisers[key].is_spoilt:
+            self._columns -= self._minimisers.pop(key).program.size
         if key not in self._minimisers:
             self._minimisers[key] = self.minimiser_on(node.domain, queries)
             self._columns += self._minimisers[key].program.size
@@ -71,6 +78,11 @@ class Tree:
             domain, queries, release=release, only=allowance.only, by_pattern=self.by_pattern
         )
         return program if allowance.shares is None else allowance.shares.applied(program)
+
+    def resumed(self, purpose: Hashable, new: list[Search]) -> list[Search]:
+        """The searches that an earlier call left unfinished for this purpose, or else the new ones."""
+        self._unfinished = {key: own for key, own in self._unfinished.items() if not all(s.is_done for s in own)}
+        return self._unfinished.setdefault(purpose, new)
 
     def excludes(self, node: Node) -> bool:
         """Whether a part is known to have no state."""

@@ -125,10 +125,10 @@ def test_no_time_gives_the_first_bracket():
 def test_an_interrupt_gives_the_bracket_so_far(monkeypatch, after):
     visit, calls = Search._visit, iter(range(10**6))
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **keywords):
         if next(calls) == after:
             raise KeyboardInterrupt
-        return visit(*arguments)
+        return visit(*arguments, **keywords)
 
     monkeypatch.setattr(Search, "_visit", interrupted)
     bounds = pb.Problem(entry_game([0]), MARKETS, counts="n").bounds({"subsidy": 0})

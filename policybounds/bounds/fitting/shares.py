@@ -9,6 +9,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import sqrt
@@ -19,12 +20,13 @@ from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
 from policybounds.bounds.fitting.margins import held_columns, margins_of, same_slopes, unlinked_columns, without_implied
 from policybounds.bounds.fitting.searches import NearestSearch, is_halving, nearest_in
 from policybounds.bounds.fitting.tables import shares_table
-from policybounds.bounds.fitting.unseen import with_unseen_rows
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.empty.cells import FOR_A_FIT, FOR_A_LAST_FIT, seen_only, with_empty_cells
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
+from policybounds.errors import TooLarge
 from policybounds.language.expressions import Expression
 from policybounds.numerics import NEAR_FIT
 from policybounds.programs.allowance import Allowance, ShareRanges
@@ -55,8 +57,8 @@ class ShareFitter:
     Parameters
     ----------
     allowance : what the moments without latents may miss by.
-    is_generous : as in `with_unseen_rows`. What multiplies a parameter is then free to move too, and so is an event
-        that a mean conditions on, as far as laws and independence need it to.
+    is_generous : let every column vary, as far as its declared ends. What multiplies a parameter is then free to move
+        too, and so is an event that a mean conditions on, as far as laws and independence need it to.
     """
 
     def __init__(
@@ -69,12 +71,16 @@ class ShareFitter:
         is_generous: bool,
     ) -> None:
         self._original, self._allowance = original, allowance
-        self.compiler = compiler = with_unseen_rows(original, is_generous)
+        scope = FOR_A_LAST_FIT if is_generous else FOR_A_FIT
+        compiler = seen_only(original, scope)
+        with suppress(TooLarge):
+            compiler = with_empty_cells(compiler, scope)
+        self.compiler = compiler
         self._root = Node(domain)
         self._size = original.features.effective_size
         program = compiler.compile(domain, queries, by_pattern=True)
         rows = np.arange(compiler.features.rows)
-        is_seen = rows < len(rows) - compiler.sample.unseen
+        is_seen = compiler.features.is_seen
         # Among the rows of a continuous column, each one that was added moves by itself.
         within = np.where(is_seen, -1, rows) if program.cells.continuous else None
         most = int(np.clip(_MOST_MASSES // len(program.columns), _FEWEST_STRATA, _STRATA_A_CELL))

@@ -15,7 +15,7 @@ def shares_table(original: Compiler, compiler: Compiler, factors: np.ndarray | f
     features, model = compiler.features, original.model
     weights = np.ones(features.rows) if features.masses is None else features.masses
     fitted = weights * factors / weights.sum()
-    sample = weights * (np.arange(features.rows) < features.rows - compiler.sample.unseen) / weights.sum()
+    sample = weights * features.is_seen / weights.sum()
     columns = [model[name] for name in original.sample.columns]
     discrete = [column for column in columns if not has_many_values(original.features, column)]
     continuous = [column for column in columns if has_many_values(original.features, column)]

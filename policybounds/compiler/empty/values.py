@@ -1,9 +1,8 @@
 """The values that columns could have in rows that the sample lacks."""
 
-from collections.abc import Callable
 from functools import reduce
 from math import isfinite
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
-from policybounds.errors import DataError
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.language.operators import ARITHMETIC, CONDITIONS
@@ -19,51 +17,41 @@ from policybounds.language.operators import ARITHMETIC, CONDITIONS
 MAX_CANDIDATES = 100_000
 
 
-def where_defined(candidates: np.ndarray, evaluate: Callable[[np.ndarray], object]) -> np.ndarray:
-    """Those of some candidates on which `evaluate` raises no DataError, found by halving."""
-    try:
-        if len(candidates):
-            evaluate(candidates)
-    except DataError:
-        if len(candidates) == 1:
-            return candidates[:0]
-        return np.concatenate([where_defined(half, evaluate) for half in np.array_split(candidates, 2)])
-    return candidates
+Ends = Literal["none", "discrete", "all"]
 
 
-def appended(values: np.ndarray, added: np.ndarray) -> np.ndarray:
-    """A column with more values. It keeps its type where it can, since users' functions may index arrays with it."""
-    with np.errstate(invalid="ignore"):
-        same = added.astype(values.dtype)
-    return np.concatenate([values, same if (same == added).all() else added])
-
-
-def candidate_values(model: Model, features: Features, name: str, declared_ends: bool) -> np.ndarray:
+def candidate_values(model: Model, features: Features, name: str, ends: Ends, new_levels: bool) -> np.ndarray:
     """The values that a column may take in a row that was not seen, in the sample's own codes.
 
-    A continuous column stands at its least and greatest values. With `declared_ends`, the ends of a latent that a
-    column equals count too.
+    A continuous column stands at its least and greatest values. See `Scope` for the other arguments.
     """
-    column = features.sample.columns[name]
-    node, values = model[name], column.values[features.kept].astype(float)
+    column, node = features.sample.columns[name], model[name]
+    values = column.values[features.kept].astype(float)
     is_continuous = has_many_values(features, node)
+    condition = model.variables[name].only_where
+    # What such a column reads as where it is missing is no value of its own.
+    is_real = np.ones(len(values), dtype=bool) if condition is None else features.truth(condition)
+    values = values[is_real]
     if is_continuous:
         own = [f for f in features.all if f.variables == node.variables and not has_many_values(features, f)]
-        kind, member = number_groups([features[f] for f in own], len(values))
+        kind, member = number_groups([features[f][is_real] for f in own], len(values))
         low, high = values[member], values[member]
         np.minimum.at(low, kind, values)
         np.maximum.at(high, kind, values)
         values = np.concatenate([low, high])
-    is_level = any(node.variables <= level.variables for level, _ in inspection.groupings(model))
-    if is_level or (is_continuous and not declared_ends):
+    levels = [level for level, _place in inspection.groupings(model)]
+    if new_levels and not is_continuous:
+        levels = [level for variable in model.variables.values() for level in variable.by if level.key == node.key]
+    if any(node.variables <= level.variables for level in levels) or (is_continuous and ends != "all"):
         return np.unique(values)
     by_label = {label: code for code, label in column.labels.items()}
-    declared = [
-        by_label.get(v) if isinstance(v, str) else None if column.is_text else v
-        for v in declared_values(model, node, features, declared_ends)
-    ]
-    added = np.array([value for value in declared if value is not None], dtype=float)
-    return np.unique(np.concatenate([values, added]))
+    declared = []
+    for value in declared_values(model, node, features, with_ends=ends != "none"):
+        if value in by_label:
+            declared.append(by_label[value])
+        elif not isinstance(value, str) and not column.is_text:
+            declared.append(value)
+    return np.unique(np.append(values, declared))
 
 
 def declared_values(model: Model, column: Expression, features: Features, with_ends: bool = True) -> set[Any]:

@@ -72,11 +72,18 @@ class Cells:
     @cached_property
     def sizes(self) -> np.ndarray:
         """The shares; but for a cell that nobody is in, the least of the others. Masses are judged against these."""
-        seen = self.features.rows - self.features.sample.unseen
-        if seen == self.features.rows:
-            return self.shares
-        is_seen = np.bincount(self.of_row[:seen], minlength=len(self)) > 0
-        return np.where(is_seen, self.shares, self.shares[is_seen].min())
+        return np.where(self.is_seen, self.shares, self.shares[self.is_seen].min())
+
+    @cached_property
+    def is_seen(self) -> np.ndarray:
+        """Whether anybody is in each."""
+        if not self.features.sample.unseen:
+            return np.ones(len(self), dtype=bool)
+        return self.observations > 0
+
+    @cached_property
+    def observations(self) -> np.ndarray:
+        return np.bincount(self.of_row, self.features.observations, len(self))
 
     def value(self, feature: Expression) -> np.ndarray:
         """A discrete feature's value in each cell."""

@@ -55,9 +55,20 @@ class Features:
     @cached_property
     def effective_size(self) -> float:
         """Kish's effective number of observations."""
-        counts = np.ones(self.rows) if self.counts is None else self.counts
-        masses = counts if self.masses is None else self.masses / self.masses.max()
-        return float(masses.sum() ** 2 / (masses**2 / counts).sum())
+        if self.masses is None:
+            return float(self.rows)
+        masses = self.masses / self.masses.max()
+        return float(masses.sum() ** 2 / (masses**2 / (1 if self.counts is None else self.counts)).sum())
+
+    @cached_property
+    def is_seen(self) -> np.ndarray:
+        """By row. The others stand for empty cells."""
+        return np.arange(self.rows) < self.rows - self.sample.unseen
+
+    @cached_property
+    def observations(self) -> np.ndarray:
+        """How many each row stands for."""
+        return self.is_seen * (1.0 if self.counts is None else self.counts.astype(float))
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -11,9 +11,12 @@ from policybounds.data import Sample, load
 from policybounds.errors import DataError, keyword
 from policybounds.language.model import Model
 
+# What a column reads as where it is missing.
+MISSING = 0
+
 
 def read(model: Model, data: Any, counts: str | None, weights: str | None, cluster: str | None, missing: str) -> Sample:
-    """A column declared with `only_where=` may be missing where that condition fails, and reads as 0 there."""
+    """A column declared with `only_where=` may be missing where that condition fails, and reads as `MISSING`."""
     sample = load(data, needs(model), counts=counts, weights=weights, cluster=cluster, missing=missing)
     columns = dict(sample.columns)
     lacking = np.zeros(sample.rows, dtype=bool)
@@ -25,7 +28,7 @@ def read(model: Model, data: Any, counts: str | None, weights: str | None, clust
             if lacking.any() and missing != "drop":
                 remedy = f"Fill them in, or pass {keyword('missing', 'drop')}."
                 features.fail(lacking, f"lack {name} although {condition} holds. {remedy}")
-            columns[name] = replace(column, values=np.where(gaps, 0, column.values))
+            columns[name] = replace(column, values=np.where(gaps, MISSING, column.values))
     if not lacking.any():
         return replace(sample, columns=columns)
     kept = (~lacking).astype(np.int64)

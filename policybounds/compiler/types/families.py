@@ -9,8 +9,9 @@ Regions here are arrays by direction and region, whose limits are tight: each is
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -124,23 +125,30 @@ class Refiner:
             pattern_kinds=(np.concatenate(patterns), np.concatenate(kinds)),
         )
 
-    def parts(self, rows: np.ndarray) -> Parts:
-        """Of the family of some rows. The factual regions go first, so that the policy's cuts cross few pieces."""
-        limits, factual = self._limits[:, rows], self._factual[:, rows]
+    def factual_parts(self, rows: np.ndarray) -> Parts:
+        """Of the family of some rows, before any policy cut them."""
+        factual = self._factual[:, rows]
         distinct = factual[:, distinct_rows(factual.T)[1]]
-        coarse = self._merged(self._whole, distinct, np.arange(distinct.shape[1]), known=self._declared)
-        return self._merged(coarse.limits, limits, self._kind[rows], known=factual)
+        return self._merged(self._whole, distinct, np.arange(distinct.shape[1]), known=self._declared)
+
+    def parts(self, rows: np.ndarray, factual: Parts) -> Parts:
+        """Of the family of some rows. The factual regions go first, so that the policy's cuts cross few pieces."""
+        return self._merged(factual.limits, self._limits[:, rows], self._kind[rows], known=self._factual[:, rows])
 
     def _refined(self, families: _Families, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The pieces of one block; and by level and piece, the part that it lies in."""
         pieces, steps = self._whole, []
+        # The factual parts are quick to find, and alone may already be too many.
+        factual = [families.factual(place) for place in range(len(families))]
+        if prod(parts.limits.shape[1] for parts in factual) > most:
+            self._forecast(pieces, factual, most)
         is_forecast = False
         for place in range(len(families)):
             pieces, parent, part = self._split(pieces, families[place].limits)
             steps.append((parent.astype(np.int32), part.astype(np.int32)))
             check_size(pieces.shape[1], most, "types of the latents", self._statement)
             if pieces.shape[1] > _FORECAST_FROM and not is_forecast:
-                self._forecast(pieces, families, place + 1, most)
+                self._forecast(pieces, (families[later] for later in range(place + 1, len(families))), most)
                 is_forecast = True
         table = np.empty((len(steps), pieces.shape[1]), dtype=np.int32)
         ancestor: np.ndarray = np.arange(pieces.shape[1])
@@ -149,14 +157,14 @@ class Refiner:
             ancestor = parent[ancestor]
         return pieces, table
 
-    def _forecast(self, pieces: np.ndarray, families: _Families, first: int, most: int) -> None:
+    def _forecast(self, pieces: np.ndarray, families: Iterable[Parts], most: int) -> None:
         """Refuse early if a sample of the pieces grows past the limit (Knuth's estimate of a tree's size)."""
         random = np.random.default_rng(0)
         count = float(pieces.shape[1])
-        for place in range(first, len(families)):
-            sample = pieces[:, random.choice(pieces.shape[1], FORECAST_SAMPLE, replace=False)]
-            pieces = self._split(sample, families[place].limits)[0]
-            count *= pieces.shape[1] / FORECAST_SAMPLE
+        for parts in families:
+            sample = pieces[:, random.permutation(pieces.shape[1])[:FORECAST_SAMPLE]]
+            pieces = self._split(sample, parts.limits)[0]
+            count *= pieces.shape[1] / sample.shape[1]
             check_size(count / FORECAST_MARGIN, most, "types of the latents", self._statement)
 
     def _merged(self, start: np.ndarray, regions: np.ndarray, kind: np.ndarray, known: np.ndarray) -> Parts:
@@ -172,12 +180,14 @@ class Refiner:
             origin = origin[parent]
             check_size(pieces.shape[1] * regions.shape[1], MAX_TYPE_ENTRIES, "pairs of regions", self._statement)
 
-        is_within = np.ones((regions.shape[1], pieces.shape[1]), dtype=bool)
-        for reach, limit in zip(pieces, regions, strict=True):
-            is_within &= reach <= limit[:, None] + self._sliver
+        # Each direction has few distinct limits, so one matrix product counts those that each piece passes.
+        distinct = [np.unique(limits[np.isfinite(limits)]) for limits in regions]
+        has_limit = np.hstack([limits[:, None] == own for limits, own in zip(regions, distinct, strict=True)])
+        passes = np.vstack([reach > own[:, None] + self._sliver for reach, own in zip(pieces, distinct, strict=True)])
+        is_within = has_limit.astype(np.float32) @ passes.astype(np.float32) == 0
         kinds, kind_number = np.unique(kind, return_inverse=True)
         has_kind = np.zeros((pieces.shape[1], len(kinds)), dtype=bool)
-        row, piece = np.nonzero(is_within)
+        row, piece = np.divmod(np.flatnonzero(is_within), pieces.shape[1])
         has_kind[piece, kind_number[row]] = True
         pattern, example = number_groups(list(np.packbits(has_kind, axis=1).T), len(has_kind))
         pattern_of_pair, kind_of_pair = np.nonzero(has_kind[example])
@@ -229,11 +239,17 @@ class _Families:
     def __init__(self, refiner: Refiner, rows: Sequence[np.ndarray]) -> None:
         self._refiner, self._rows = refiner, rows
         self._parts: dict[int, Parts] = {}
+        self._factual: dict[int, Parts] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, place: int) -> Parts:
         if place not in self._parts:
-            self._parts[place] = self._refiner.parts(self._rows[place])
+            self._parts[place] = self._refiner.parts(self._rows[place], self.factual(place))
         return self._parts[place]
+
+    def factual(self, place: int) -> Parts:
+        if place not in self._factual:
+            self._factual[place] = self._refiner.factual_parts(self._rows[place])
+        return self._factual[place]

@@ -75,7 +75,7 @@ class Orders:
             response, pair = np.nonzero(is_between)
             needed: np.ndarray = np.zeros((len(is_below), len(first), 2), dtype=bool)
             needed[response, hyperplane[own][pair], side[own][pair]] = True
-            is_possible = ~needed.all(axis=2).any(axis=1)
+            is_possible = ~(needed[:, :, 0] & needed[:, :, 1]).any(axis=1)
             responses.append(Responses(thresholds, is_below[is_possible]))
             needs.append(needed[is_possible])
         # Dividing would round the forms, and their signs must be those of the thresholds' own differences.

@@ -147,7 +147,8 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
 
     names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
     show = compiler.policies.show
-    envelopes = partial(_envelopes_around, engine, given, found.policy, replace(options, runtime=Options().runtime))
+    later = replace(options, runtime=Runtime(), misfit_remarks=options.misfit_remarks or ())
+    envelopes = partial(_envelopes_around, engine, given, found.policy, later)
     is_quick = found.ties is not None and not (compiler.compared or compiler.boxed)
     return Choice(
         rule,

@@ -172,7 +172,7 @@ def families(support: Support, query: Query, penalty: float, radius: float | Non
                 f'"{program.binned[0]}" is imposed on bins at the sample\'s own quantiles, so the class of functions '
                 f"would depend on the sample. Use pb.mean_independent. {_USE_REGION}"
             )
-        is_seen, is_empty = support.cell_counts(program.cells) > 0, np.diff(program.columns.starts) == 0
+        is_seen, is_empty = program.cells.is_seen, np.diff(program.columns.starts) == 0
         if (is_empty & is_seen).any():
             continue
         moves = program.is_relaxation and any("parameter" in s.roles for s in compiler.model.section("support"))

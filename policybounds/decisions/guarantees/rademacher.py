@@ -121,7 +121,7 @@ def _bounds(
         for family, whole in zip(own, wholes, strict=True):
             np.minimum.at(low, whole, family.ranges[0])
             np.maximum.at(high, whole, family.ranges[1])
-        drift = max(support.cell_counts(f.program.cells) @ f.cell_most(f.drift) for f in own) / support.n
+        drift = max(f.program.cells.observations @ f.cell_most(f.drift) for f in own) / support.n
         found.append((ends[0], -ends[1], high, low, drift))
     return found
 

@@ -48,8 +48,6 @@ class Setting:
     """What all programs of one search share."""
 
     sampling: Sampling
-    is_seen: np.ndarray
-    """By row."""
     first_stage: FirstStage | None
     runtime: Runtime
 
@@ -68,7 +66,7 @@ class DualCertificates:
         program, sampling, stage = minimiser.program, setting.sampling, setting.first_stage
         self.state: Solved | None = None
         self.floor, self.failed = target.floor(program) if stage is None or not target.is_payoff else -inf, 0.0
-        if (np.diff(program.columns.starts) == 0)[program.cells.of_row[setting.is_seen]].any():
+        if (np.diff(program.columns.starts) == 0)[program.cells.is_seen].any():
             # Estimated columns may explain in the population what they do not in the sample.
             self.floor = inf if stage is None else self.floor
             return

@@ -18,9 +18,9 @@ from numbers import Integral
 import numpy as np
 from scipy import sparse
 
+from policybounds.compiler.sample.cells import Cells
 from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.asymptotic.tails import Spread
-from policybounds.inference.possible import Possible
 
 _MOST_FACTORS, _FEWEST_CLUSTERS = 1024, 5
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
@@ -51,10 +51,14 @@ class Sampling:
     real : how many units are the sample's own.
     """
 
-    def __init__(self, sample: Possible, draws: Draws) -> None:
+    def __init__(self, cells: Cells, draws: Draws) -> None:
+        """The cells are those of a merged sample."""
+        features, sample = cells.features, cells.features.sample
+        assert sample.weights is not None
         self.draws, self.is_clustered = draws, sample.clusters is not None
-        cells, counts, rows = sample.compiler.cells, sample.counts, len(sample.counts)
-        share, seen = sample.weights / (counts @ sample.weights), np.flatnonzero(counts)
+        counts, rows, seen = features.observations, features.rows, np.flatnonzero(features.is_seen)
+        typical = np.average(sample.weights, weights=counts * sample.weights)
+        share = np.where(features.is_seen, sample.weights, typical) / (counts @ sample.weights)
         if sample.clusters is None:
             self.unit_of_row, copies, amount = np.arange(len(seen)), counts[seen], share[seen]
         else:
@@ -67,7 +71,7 @@ class Sampling:
                 )
         self.real, self.size = len(copies), float(copies.sum())
         # With very many cells, half an observation in each would swamp the sample.
-        within = counts + (sample.cell_counts(cells) == 0)[cells.of_row]
+        within = counts + ~cells.is_seen[cells.of_row]
         prior = min(0.5, sqrt(sample.n) / len(cells)) * within / np.bincount(cells.of_row, within)[cells.of_row]
         unit = np.concatenate([self.unit_of_row, self.real + np.arange(rows)])
         self.totals = sparse.csr_array((np.append(amount, share), (unit, np.append(seen, np.arange(rows)))))

@@ -17,6 +17,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.empty.cells import FOR_LARGE_SAMPLES, seen_only, with_empty_cells
+from policybounds.compiler.empty.pieces import around_compared_values
+from policybounds.compiler.empty.rows import extended, in_new_cells
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.compiler.sample.features import Features
@@ -26,8 +29,6 @@ from policybounds.inference.asymptotic.certificates import Setting
 from policybounds.inference.asymptotic.first_stage import FirstStage, estimated_columns, reweighted
 from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
 from policybounds.inference.asymptotic.sampling import Draws, Sampling
-from policybounds.inference.empty_pieces import with_empty_pieces
-from policybounds.inference.possible import Possible, possible, seen_only
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -35,8 +36,7 @@ from policybounds.search.tree import Node, Tree
 Found = TypeVar("Found")
 # In standard errors of each row's weight.
 _JITTER = 5e-3
-_MOST_UNSEEN = 2000
-_PREPARED: WeakKeyDictionary[Compiler, tuple[Possible, list[str]]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[Compiler, tuple[Compiler, bool, bool]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,19 @@ class Study:
     def __init__(self, compiler: Compiler, draws: Draws) -> None:
         if compiler not in _PREPARED:
             _PREPARED[compiler] = _prepared(compiler)
-        sample, notes = _PREPARED[compiler]
-        self.compiler, self._is_seen, self.notes = sample.compiler, sample.counts > 0, list(notes)
+        self.compiler, has_cells, has_pieces = _PREPARED[compiler]
         self.has_estimates = bool(estimated_columns(compiler.model))
-        self.sampling = Sampling(sample, draws)
+        self.sampling = Sampling(self.compiler.cells, draws)
+        self.notes = []
+        if not has_cells:
+            self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
+        elif not has_pieces:
+            self.notes.append("Outcomes of comparisons that no row shows are taken as impossible.")
+        if compiler.sample.is_table_of_shares:
+            self.notes.append(
+                f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
+                f"If they are a table of a larger sample, pass its frequencies as {keyword('counts')}."
+            )
         if self.sampling.is_clustered:
             self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
 
@@ -85,35 +94,24 @@ class Study:
         return Route(
             Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
             queries,
-            Setting(self.sampling, self._is_seen, stage, runtime),
+            Setting(self.sampling, stage, runtime),
             lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
         )
 
 
-def _prepared(compiler: Compiler) -> tuple[Possible, list[str]]:
-    notes = []
-    sample: Possible | None = None
+def _prepared(original: Compiler) -> tuple[Compiler, bool, bool]:
+    """With whether it has the empty cells, and the empty pieces of continuous columns."""
+    compiler, has_cells, has_pieces = seen_only(original, FOR_LARGE_SAMPLES), False, False
     with suppress(TooLarge):
-        sample = possible(compiler)
-    if sample is None or (sample.counts == 0).sum() > max(_MOST_UNSEEN, np.count_nonzero(sample.counts)):
-        sample = seen_only(compiler)
-        notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
-    else:
-        try:
-            sample = with_empty_pieces(sample)
-        except (ModelError, TooLarge):
-            notes.append("Outcomes of comparisons that no row shows are taken as impossible.")
+        compiler, has_cells = with_empty_cells(compiler, FOR_LARGE_SAMPLES), True
+        with suppress(ModelError):
+            compiler, has_pieces = extended(compiler, in_new_cells(compiler, around_compared_values(compiler))), True
     if estimated_columns(compiler.model):
         # An estimator is the user's own and may fail in any way. Then so will its replicates, and the result says so.
         with suppress(Exception):
-            sample = replace(sample, compiler=_without_ties(sample.compiler, sample.counts[sample.counts > 0]))
-        _check_estimators(sample.compiler)
-    if compiler.sample.is_table_of_shares:
-        notes.append(
-            f"Each of the {compiler.sample.n} rows counts as one weighted observation. "
-            f"If they are a table of a larger sample, pass its frequencies as {keyword('counts')}."
-        )
-    return sample, notes
+            compiler = _without_ties(compiler)
+        _check_estimators(compiler)
+    return compiler, has_cells, has_pieces
 
 
 def _check_estimators(merged: Compiler) -> None:
@@ -140,8 +138,9 @@ def _check_estimators(merged: Compiler) -> None:
             )
 
 
-def _without_ties(compiler: Compiler, counts: np.ndarray) -> Compiler:
+def _without_ties(compiler: Compiler) -> Compiler:
     """Estimates that are equal by chance would part in every replicate, and so change the program's structure."""
+    counts = compiler.features.observations[compiler.features.is_seen]
     moved = reweighted(compiler, 1 + _JITTER * np.random.default_rng(1).uniform(-1, 1, len(counts)) / np.sqrt(counts))
     bins = [node for feature in compiler.features.all for node in feature.walk() if node.op == "bins"]
     same_bins = all(np.array_equal(compiler.features[node], moved.features[node]) for node in bins)

@@ -83,7 +83,7 @@ class Region:
         self.level = cells.levels(_conditions(support.compiler.model))[0]
         # The compiler cuts cells along a continuous feature. The main intervals are for the uncut ones.
         self._whole, member = cells.levels(cells.discrete)
-        self._level_of_whole, counts = self.level[member], support.cell_counts(cells)
+        self._level_of_whole, counts = self.level[member], cells.observations
         in_level, in_whole = np.bincount(self.level, counts), np.bincount(self._whole, counts)
         sizes = np.append(np.bincount(self._level_of_whole), len(in_level))
         statements = np.where(sizes > 2, sizes, sizes - 1).sum() + len(member) * len(cells.continuous)

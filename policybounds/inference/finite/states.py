@@ -57,6 +57,7 @@ class RegionStates:
 
     def __init__(self, compiler: Compiler, program: Program, region: Region, pieces: int = PIECES) -> None:
         self.program, self.region, self.deadline = program, region, inf
+        self.is_spoilt = False
         self.masses = region.masses(program.columns, pieces)
         moments, domain = program.moments, program.domain
         pool, is_mass, dropped = _pools(compiler, program)

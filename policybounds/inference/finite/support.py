@@ -15,20 +15,15 @@ import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.empty.cells import FOR_A_GUARANTEE, seen_only, with_empty_cells
+from policybounds.compiler.empty.pieces import around_compared_values, degree, with_thresholds
+from policybounds.compiler.empty.rows import Rows, extended, possible
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.plan import Cut
 from policybounds.compiler.program import Program, Query
-from policybounds.compiler.sample.cells import Cells, has_many_values
+from policybounds.compiler.sample.cells import has_many_values
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
-from policybounds.inference.empty_pieces import (
-    degree,
-    with_compared_values,
-    with_declared_levels,
-    with_possible,
-    with_thresholds,
-)
-from policybounds.inference.possible import possible
 from policybounds.language.expressions import Expression, Variable
 
 ASSUMPTION = (
@@ -37,7 +32,7 @@ ASSUMPTION = (
 )
 # How far beyond a column's ends, relative to their distance, the support is asked whether it allows more.
 _BEYOND, _INSIDE = 1e-6, 1e-10
-_known: WeakKeyDictionary[Compiler, tuple[Compiler, np.ndarray, dict[tuple[bytes, ...], Support]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Compiler, tuple[Compiler, dict[tuple[bytes, ...], Support]]] = WeakKeyDictionary()
 
 
 def checked_level(level: float) -> float:
@@ -48,17 +43,15 @@ def checked_level(level: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """A compiler whose cells include the unseen ones. Arrays have an entry for each of its rows.
+    """A compiler whose cells include the unseen ones.
 
     Attributes
     ----------
-    counts : the true number of observations.
     beyond : for each continuous column, the added rows that show that G⁻ lets it pass its known ends.
     quantile_cuts : how many columns `pb.bins` cuts at the sample's own quantiles.
     """
 
     compiler: Compiler
-    counts: np.ndarray
     beyond: dict[str, np.ndarray]
     quantile_cuts: int
     _uncut: Compiler
@@ -69,30 +62,27 @@ class Support:
         """The support for the programs of some queries on all of Θ, whose thresholds decide which cells there are."""
         if compiler not in _known:
             _check_sampling(compiler.sample, inspection.nodes(inspection.expressions_of(compiler.model)))
-            found = possible(compiler, new_levels=True, declared_ends=True)
-            uncut = _within_ends(with_compared_values(with_declared_levels(found.compiler)))
-            _known[compiler] = uncut, found.counts, {}
-        uncut, counts, latest = _known[compiler]
+            uncut = with_empty_cells(seen_only(compiler, FOR_A_GUARANTEE), FOR_A_GUARANTEE)
+            _known[compiler] = _within_ends(extended(uncut, around_compared_values(uncut))), {}
+        uncut, latest = _known[compiler]
         key = tuple(query.key for query in queries) if uncut.cells.continuous else ()
         if key not in latest:
             latest.clear()
-            latest[key] = cls._cut(uncut, counts, uncut.domain, queries)
+            latest[key] = cls._cut(uncut, uncut.domain, queries)
         return latest[key]
 
     @classmethod
     def _cut(
         cls,
         uncut: Compiler,
-        counts: np.ndarray,
         domain: Domain,
         queries: Sequence[Query],
         boxed: Collection[Variable] = (),
     ) -> Support:
         cut, foreseen = with_thresholds(uncut, domain, queries)
-        extended, beyond = _probed(cut)
-        counts = np.append(counts, np.zeros(extended.features.rows - len(counts)))
+        probed, beyond = _probed(cut)
         bins = sum(node.op == "bins" for node in inspection.nodes(inspection.expressions_of(uncut.model)))
-        return cls(Compiler(extended.model, extended.sample, boxed=boxed), counts, beyond, bins, uncut, foreseen)
+        return cls(Compiler(probed.model, probed.sample, boxed=boxed), beyond, bins, uncut, foreseen)
 
     def program(self, domain: Domain, queries: Sequence[Query]) -> tuple[Support, Program]:
         """The program on a part of Θ, with its support: a new one if θ moves the thresholds on continuous columns."""
@@ -101,15 +91,17 @@ class Support:
             program = compiler.compile(domain, queries)
             if not (compiler.boxed and compiler.plan.cuts - self._foreseen):
                 return self, program
-        own = self._cut(self._uncut, self.counts[: self._uncut.features.rows], domain, queries, compiler.boxed)
+        own = self._cut(self._uncut, domain, queries, compiler.boxed)
         return own, own.compiler.compile(domain, queries)
 
     @property
     def n(self) -> int:
-        return int(self.counts.sum())
+        return self.compiler.sample.n
 
-    def cell_counts(self, cells: Cells) -> np.ndarray:
-        return np.bincount(cells.of_row, self.counts, len(cells))
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of observations in each row."""
+        return self.compiler.features.observations
 
     def check(self, program: Program) -> None:
         """Raise if the program depends on a continuous column in a way that no finite sample can bound."""
@@ -201,8 +193,9 @@ def _with_values(compiler: Compiler, values: dict[str, list[float]]) -> tuple[Co
     # Where G⁻ ties columns together, as in y == x + u, only a row that is already far out can go further.
     extremes = [end(sample.columns[name].values) for name in values for end in (np.argmin, np.argmax)]
     member = np.union1d(compiler.cells.member, extremes)
-    rows = {key: column.values[member] for key, column in sample.columns.items()}
-    copies = [rows | {name: np.full(len(member), value)} for name, value in pairs]
-    extended, keep = with_possible(compiler, {key: np.concatenate([copy[key] for copy in copies]) for key in rows})
-    owner = np.repeat([name for name, _ in pairs], len(member))[keep]
-    return extended, {name: sample.rows + np.flatnonzero(owner == name) for name in values if keep.any()}
+    source, owner = np.tile(member, len(pairs)), np.repeat([name for name, _ in pairs], len(member))
+    added = np.repeat([value for _, value in pairs], len(member))
+    rows = Rows(source, {name: np.where(owner == name, added, sample.columns[name].values[source]) for name in values})
+    is_possible = possible(compiler, rows).mask
+    places = {name: sample.rows + np.flatnonzero(owner[is_possible] == name) for name in values if is_possible.any()}
+    return extended(compiler, rows.take(is_possible)), places

@@ -5,14 +5,14 @@ import pandas as pd
 import policybounds as pb
 from designs.declarations import instrument, pension_plans
 from designs.tables import LIPID, frame
-from policybounds.inference.possible import possible
+from policybounds.compiler.empty import cells
 
 
-def unseen(model, table, **options):
-    found = possible(pb.Problem(model, table, counts="n")._engine.compiler, **options)
-    assert found.cell_counts(found.compiler.cells).sum() == table["n"].sum()
-    rows = pd.DataFrame({name: column.values for name, column in found.compiler.sample.columns.items()})
-    return rows[found.counts == 0]
+def unseen(model, table, scope=cells.FOR_LARGE_SAMPLES):
+    found = cells.with_empty_cells(cells.seen_only(pb.Problem(model, table, counts="n")._engine.compiler, scope), scope)
+    assert found.cells.observations.sum() == found.sample.n == table["n"].sum()
+    rows = pd.DataFrame({name: column.values for name, column in found.sample.columns.items()})
+    return rows[~found.features.is_seen]
 
 
 def test_declared_values_are_possible():
@@ -36,4 +36,4 @@ def test_what_the_support_rules_out_is_not():
 def test_unseen_levels_of_an_instrument_come_only_on_request():
     table = frame("e401k p401k saver tercile", {(0, 0, 0, 1): 5, (1, 1, 1, 1): 5, (0, 0, 0, 2): 5})
     assert unseen(pension_plans(0.2), table).query("tercile == 2 and e401k == 1").empty
-    assert len(unseen(pension_plans(0.2), table, new_levels=True).query("tercile == 2 and e401k == 1")) == 4
+    assert len(unseen(pension_plans(0.2), table, cells.FOR_A_GUARANTEE).query("tercile == 2 and e401k == 1")) == 4

@@ -1,0 +1,90 @@
+"""How far each call overruns a time limit, or Ctrl-C, on jobs that would take much longer.
+
+    python -m benchmarks.time_limits [--seconds 1] [--interrupt] [WORD ...]
+
+The target is a second, or a tenth of the limit.
+"""
+
+import argparse
+import signal
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+
+import policybounds as pb
+from designs import declarations, large, tables
+
+
+def demand():
+    model, table, policy, _truth = large.demand(goods=6, vectors=30)
+    return pb.Problem(model, table, counts="n"), policy, "exogenous instruments"
+
+
+def three_firms():
+    model, table, _truth = large.entry_game()
+    return pb.Problem(model, table, counts="n"), {"subsidy": 1}, "exogenous markets"
+
+
+def responses():
+    model, table, _truth = large.responses(groups=200)
+    return pb.Problem(model, table, weights="share"), None, model.assumptions[-1]
+
+
+def airline():
+    problem = pb.Problem(declarations.airline_entry(), tables.AIRLINES, counts="n")
+    return problem, {"action": "nothing"}, "exogenous markets"
+
+
+def strata():
+    """A weak instrument in 2,000 strata, many of which misfit."""
+    counts = np.random.default_rng(0).multinomial(100, [0.3, 0.3, 0.2, 0.2], size=4000).reshape(2000, 2, 2, 2)
+    table = pd.DataFrame([(*cell, count) for cell, count in np.ndenumerate(counts)], columns=[*"xzdy", "n"])
+    options = {"instrument": "z", "instrument_levels": [0, 1], "no_defiers": True, "covariates": "x"}
+    model = pb.models.treatment_effects("y", "d", values=[0, 1], **options)
+    return pb.Problem(model, table, counts="n"), None, model.assumptions[-1]
+
+
+CALLS = {
+    "bounds": lambda problem, policy, name, **limit: problem.bounds(policy, **limit),
+    "envelopes": lambda problem, policy, name, **limit: problem.envelopes(**limit),
+    "identified_set": lambda problem, policy, name, **limit: problem.identified_set(**limit),
+    "fit": lambda problem, policy, name, **limit: problem.fit(**limit),
+    "choose": lambda problem, policy, name, **limit: problem.choose(**limit),
+    "regret_bound": lambda problem, policy, name, **limit: problem.regret_bound(**limit),
+    "confidence_interval": lambda problem, policy, name, **limit: problem.confidence_interval(policy, **limit),
+    "finite": lambda problem, policy, name, **limit: problem.confidence_interval(policy, method="finite", **limit),
+    "test": lambda problem, policy, name, **limit: problem.test(**limit),
+    "sensitivity": lambda problem, policy, name, **limit: problem.sensitivity(name, policy=policy, **limit),
+    "to_pyomo": lambda problem, policy, name, **limit: problem.to_pyomo(policy, **limit),
+}
+
+
+def overrun(call, job, seconds, interrupts):
+    """The seconds past the limit, and what came back."""
+    arguments = job()
+    timer = threading.Timer(seconds, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
+    if interrupts:
+        timer.start()
+    start = time.perf_counter()
+    try:
+        outcome = type(call(*arguments, time_limit=None if interrupts else seconds)).__name__
+    except (pb.PolicyBoundsError, KeyboardInterrupt) as error:
+        outcome = type(error).__name__
+    timer.cancel()
+    return time.perf_counter() - start - seconds, outcome
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run the jobs and calls that have these names")
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--interrupt", action="store_true", help="send Ctrl-C instead (not on Windows)")
+    given = parser.parse_args()
+    for job in (demand, three_firms, responses, airline, strata):
+        for name, call in CALLS.items():
+            if not given.words or {job.__name__, name} & set(given.words):
+                late, outcome = overrun(call, job, given.seconds, given.interrupt)
+                verdict = "met" if late <= max(1, given.seconds / 10) else "MISSED"
+                print(f"{job.__name__:<12}{name:<20}{late:+6.2f} s  {outcome:<20}{verdict}", flush=True)

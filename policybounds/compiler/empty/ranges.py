@@ -1,0 +1,67 @@
+"""The values that latents may take in an empty cell."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.evaluation.affine import Affine, Symbol
+from policybounds.compiler.program import Program
+from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.features import Features
+from policybounds.data import Column, Sample
+from policybounds.language.expressions import Variable
+from policybounds.language.functions import implies
+from policybounds.language.model import Model
+from policybounds.language.moments import Independence
+
+_FLAG = "not in the sample"
+
+
+def confining_ranges(model: Model, supported: Program) -> dict[Variable, tuple[float, float]]:
+    """For latents that matter by value: the range to which the data confine them, where that is less than declared.
+
+    Beyond it, a trace of mass in a cell that nobody is in could set a bound, or make it infinite.
+    """
+    table = supported.columns.table
+    parts = [term.integrand for statement in model.statements for term in inspection.terms_of(statement)]
+    parts += [side for s in model.section("counterfactual support") for node in s.body.walk() for side in node.args]
+    laws = [s.body for s in model.section("moment") if isinstance(s.body, Independence) and s.body.law]
+    valued = {variable for part in parts for variable in inspection.by_value(part)}
+    valued -= {latent for law in laws for latent in law.variables}
+
+    is_seen = supported.cells.is_seen[table.cell]
+    ranges = {}
+    for number, latent in enumerate(table.space.latents):
+        if latent not in valued:
+            continue
+        value = Affine(0.0, {Symbol("latent", number): 1.0})
+        low, high = table.extreme(value, highest=False), table.extreme(value, highest=True)
+        least, most = table.space.range(latent)
+        limits = table.regions.limit[:, 2 * number : 2 * number + 2]
+        is_confined = (limits[:, 0] == -limits[:, 1]).all(axis=1) | ((low > least) & (high < most))
+        rows = is_confined if is_confined.any() else is_seen
+        if (found := (float(low[rows].min()), float(high[rows].max()))) != (least, most):
+            ranges[latent] = found
+    return ranges
+
+
+def confined(model: Model, sample: Sample, ranges: dict[Variable, tuple[float, float]]) -> tuple[Model, Sample]:
+    """With the latents held to some ranges in the cells that nobody is in."""
+    if not ranges:
+        return model, sample
+    features = Features(model, sample)
+    discrete = [features[column] for column in features.all if not has_many_values(features, column)]
+    cell = number_groups(discrete, sample.rows)[0]
+    is_unseen = ~np.isin(cell, cell[features.is_seen])
+    if not is_unseen.any():
+        return model, sample
+    flagged = model.without()
+    flag = flagged.observed(_FLAG)
+    for latent, (low, high) in ranges.items():
+        value = flagged[latent.name]
+        limits = [value >= low] if np.isfinite(low) else []
+        limits += [value <= high] if np.isfinite(high) else []
+        flagged.support([implies(flag, limit) for limit in limits], name=f"range of {latent.name} in the sample")
+    return flagged, replace(sample, columns={**sample.columns, _FLAG: Column(is_unseen.astype(np.int64))})
