@@ -630,7 +630,7 @@ class Problem:
         from policybounds.solvers.pyomo import to_model
 
         options = Options(tolerance=tolerance, penalty=penalty, runtime=Runtime.of(time_limit=time_limit))
-        return to_model(self._program(policy, side, options))
+        return self._exported(to_model, policy, side, options)
 
     @_suggests_keywords
     def to_cvxpy(
@@ -646,7 +646,7 @@ class Problem:
         from policybounds.solvers.cvxpy import to_problem
 
         options = Options(tolerance=tolerance, penalty=penalty, runtime=Runtime.of(time_limit=time_limit))
-        return to_problem(self._program(policy, side, options))
+        return self._exported(to_problem, policy, side, options)
 
     def __repr__(self) -> str:
         return f"Problem with n = {self._engine.compiler.sample.n:,}\n{self.model}"
@@ -656,11 +656,14 @@ class Problem:
         self._engine = Engine(Compiler(self.model, sample))
         self._watch: Watch | None = None
 
-    def _program(self, policy: Policy | None, side: str, options: Options) -> NamedProgram:
+    def _exported(
+        self, write: Callable[[NamedProgram], Any], policy: Policy | None, side: str, options: Options
+    ) -> Any:
         if side not in ("lower", "upper"):
             raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
         sign = 1 if side == "lower" else -1
-        return self._answer(partial(self._engine.program, self._engine.space.parse(policy), sign), options)
+        vector = self._engine.space.parse(policy)
+        return self._answer(lambda own: write(self._engine.program(vector, sign, own)), options)
 
     @staticmethod
     def _listed(given: Any) -> Any:

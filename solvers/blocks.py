@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from policybounds.runtime import check_time
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.hulls import Mixture
 from policybounds.solvers.linear import LinearProgram, Outcome
@@ -38,6 +39,7 @@ class Blocks:
         place = np.empty(len(row_batch), dtype=int)
         hull_batch = np.array([column_batch[hull.columns[0]] for hull in program.hulls], dtype=int)
         for batch, (rows, columns) in enumerate(zip(_members(row_batch), _members(column_batch), strict=True)):
+            check_time()
             hulls = np.flatnonzero(hull_batch == batch)
             own_hulls = [program.hulls[hull] for hull in hulls]
             place[rows] = np.arange(len(rows))

@@ -9,6 +9,22 @@ from policybounds.solvers.linear import NamedProgram
 from policybounds.solvers.scaled import Scaled
 
 
+class ProblemInUnits(cp.Problem):
+    """Its solver gets the objective in units of its own size. Values and multipliers come back in the user's."""
+
+    def __init__(self, objective: Any, constraints: list[Any], unit: float) -> None:
+        super().__init__(objective, constraints)
+        self.unit = unit
+
+    def solve(self, *arguments: Any, **options: Any) -> Any:
+        in_units = cp.Problem(self.objective / self.unit, self.constraints)
+        in_units.solve(*arguments, **options)
+        solution = in_units.solution
+        solution.dual_vars = {key: self.unit * dual for key, dual in solution.dual_vars.items()}
+        self.unpack(solution)
+        return self.value
+
+
 def to_problem(named: NamedProgram) -> Any:
     """A Problem with one Variable for each name. Labelled ones that had to be scaled have a twin in their own units."""
     scaled = Scaled.of(named)
@@ -30,7 +46,10 @@ def to_problem(named: NamedProgram) -> Any:
         *within(x, program.lower[columns], program.upper[columns]),
         *twins,
     ]
-    return cp.Problem((cp.Maximize if named.maximise else cp.Minimize)(scaled.cost[columns] @ x), constraints)
+    objective = (cp.Maximize if named.maximise else cp.Minimize)(scaled.cost[columns] @ x)
+    if scaled.cost_unit == 1:
+        return cp.Problem(objective, constraints)
+    return ProblemInUnits(objective, constraints, scaled.cost_unit)
 
 
 def within(vector: Any, low: np.ndarray, high: np.ndarray) -> list[Any]:

@@ -13,6 +13,7 @@ from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from pyomo.opt import SolverStatus, TerminationCondition
 
 from policybounds.errors import SolverError
+from policybounds.runtime import check_time
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import NamedProgram
 from policybounds.solvers.scaled import Scaled
@@ -25,7 +26,8 @@ _UNBOUNDED = (TerminationCondition.unbounded, TerminationCondition.infeasibleOrU
 def to_model(named: NamedProgram) -> Any:
     """A ConcreteModel with one Var for each name, `constraints` and `objective`.
 
-    Labelled variables that had to be scaled have a twin in their own units, under the name that was asked for.
+    Labelled variables that had to be scaled have a twin in their own units, under the name that was asked for. An
+    objective that had to be scaled is inactive, and the solver gets `objective_in_units`.
     """
     scaled = Scaled.of(named)
     has_twin = {
@@ -38,6 +40,10 @@ def to_model(named: NamedProgram) -> Any:
             model.add_component(name, twin := pyo.Var(labels))
             for label, column in zip(labels, columns, strict=True):
                 model.constraints.add(twin[label] == float(scaled.units[column]) * variables[column])
+    if scaled.cost_unit != 1:
+        model.objective.deactivate()
+        in_units = model.objective.expr / scaled.cost_unit
+        model.objective_in_units = pyo.Objective(expr=in_units, sense=model.objective.sense)
     return model
 
 
@@ -86,6 +92,7 @@ def _model(named: NamedProgram) -> tuple[Any, list[Any]]:
         index = labels or range(len(columns))
         model.add_component(name, block := pyo.Var(index))
         for label, column in zip(index, columns.tolist(), strict=True):
+            check_time()
             variables[column] = block[label]
             if program.integer is not None and program.integer[column]:
                 block[label].domain = pyo.Binary
@@ -100,6 +107,7 @@ def _model(named: NamedProgram) -> tuple[Any, list[Any]]:
 
     model.constraints, matrix = pyo.ConstraintList(), program.matrix.tocsr()
     for row, (start, stop) in enumerate(zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)):
+        check_time()
         low, high = _ends(program.row_lower[row], program.row_upper[row])
         if matrix.data[start:stop].any() and (low, high) != (None, None):
             body = linear(matrix.indices[start:stop], matrix.data[start:stop])

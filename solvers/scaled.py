@@ -15,11 +15,16 @@ _NEAR_ONE = 100.0
 
 @dataclass(frozen=True)
 class Scaled:
-    """A program in the variables x / units. Its objective keeps its value."""
+    """A program in the variables x / units. `cost` keeps the objective's value, and `cost / cost_unit` is of size 1."""
 
     program: LinearProgram
     cost: np.ndarray
     units: np.ndarray
+
+    @property
+    def cost_unit(self) -> float:
+        largest = float(np.abs(self.cost).max(initial=0))
+        return largest if 0 < largest < 1 / _NEAR_ONE or largest > _NEAR_ONE else 1.0
 
     @classmethod
     def of(cls, named: NamedProgram) -> "Scaled":

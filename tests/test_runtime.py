@@ -1,5 +1,6 @@
 """n_jobs= changes no result, on processes or on a Dask cluster."""
 
+import itertools
 import os
 from math import inf
 
@@ -9,9 +10,12 @@ import pandas as pd
 import pytest
 
 import policybounds as pb
-from designs.declarations import instrument, program_evaluation, simultaneous_choice
-from designs.tables import LIPID, MARKETS, PROGRAM
+from designs import large
+from designs.declarations import airline_entry, instrument, program_evaluation, simultaneous_choice
+from designs.tables import AIRLINES, LIPID, MARKETS, PROGRAM
 from policybounds import numerics, runtime
+from policybounds.search.minimum import Search
+from policybounds.solvers.highs import Highs
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +110,70 @@ def test_an_interrupt_while_compiling_gives_what_is_known(monkeypatch):
     monkeypatch.setattr(numerics, "check_time", interrupt)
     stopped = problem.bounds()
     assert (stopped.lower, stopped.upper, stopped.status) == (-inf, inf, "outer")
+
+
+@pytest.mark.parametrize(
+    ("call", "has_no_information"),
+    [
+        ("confidence_interval", lambda found: (found.lower, found.upper) == (-inf, inf)),
+        ("confidence_bands", lambda found: found.lower[0] == -inf),
+        ("choose", lambda found: found.value == -inf),
+        ("fit", lambda found: np.isnan(found.deviance) and "undecided" in str(found)),
+        ("test", lambda found: found.p_value == 1 and "undecided" in str(found)),
+    ],
+)
+def test_other_calls_claim_nothing_if_time_ends_first(monkeypatch, call, has_no_information):
+    monkeypatch.setattr(runtime, "_GRACE_SECONDS", 0)
+    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
+    assert has_no_information(getattr(problem, call)(time_limit=0))
+
+
+def test_a_call_that_has_no_such_answer_refuses(monkeypatch):
+    monkeypatch.setattr(runtime, "_GRACE_SECONDS", 0)
+    with pytest.raises(pb.TooLarge, match="Time ran out"):
+        pb.Problem(instrument([0, 1]), LIPID, counts="n").regret_bound(time_limit=0)
+
+
+def test_a_second_call_goes_on_where_the_first_stopped(monkeypatch):
+    def airlines():
+        problem = pb.Problem(airline_entry(), AIRLINES, counts="n")
+        problem.fit()
+        return problem
+
+    def interrupted(search, *arguments):
+        if len(cuts) in stops:
+            stops.remove(len(cuts))
+            raise KeyboardInterrupt
+        cuts.append(search)
+        return branch(search, *arguments)
+
+    whole, in_parts, branch, policy = airlines(), airlines(), Search.branch, {"action": "raise presence"}
+    monkeypatch.setattr(Search, "branch", interrupted)
+    cuts, stops = [], set()
+    expected, needed = whole.bounds(policy), len(cuts)
+    cuts, stops = [], {1}
+    assert in_parts.bounds(policy).status == "outer"
+    found = in_parts.bounds(policy)
+    assert (found.lower, found.upper) == pytest.approx((expected.lower, expected.upper))
+    assert len(cuts) == needed
+
+
+@pytest.mark.parametrize("solves", range(1, 8))
+def test_a_solve_that_is_broken_off_leaves_nothing_behind(monkeypatch, solves):
+    """Between two solves, a shape is imposed too strictly."""
+
+    def problem():
+        return pb.Problem(pb.models.marginal_treatment_effects(degree=9), responses, weights="share")
+
+    def interrupted(*arguments):
+        if next(count) == solves:
+            raise KeyboardInterrupt
+        return minimise(*arguments)
+
+    _model, responses, _truth = large.responses(groups=1)
+    stopped, minimise, count = problem(), Highs.minimise, itertools.count(1)
+    with monkeypatch.context() as patched:
+        patched.setattr(Highs, "minimise", interrupted)
+        stopped.bounds()
+    found, expected = stopped.bounds(), problem().bounds()
+    assert (found.lower, found.upper) == pytest.approx((expected.lower, expected.upper), abs=1e-6)

@@ -101,14 +101,13 @@ def minimise_all(
         return sum(table.ravel().take(part) for part in entry)  # type: ignore[return-value]
 
     def proven(duals: np.ndarray) -> np.ndarray:
-        outside, prices = minimiser.priced(nothing, duals)
+        outside, prices = minimiser.proof.priced(nothing, duals)
         cheapest = np.minimum.reduceat(costs + prices[0, :, 0], columns.starts[:-1], axis=1)
         return outside + totals(product(cheapest, np.where(cheapest > 0, least, most)) @ by_group)
 
     bound, value = proven(np.zeros(len(minimiser.constraints))), np.full(len(choice), inf)
     pending, low, high = np.arange(len(choice)), bound.copy(), value.copy()
-    minimiser.deadline = runtime.deadline
-    with runtime.stoppable():
+    with runtime.stoppable(), minimiser.until(runtime.deadline):
         while len(pending) and not runtime.is_spent():
             widest = (high - low).argmax()
             _, duals, found = minimiser.solve(Cost(costs[choice[pending[widest], group], everywhere][None, :, None]))

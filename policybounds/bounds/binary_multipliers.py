@@ -116,6 +116,6 @@ class _Dual:
             lines = self.cost.lines - minimiser.constraints.priced_masses(self.duals @ chosen, len(columns))
             is_unbounded = (lines[:, ~columns.is_point, 0] < -100 * NEGLIGIBLE * self.scale).any()
             lines[:, ~columns.is_point, 0] = inf
-            constant = -inf if is_unbounded else self.constant @ chosen + minimiser.cheapest(lines)
+            constant = -inf if is_unbounded else self.constant @ chosen + minimiser.proof.cheapest(lines)
             if not minimiser.split_groups():
                 return np.append(constant, self.cost.parameters + self.slopes @ chosen)

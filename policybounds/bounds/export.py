@@ -33,9 +33,9 @@ _LEAST_FINENESS = 1e-6
 
 def exported(tree: Tree, query: Query, goal: Goal, sign: int, runtime: Runtime) -> NamedProgram:
     blocks, size = [], 0
-    for minimiser in _exact_minimisers(tree, query, runtime):
+    for shared in _exact_minimisers(tree, query, runtime):
         # Solving first drops empty orders, and refines the groups of a continuous outcome as far as the optimum needs.
-        minimiser.keeps_groups = True
+        minimiser = Minimiser(shared.program, shared.allowance, keeps_groups=True)
         if (solution := goal(minimiser)).bound < inf:
             blocks.append(_Block(minimiser, sign, solution.value))
             check_size(size := size + len(blocks[-1].cost), MAX_COLUMNS, "columns", query.name)
@@ -85,7 +85,7 @@ class _Block:
             None,
         )
         self.units = Checks(self.program).units
-        auxiliary, costs = minimiser.auxiliary_cost(cost), minimiser.column_costs(cost)[1]
+        auxiliary, costs = minimiser.constraints.costs(cost.parameters), minimiser.column_costs(cost)[1]
         if counted is not None:
             ratio, event = value if np.isfinite(value) else 0.0, counted & program.columns.is_point
             shift = ratio * event[:, :, None] * np.eye(1, cost.lines.shape[2])

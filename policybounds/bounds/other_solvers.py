@@ -31,12 +31,13 @@ def confirmed(own: Brackets, program_of: Callable[[int, int], NamedProgram], sol
     reached = np.full(own.value.shape, inf)
     for done, (row, end) in enumerate(np.ndindex(reached.shape)):
         try:
-            program = program_of(row, SIGNS[end])
+            with runtime.stoppable():
+                program = program_of(row, SIGNS[end])
+                reached[row, end] = pyomo.least_found(program, engine, runtime.share(1 / (reached.size - done)).seconds)
         except TooLarge:
             if not runtime.is_spent():
                 raise
             break  # time ran out while the orders were being listed
-        reached[row, end] = pyomo.least_found(program, engine, runtime.share(1 / (reached.size - done)).seconds)
 
     with np.errstate(invalid="ignore"):
         agrees = (reached == own.bound) | (np.abs(reached - own.bound) <= SHARP_GAP * own.scale)

@@ -109,8 +109,8 @@ class Constraints:
         self.lower, self.upper = np.concatenate(lower), np.concatenate(upper)
         self.moves = slice(first_move, len(self.lower))
         self.auxiliary = Triplets.stack(parts)
-        self.prices = np.zeros(len(self.lower))
-        self.prices[self.failures] = (allowance.penalty or 0) * self.failure_weight
+        self._prices = np.zeros(len(self.lower))
+        self._prices[self.failures] = (allowance.penalty or 0) * self.failure_weight
 
         self._entries, self._chance = entries, chance
         self.masses = self.centred_masses = self._on_masses(program, entries.values, chance)
@@ -130,6 +130,12 @@ class Constraints:
 
     def __len__(self) -> int:
         return len(self.low)
+
+    def costs(self, parameters: np.ndarray | float = 0.0) -> np.ndarray:
+        """Of the auxiliary variables: some given for θ, and the penalty for failures."""
+        costs = self._prices.copy()
+        costs[: self.slots] = parameters
+        return costs
 
     def priced_masses(self, duals: np.ndarray, columns: int) -> np.ndarray:
         """duals @ masses, by column and feature."""

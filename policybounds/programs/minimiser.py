@@ -1,8 +1,4 @@
-"""The minimum of a linear cost over one program's states, with a bound that does not rest on the solver's word.
-
-For any multipliers, Theorem 3.1's dual gives a lower bound: the mean over rows of the cheapest atom, once the
-constraints are priced in. It is recomputed here from the program, so a poor solve can only make it wider.
-"""
+"""The minimum of a linear cost over one program's states: solve the LP, prove a bound, and refine until they meet."""
 
 from __future__ import annotations
 
@@ -15,15 +11,15 @@ from time import monotonic
 
 import numpy as np
 
-from policybounds.compiler.arrays import product
 from policybounds.compiler.program import Program
 from policybounds.compiler.scales import offset_of, resolution
-from policybounds.numerics import ACCUMULATED_ROUNDING, FINE, LAST_DIGITS, NEGLIGIBLE, SHARP_GAP
+from policybounds.numerics import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.groups import Groups, SpreadGroups
 from policybounds.programs.moving_groups import MovingGroups
+from policybounds.programs.proof import FLOAT_ERROR, Proof
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
@@ -31,8 +27,6 @@ from policybounds.solvers.leniency import nearly_feasible
 from policybounds.solvers.linear import LinearProgram, Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
-# The error of a short sum of products, as a share of its terms.
-_FLOAT_ERROR = 2 * np.finfo(float).eps
 # A value of zero has no size of its own, so its scale is this share of the largest cost.
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
@@ -50,18 +44,18 @@ class Minimiser:
     Parameters
     ----------
     merges : set it to False for costs that do not follow the payoffs.
+    keeps_groups : keep the groups of rows that one cost has split, for the next.
 
     Attributes
     ----------
-    deadline : the time on the monotonic clock at which solves stop, with what they have.
-    first_types : for each group of types, those that a solve had best start from.
+    deadline : see `until`.
     is_spoilt : a solve was broken off half way, perhaps with a restriction in place. It must not be used again.
     """
 
-    def __init__(self, program: Program, allowance: Allowance, merges: bool = True) -> None:
+    def __init__(self, program: Program, allowance: Allowance, merges: bool = True, keeps_groups: bool = False) -> None:
         self.program, self.allowance, self._merges = program, allowance, merges
         self.deadline, self.is_spoilt = inf, False
-        self.first_types: tuple[np.ndarray, ...] = ()
+        self._first_types: tuple[np.ndarray, ...] = ()
         cells, ranges = program.cells, allowance.shares
         must_have_mass = may_have_mass = np.ones(len(cells), dtype=bool)
         if ranges is not None:
@@ -72,15 +66,11 @@ class Minimiser:
         self._doubtful = np.zeros(len(program.columns), dtype=bool)
         """The rays of atoms that got no mass, with no proof that they cannot. Bounds allow them, states do not."""
         self._rays_checked = bool(program.columns.is_point.all()) or allowance.penalty is not None
-        features = program.cells.features
-        # Counts add up exactly.
-        self._sums_weights = program.is_fine and features.sample.weights is not None
-        self._allows_for_rounding = program.is_fine or program.cells.offsets.any() or program.cells.sizes.min() < FINE
         self._held_shares = cells.shares if ranges is None else ranges.held_shares(cells)
         self._shapes, self._has_found_state = Shapes(program), False
         self.constraints = Constraints(program, allowance, self._held_shares, self._shapes.necessary())
         self._spreads = bool(program.binned) and 0 < len(cells.continuous) <= _MOST_SPREAD
-        self.groups, self.keeps_groups = self._first_groups(), self._spreads
+        self.groups, self._keeps_groups = self._first_groups(), keeps_groups or self._spreads
         self._first_count = len(self.groups.cell)
         self._linear: ReducedLP | None = None
         self._solver: Solver | None = None
@@ -95,6 +85,26 @@ class Minimiser:
         return self._linear
 
     @property
+    def proof(self) -> Proof:
+        """For the constraints as they stand."""
+        units = self.linear.units[len(self.linear.column) :]
+        return Proof(self.program, self.allowance, self.constraints, self.groups, self.dead, units)
+
+    @contextmanager
+    def until(self, deadline: float, first_types: tuple[np.ndarray, ...] = ()) -> Iterator[None]:
+        """Within it, solves stop at a time on the monotonic clock, with what they have.
+
+        Parameters
+        ----------
+        first_types : for each group of types, those that a solve had best start from.
+        """
+        before, self.deadline, self._first_types = self.deadline, deadline, first_types
+        try:
+            yield
+        finally:
+            self.deadline = before
+
+    @property
     def is_by_cell(self) -> bool:
         """Whether the LP has one mass for each column, and each cell's share is fixed or moves by itself."""
         ranges, cells = self.allowance.shares, self.program.cells
@@ -106,7 +116,7 @@ class Minimiser:
         restricted.dead = self.dead | columns
         restricted._rays_checked = bool(self.program.columns.is_point.all())
         restricted._merges, restricted._linear = False, None
-        if not self.keeps_groups:
+        if not self._keeps_groups:
             restricted.groups = self._first_groups()
         return restricted
 
@@ -128,7 +138,7 @@ class Minimiser:
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
         # One cost's groups are of little use to the next, and slow it down.
-        if len(self.groups.cell) > self._first_count + _GROUPS_KEPT and not self.keeps_groups:
+        if len(self.groups.cell) > self._first_count + _GROUPS_KEPT and not self._keeps_groups:
             self.groups, self._linear = self._first_groups(), None
         is_warm = self._has_found_state
         solution = self._refined(cost)
@@ -147,11 +157,6 @@ class Minimiser:
             return replace(real, bound=min(solution.bound, real.value), multipliers=solution.multipliers)
         return solution
 
-    def auxiliary_cost(self, cost: Cost) -> np.ndarray:
-        costs = self.constraints.prices.copy()
-        costs[: self.constraints.slots] = cost.parameters
-        return costs
-
     def column_costs(self, cost: Cost) -> tuple[np.ndarray, np.ndarray]:
         """For each mass variable, its cheapest option and what that costs."""
         linear = self.linear
@@ -164,7 +169,7 @@ class Minimiser:
     def solve(self, cost: Cost) -> tuple[Outcome, np.ndarray | None, Solution]:
         """One solve on the current groups: the outcome, the constraints' duals, and the state, with no bound."""
         linear, constraints = self.linear, self.constraints
-        (option, costs), auxiliary = self.column_costs(cost), self.auxiliary_cost(cost)
+        (option, costs), auxiliary = self.column_costs(cost), constraints.costs(cost.parameters)
         offset = 0.0
         if self.program.is_fine:
             costs, offset = self._centred(costs)
@@ -205,72 +210,9 @@ class Minimiser:
             # The terms may be huge and cancel, so the scale is that of their differences.
             differences = max(resolution(costs), self.program.fineness * size)
             scale = max(min(scale, differences), LAST_DIGITS * abs(value) / SHARP_GAP)
-            if _FLOAT_ERROR * size > SHARP_GAP * scale:
+            if FLOAT_ERROR * size > SHARP_GAP * scale:
                 return outcome, duals, Solution(-inf)
         return outcome, duals, Solution(-inf, value, state, scale=scale)
-
-    def priced(self, cost: Cost, duals: np.ndarray) -> tuple[float, np.ndarray]:
-        """The Lagrangian at some duals: its part outside the masses, and each option's reduced cost by column."""
-        constraints, columns = self.constraints, self.program.columns
-        duals = np.where(np.isfinite(np.where(duals > 0, constraints.low, constraints.high)), duals, 0)
-        on_rows = product(duals, np.where(duals > 0, constraints.low, constraints.high))
-        outside = on_rows.sum()
-        (row, column, value), own = constraints.auxiliary, self.auxiliary_cost(cost)
-        terms = duals[row] * value
-        reduced, size = own - np.bincount(column, terms, len(own)), np.bincount(column, np.abs(terms), len(own))
-        end = np.where(reduced > 0, constraints.lower, constraints.upper)
-        finite = cost.lines[np.isfinite(cost.lines)]
-        largest = resolution(finite) if self.program.is_fine else np.abs(finite).max(initial=0)
-        largest = max(largest, np.abs(duals[: len(self.program.moments)]).max(initial=0) * (largest == 0))
-        units = self.linear.units[len(self.linear.column) :]
-        largest = max(largest, np.abs(own * units)[: constraints.slots].max(initial=0))
-        is_flat = np.where(
-            np.isinf(end), _is_rounding(reduced, size, largest / units), np.abs(reduced) <= ACCUMULATED_ROUNDING * size
-        )
-        on_auxiliary = product(reduced, np.where(is_flat, 0, end))
-
-        if self.program.moments.types:
-            pools = slice(constraints.slots, constraints.failures.start)
-            on_auxiliary[pools] = 0
-            outside += self._cheapest_types(reduced[pools])
-        lines = cost.lines - constraints.priced_masses(duals, len(columns))
-        slopes = reduced[constraints.moves]
-        if (ranges := self.allowance.shares) is not None:
-            # A move changes its cell's masses by as much, so its price is charged to those. See `cheapest`.
-            lines[:, :, 0] += slopes[ranges.stratum[self.program.cells.member]][columns.cell] * columns.is_point
-            on_auxiliary[constraints.moves] = -slopes * ranges.shares
-        elif cost.precision is not None and constraints.criterion is not None:
-            moves = constraints.criterion.best_moves(slopes)
-            on_auxiliary[constraints.moves] = constraints.criterion.costs(moves) + slopes * moves
-        outside += on_auxiliary.sum()
-        if len(rays := np.flatnonzero(~columns.is_point)):
-            slope, size = lines[:, rays, 0], constraints.priced_sizes(duals, len(columns))[rays, 0]
-            if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
-                outside = -inf
-            lines[:, rays, 0] = inf
-        if self._allows_for_rounding:
-            # Each cell's share is a sum over its rows, whose rounding grows like the root of their number.
-            error = _FLOAT_ERROR * np.sqrt(self.program.cells.features.rows if self._sums_weights else 1)
-            lines[:, :, 0] -= error * self._priced_sizes(duals)
-            outside -= error * np.abs(on_rows).sum()
-        lines[:, self.dead, 0] = inf
-        return float(outside), lines
-
-    def bound(self, cost: Cost, duals: np.ndarray) -> float:
-        """The lower bound that some duals of the constraints prove."""
-        outside, lines = self.priced(cost, duals)
-        return outside + self.cheapest(lines, adds_criterion=cost.precision is not None)
-
-    def cheapest(self, lines: np.ndarray, adds_criterion: bool = False) -> float:
-        """The mean over rows of the cheapest option and column of their cell, at the least favourable shares."""
-        starts, ranges = self.program.columns.starts, self.allowance.shares
-        if lines.shape[2] == 1 and ranges is None:
-            return float(self.program.cells.shares @ np.minimum.reduceat(lines[:, :, 0].min(axis=0), starts[:-1]))
-        by_column = lines.transpose(1, 0, 2).reshape(-1, lines.shape[2])
-        if isinstance(self.groups, Groups):
-            return self.groups.cheapest(by_column, starts * len(lines))
-        assert ranges is not None
-        return ranges.least_mean(self.groups.cheapest_by_stratum(by_column, starts * len(lines)), adds_criterion)
 
     def drop_slack_shapes(self, cost: Cost) -> None:
         """Refining a shape leaves clusters of nearly parallel rows, of which this cost's minimum needs only a few."""
@@ -285,14 +227,6 @@ class Minimiser:
             self._linear = None
         return is_split
 
-    def _cheapest_types(self, prices: np.ndarray) -> float:
-        """The least that the types can cost, given a price for each pattern. One whose atoms are dead has no mass."""
-        columns = self.program.columns
-        is_alive = np.bincount(columns.atoms.pattern[columns.atom], ~self.dead, len(prices)) > 0
-        prices = np.where(is_alive, prices, inf)
-        groups = self.program.moments.types
-        return sum(group.types.cheapest(prices[group.patterns], 1).totals.min(initial=inf) for group in groups)
-
     def _centred(self, costs: np.ndarray) -> tuple[np.ndarray, float]:
         """The mass variables' costs less any large offset of their cell's, and what those offsets add to the total."""
         program, column = self.program, self.linear.column
@@ -306,13 +240,6 @@ class Minimiser:
         offsets = offset_of(low, high)
         return costs - offsets[coarse] * is_point, float(shares @ offsets)
 
-    def _priced_sizes(self, duals: np.ndarray) -> np.ndarray:
-        """By column, the size of the terms that the duals charge to it."""
-        columns = self.program.columns
-        sizes = self.constraints.priced_sizes(duals, len(columns))
-        features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
-        return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
-
     def _first_groups(self) -> Groups | MovingGroups:
         cells, ranges = self.program.cells, self.allowance.shares
         if ranges is not None:
@@ -323,10 +250,10 @@ class Minimiser:
         return SpreadGroups(cells, min(max(runs, 1), _MOST_RUNS))
 
     def _started(self, reduced: LinearProgram) -> LinearProgram:
-        """With those of `first_types` that exist here."""
-        if not self.first_types or not reduced.hulls:
+        """With those of the first types that exist here."""
+        if not self._first_types or not reduced.hulls:
             return reduced
-        parts = zip(reduced.hulls, self.program.moments.types, self.first_types, strict=True)
+        parts = zip(reduced.hulls, self.program.moments.types, self._first_types, strict=True)
         return replace(reduced, hulls=tuple(replace(hull, first=own.types.among(first)) for hull, own, first in parts))
 
     def _minimised(self, cost: np.ndarray, precision: float | None) -> Outcome:
@@ -347,10 +274,14 @@ class Minimiser:
         best = Solution(-inf)
         for _ in range(_ROUNDS):
             outcome, duals, found = self.solve(cost)
-            if outcome.status == "infeasible" and duals is not None and self._proves_no_state(duals):
+            if outcome.status == "infeasible" and duals is not None and self.proof.shows_no_state(duals):
                 self.has_no_state = True
                 return Solution(inf)
-            if duals is not None and outcome.status != "infeasible" and (bound := self.bound(cost, duals)) > best.bound:
+            if (
+                duals is not None
+                and outcome.status != "infeasible"
+                and (bound := self.proof.bound(cost, duals)) > best.bound
+            ):
                 best = replace(best, bound=bound, multipliers=-duals[: len(self.program.moments)])
             if self._breaks_a_shape(outcome.ray):
                 self._restrict(self._shapes.necessary())
@@ -381,7 +312,7 @@ class Minimiser:
                 break
         if not best.value - best.bound <= NEGLIGIBLE * best.scale:
             # The multipliers of an unfinished solve can be worse than none.
-            best = replace(best, bound=max(best.bound, self.bound(cost, np.zeros(len(self.constraints)))))
+            best = replace(best, bound=max(best.bound, self.proof.bound(cost, np.zeros(len(self.constraints)))))
         return replace(best, bound=min(best.bound, best.value))
 
     def _breaks_a_shape(self, ray: np.ndarray | None) -> bool:
@@ -394,15 +325,6 @@ class Minimiser:
     def _restrict(self, forms: Forms) -> None:
         self.constraints = Constraints(self.program, self.allowance, self._held_shares, forms)
         self._linear = None
-
-    def _proves_no_state(self, ray: np.ndarray) -> bool:
-        """Whether the ray's bound on a cost of zero is positive, beyond rounding."""
-        size = self._priced_sizes(ray).max(initial=0)
-        prices, self.constraints.prices = self.constraints.prices, 0 * self.constraints.prices
-        try:
-            return self.bound(Cost.of_columns(self.program), ray) > ACCUMULATED_ROUNDING * size
-        finally:
-            self.constraints.prices = prices
 
     def _with_infinite_cost(self, cost: Cost) -> Solution:
         """Some columns cost -inf: the minimum is -inf, unless they can carry no mass."""
@@ -444,8 +366,3 @@ class Minimiser:
                 return
             self.dead |= unseen & ~columns.is_point
             self._linear = None
-
-
-def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
-    """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
-    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + FINE * natural))

@@ -13,6 +13,7 @@ import numpy as np
 from policybounds.compiler.evaluation.splines import Polynomial, bernstein
 from policybounds.compiler.program import Program
 from policybounds.numerics import ROUNDING
+from policybounds.runtime import check_time
 
 # A dip below zero that is shallower than this, beside the polynomial's terms, is the solver's tolerance.
 _TOLERANCE = 1e-9
@@ -75,6 +76,7 @@ class Shapes:
         """Fine only where a polynomial comes near zero at θ, which is where the next solution will need that."""
         restated = []
         for (slots, coefficients), points in zip(self._polynomials, self._points, strict=True):
+            check_time()
             values = coefficients @ np.append(1, theta[slots])
             restated.append(Polynomial(slots, _subdivided(coefficients, _needed(points, values))))
         return Forms.of(restated)
@@ -92,6 +94,7 @@ class Shapes:
             # A polynomial lies above its least Bernstein coefficient.
             if len(values) <= 2 or values.min() >= -allowed:
                 continue
+            check_time()
             nodes, points = _nodes(len(values)), self._points[index]
             heights = _at(values, nodes)
             # At a high degree the coefficients swing far more widely than the curve, and would excuse a real dip.

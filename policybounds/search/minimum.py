@@ -182,9 +182,9 @@ class Search(BestFirst[OpenPart]):
         # Several programs instead of one could overrun a tight limit.
         return [node] if self._records_floor or runtime.seconds < QUIET_SECONDS else self.tree.known_parts(node)
 
-    def _solve(self, minimiser: Minimiser, runtime: Runtime) -> Solution:
-        minimiser.deadline = runtime.deadline
-        solution = self.goal(minimiser)
+    def _solve(self, minimiser: Minimiser, runtime: Runtime, first_types: tuple[np.ndarray, ...] = ()) -> Solution:
+        with minimiser.until(runtime.deadline, first_types if minimiser.program.orders is not None else ()):
+            solution = self.goal(minimiser)
         self.programs += 1
         self.binned.update(minimiser.program.binned)
         self.weakened.update(minimiser.program.weakened)
@@ -194,8 +194,7 @@ class Search(BestFirst[OpenPart]):
         if self.tree.excludes(node):
             return
         minimiser = self.tree.minimiser(node, self.queries)
-        minimiser.first_types = first_types if minimiser.program.orders is not None else ()
-        program, solution = minimiser.program, self._solve(minimiser, runtime)
+        program, solution = minimiser.program, self._solve(minimiser, runtime, first_types)
         if self._records_floor:
             node.floor = max(node.floor, solution.bound)
         if minimiser.has_no_state:

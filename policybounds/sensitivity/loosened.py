@@ -108,7 +108,9 @@ class Loosened(Minimiser):
             return self._with_infinite_cost(cost)
         strata = self._strata
         option, costs = strata.cheapest_options(cost.lines)
-        full = np.concatenate([costs, np.zeros(self._classes), self.auxiliary_cost(cost), np.zeros(len(self._points))])
+        full = np.concatenate(
+            [costs, np.zeros(self._classes), self.constraints.costs(cost.parameters), np.zeros(len(self._points))]
+        )
         ratios, x = self._ratios(full)
         outcome = Highs(self._with_tangents(ratios)).minimise(full, self.deadline - monotonic())
         if outcome.status == "infeasible" and outcome.duals is not None:
@@ -188,7 +190,7 @@ class Loosened(Minimiser):
         on_margins, own = np.split(duals[len(self._strata) : self._radius_row], [len(self._margins)])
         own = np.where(np.isfinite(np.where(own > 0, constraints.low, constraints.high)), own, 0)
         multiplier = max(0.0, -float(duals[self._radius_row]))
-        outside, lines = self.priced(cost, own)
+        outside, lines = self.proof.priced(cost, own)
         prices = -constraints.priced_masses(own * self._is_loose, len(columns))
         if len(rays := np.flatnonzero(~columns.is_point)):
             # P and Q may each go along a ray by itself.

@@ -77,11 +77,12 @@ def test_an_arm_that_nobody_was_in_may_be_the_best():
     assert pb.Problem(m, sample, counts="n").regret_bound().value >= lower[2] - lower[1] == pytest.approx(0.3)
 
 
-def test_a_declared_label_that_no_row_has_is_refused():
+def test_a_declared_label_that_no_row_has_may_occur():
     m, _, v = measured(values=["employed", "retired", "unemployed"])
     m.objective(v == "unemployed")
-    with pytest.raises(pb.DataError, match='allows y to be "unemployed"'):
-        finite(m, pd.DataFrame({"y": ["employed", "retired"] * 100}))
+    lower, upper = finite(m, pd.DataFrame({"y": ["employed", "retired"] * 100}))
+    assert lower == 0
+    assert UNSEEN < upper < 2 * UNSEEN
 
 
 def test_added_rows_bring_no_level_that_the_policy_lacks():

@@ -2,7 +2,6 @@
 
 from math import inf
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
@@ -48,17 +47,28 @@ def test_huge_units_change_nothing(regression, solver):
 def test_cvxpy_gets_a_scaled_program_with_theta_in_its_own_units(regression):
     problem, (lower, _) = regression
     exported = problem.to_cvxpy(None, "lower")
-    value = cp.Problem(cp.Minimize(UNIT * exported.objective.expr), exported.constraints).solve()
-    assert value == pytest.approx(UNIT * lower, rel=1e-4)
+    assert exported.solve() == exported.value == pytest.approx(lower, rel=1e-4, abs=0)
+    assert exported.status == "optimal"
     assert exported.var_dict["theta"].value[-1] == pytest.approx(lower, rel=1e-3, abs=0)
 
 
-def test_so_does_pyomo(regression):
+@pytest.mark.parametrize("unit", [1e-9, 1e-7, 1e-4, 1e7])
+def test_exports_are_solved_right_whatever_the_objectives_units(unit):
+    model = instrument([0, 1]).without()
+    model.statements = [statement for statement in model.statements if statement.section != "objective"]
+    model.objective(unit * (model["y1"] - model["y0"]))
+    problem = pb.Problem(model, LIPID, counts="n")
+    exported = problem.to_pyomo()
+    pyo.SolverFactory("highs").solve(exported)
+    for value in (pyo.value(exported.objective), problem.to_cvxpy().solve(), problem.to_cvxpy().solve(solver="HIGHS")):
+        assert value / unit == pytest.approx(0.3913, abs=1e-4)  # Balke and Pearl (1997)
+
+
+def test_pyomo_gets_a_scaled_program_too(regression):
     problem, (_, upper) = regression
     model = problem.to_pyomo(None, "upper")
-    model.objective.expr = UNIT * model.objective.expr
     pyo.SolverFactory("highs").solve(model)
-    assert pyo.value(model.objective) == pytest.approx(UNIT * upper, rel=1e-6)
+    assert pyo.value(model.objective) == pytest.approx(upper, rel=1e-6, abs=0)
     assert [pyo.value(entry) for entry in model.theta.values()][-1] == pytest.approx(upper, rel=1e-6, abs=0)
 
 

@@ -53,11 +53,11 @@ class ExactSearch:
         minimiser = self.tree.minimiser(self.tree.root, queries)
         self.tree.compiler.check_explained(minimiser.program)
         if not minimiser.program.is_relaxation:
-            minimiser.deadline = max(runtime.deadline, monotonic() + _LEAST_SECONDS)
-            solution = any_state(minimiser)
+            deadline = _at_least_a_moment(runtime)
+            with minimiser.until(deadline):
+                solution = any_state(minimiser)
             self.is_found, self.is_refuted = solution.state is not None, solution.bound == inf
-            is_in_time, minimiser.deadline = monotonic() < minimiser.deadline, inf
-            return self.is_found or self.is_refuted or is_in_time
+            return self.is_found or self.is_refuted or monotonic() < deadline
         search = self._search
         for effort in (_PROGRAMS_FOR_LUCK, _PROGRAMS_FOR_ORDERS):
             search.most_programs = _PROGRAMS_FOR_LUCK if is_halving(self.tree) else effort
@@ -116,7 +116,7 @@ class NearestSearch:
         if self._polished is not None:
             return True
         if not search.is_started:
-            search.step(replace(runtime, deadline=max(runtime.deadline, monotonic() + _LEAST_SECONDS)))
+            search.step(replace(runtime, deadline=_at_least_a_moment(runtime)))
         for effort in self._efforts:
             if is_halving(self.tree):
                 search.relative_gap = _HALVING_GAP
@@ -136,11 +136,16 @@ class NearestSearch:
 
 def nearest_in(minimiser: Minimiser, runtime: Runtime, otherwise: Solution) -> Solution | None:
     """The nearest state of one program, to full precision; `otherwise` if the solver fails; None if time runs out."""
-    minimiser.deadline = max(runtime.deadline, monotonic() + _LEAST_SECONDS)
-    found = Nearest(_PRECISION)(minimiser)
-    if monotonic() > minimiser.deadline:
+    deadline = _at_least_a_moment(runtime)
+    with minimiser.until(deadline):
+        found = Nearest(_PRECISION)(minimiser)
+    if monotonic() > deadline:
         return None
     return otherwise if found.state is None else found
+
+
+def _at_least_a_moment(runtime: Runtime) -> float:
+    return max(runtime.deadline, monotonic() + _LEAST_SECONDS)
 
 
 def is_halving(tree: Tree) -> bool:

@@ -47,7 +47,8 @@ def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_lik
     width = grid.lengths[header_row]
     _refuse_long_rows(grid, rows, width, is_filled_beyond=is_filled[width:])
     _refuse_cut_row(grid, rows, width)
-    index = pd.Index(rows + 1)
+    is_unbroken = len(rows) > 0 and rows[-1] - rows[0] + 1 == len(rows)
+    index = pd.RangeIndex(rows[0] + 1, rows[-1] + 2) if is_unbroken else pd.Index(rows + 1)
     table = {position: grid.columns[position].take(rows) for position in occupied}
     # pandas and R number the rows, a row of sums too, in a column without a name.
     variables = [cells for position, cells in table.items() if names[position] or not cells.readings]

@@ -32,8 +32,10 @@ def is_missing(texts: pa.ChunkedArray) -> np.ndarray:
     # Looking a cell up is slow, and most are ruled out at a glance.
     is_short = pc.binary_length(texts).to_numpy() <= max(map(len, _MISSING))
     missing = is_short & ~pc.ascii_is_decimal(texts).to_numpy()
-    candidates = pc.ascii_lower(texts.filter(missing))
-    missing[missing] = pc.is_in(candidates, value_set=pa.array(_MISSING)).to_numpy()
+    candidates = texts if missing.all() else texts.filter(missing)
+    spellings = candidates.unique()
+    marks = spellings.filter(pc.is_in(pc.ascii_lower(spellings), value_set=pa.array(_MISSING)))
+    missing[missing] = pc.is_in(candidates, value_set=marks).to_numpy() if len(marks) else False
     return missing
 
 
@@ -66,6 +68,8 @@ def read_numerals(texts: pa.ChunkedArray) -> dict[str, np.ndarray]:
         spellings = pa.chunked_array([encoded.dictionary])
         if is_numeral(spellings, mark).all():
             readings[mark] = _parse(_plain(spellings, mark))[np.asarray(encoded.indices)]
+            if not may_contain(spellings, ".") and not may_contain(spellings, ","):
+                return dict.fromkeys(".,", readings[mark])
     return readings
 
 

@@ -19,7 +19,6 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
-from policybounds.programs.costs import Cost
 from policybounds.runtime import Runtime
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
@@ -174,7 +173,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     """A multiplier for each finite end of a row or variable, which together price each variable at its cost."""
     minimiser, (groups, count) = scenarios.minimiser, scenarios.menu.shape
     linear, program = minimiser.linear, minimiser.linear.reduced.listed()
-    group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.auxiliary_cost(Cost(np.zeros(0)))
+    group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.constraints.costs()
     by_column = scenarios.by_column()
     costs = [
         sparse.csr_array(program.padded(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1])[None])

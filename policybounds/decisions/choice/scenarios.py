@@ -123,8 +123,8 @@ class Scenarios:
         if self.is_discrete and self.minimiser.allowance.penalty is None:
             ends = additive.minimise_all(self.minimiser, self.by_column(), self.group, picks, runtime)
         else:
-            self.minimiser.deadline = runtime.deadline
-            found = [self.minimiser.minimise(self._cost(row)) for row in picks]
+            with self.minimiser.until(runtime.deadline):
+                found = [self.minimiser.minimise(self._cost(row)) for row in picks]
             ends = np.array([solution.bound for solution in found]), np.array([solution.value for solution in found])
         return np.column_stack([ends[0] + self.constant, ends[1] + self.constant, np.full(len(picks), self.scale)])
 
@@ -137,14 +137,18 @@ class Scenarios:
             by_cell = costs[:, columns.starts[:-1]]
             if (costs == by_cell[:, columns.cell]).all():
                 return np.column_stack([np.bincount(self.group, row * cells.shares, groups) for row in by_cell])
-        minimiser.deadline, table = runtime.deadline, []
+        with minimiser.until(runtime.deadline):
+            return self._solved_table()
+
+    def _solved_table(self) -> np.ndarray | None:
+        minimiser, groups, table = self.minimiser, len(self.menu.groups.slots), []
         for cost in map(Cost, self.costs):
             if self._owners() is None or (proof := minimiser.minimise(cost)).bound == -inf:
                 return None
             x, linear = minimiser.solve(cost)[0].x, minimiser.linear
             if x is None or (owner := self._owners()) is None:
                 return None
-            prices = linear.cost(minimiser.column_costs(cost)[1], minimiser.auxiliary_cost(cost))[1]
+            prices = linear.cost(minimiser.column_costs(cost)[1], minimiser.constraints.costs(cost.parameters))[1]
             if prices @ x - proof.bound > 1e-9 * self.scale:
                 return None
             table.append(np.bincount(owner, prices * x, groups))

@@ -62,7 +62,7 @@ class DualCertificates:
     """
 
     def __init__(self, minimiser: Minimiser, target: Target, setting: Setting) -> None:
-        self._minimiser, self._setting, self.target = minimiser, setting, target
+        self._setting, self.target = setting, target
         program, sampling, stage = minimiser.program, setting.sampling, setting.first_stage
         self.state: Solved | None = None
         self.floor, self.failed = target.floor(program) if stage is None or not target.is_payoff else -inf, 0.0
@@ -76,7 +76,7 @@ class DualCertificates:
         if program.shapes:
             minimiser.minimise(cost)  # finds the points at which the shapes bind
         self.elastic = elastic = Elastic(Strata(program), minimiser.constraints, cost, sampling.size)
-        solver = elastic.solver()
+        self._proof, solver = minimiser.proof, elastic.solver()
         if (state := elastic.solve(solver)) is None:
             elastic.set_price(PRICE**2)  # it may be unbounded only because failing is too cheap
             if (state := elastic.solve(solver)) is None:
@@ -255,10 +255,7 @@ class DualCertificates:
         """A certificate's value, with every row priced and nothing taken from the solver; and its noise."""
         if index not in self._exact:
             elastic, certificate = self.elastic, self._certificates[index]
-            # Another end's search for shape restrictions may have changed the minimiser's rows since.
-            self._minimiser.constraints, kept = elastic.constraints, self._minimiser.constraints
-            outside, lines = self._minimiser.priced(elastic.cost, certificate[elastic.rows])
-            self._minimiser.constraints = kept
+            outside, lines = self._proof.priced(elastic.cost, certificate[elastic.rows])
             value = outside + elastic.strata.mean_of_cheapest(np.positive, lines)
             self._exact[index] = value, self._spread(index)
         return self._exact[index]

@@ -159,10 +159,10 @@ def _ceiling(
         if runtime.is_spent():
             break
         states = tree.states(next((node for node in tree.parts if node.domain is domain), Node(domain)), [query])
-        states.deadline = runtime.deadline
-        candidate = Ceiling.of(tree.compiler, states, rules, query)
-        if candidate is not None and (ceiling := candidate.from_cells()) < inf:
-            return ceiling, True
+        with states.until(runtime.deadline):
+            candidate = Ceiling.of(tree.compiler, states, rules, query)
+            if candidate is not None and (ceiling := candidate.from_cells()) < inf:
+                return ceiling, True
     if runtime.is_spent():
         return inf, False
     search = tree.search(HighestLower(tree.compiler, query, rules, highest), [query])

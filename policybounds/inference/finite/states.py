@@ -11,6 +11,8 @@ McCormick's inequalities enclose.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -53,11 +55,10 @@ class RegionStates:
     slack : by moment row. It is infinite for a row about an event that may have no probability.
     """
 
-    allowance = Allowance()
+    allowance, is_spoilt = Allowance(), False
 
     def __init__(self, compiler: Compiler, program: Program, region: Region, pieces: int = PIECES) -> None:
         self.program, self.region, self.deadline = program, region, inf
-        self.is_spoilt = False
         self.masses = region.masses(program.columns, pieces)
         moments, domain = program.moments, program.domain
         pool, is_mass, dropped = _pools(compiler, program)
@@ -118,6 +119,15 @@ class RegionStates:
     @property
     def has_no_state(self) -> bool:
         return self.polytope.is_empty
+
+    @contextmanager
+    def until(self, deadline: float, first_types: tuple[np.ndarray, ...] = ()) -> Iterator[None]:
+        """As `Minimiser.until`. Here every type is listed."""
+        before, self.deadline = self.deadline, deadline
+        try:
+            yield
+        finally:
+            self.deadline = before
 
     def on_theta(self) -> Rows:
         """The domain's cuts, and shape restrictions at some points."""
