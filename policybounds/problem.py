@@ -274,15 +274,14 @@ class Problem:
     ) -> RegretBound:
         """c_n: how far the maximin choice's worst case can fall short of the best policy's, in the population.
 
-        It holds in finite samples of independent rows. Sampling weights and clusters are refused.
-
         Parameters
         ----------
         level : float
             The probability κ with which it holds.
-        method : {"region", "rademacher"}
-            An exact confidence region, or the much wider Theorem 5.1. That is about the envelope at `penalty=`, by
-            default twice the range of φ, and draws its signs with `seed=`.
+        method : {"region", "asymptotic", "rademacher"}
+            "region" is exact in finite samples of independent rows. "asymptotic" is narrower, and takes weights,
+            clusters, first stages and unbounded outcomes. "rademacher" is the much wider Theorem 5.1. That is about
+            the envelope at `penalty=`, by default twice the range of φ, and draws its signs with `seed=`.
         epsilon, policies, and the keywords
             As for `choose`.
 
@@ -404,6 +403,8 @@ class Problem:
         policy: Policy | None = None,
         level: float = 0.95,
         *,
+        covers: str = "set",
+        side: str = "both",
         method: str = "asymptotic",
         draws: int = 1000,
         tolerance: float | None = None,
@@ -419,6 +420,10 @@ class Problem:
         policy : dict, optional
         level : float
             The probability of covering.
+        covers : {"set", "parameter"}
+            "parameter" covers only the true value, wherever in the set it lies, and is shorter where the set is wide.
+        side : {"both", "lower", "upper"}
+            One limit alone takes all of the probability of missing. The other end is infinite.
         method : {"asymptotic", "finite"}
             "finite" is exact at every sample size, and wider.
         draws : int
@@ -443,7 +448,7 @@ class Problem:
 
         options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
         interval = partial(ConfidenceInterval.of, self._engine, self._engine.space.parse(policy))
-        return self._answer(lambda own: interval(Request.of(level, method, draws, own)), options)
+        return self._answer(lambda own: interval(Request.of(level, method, draws, own, covers, side)), options)
 
     @_suggests_keywords
     def confidence_bands(
@@ -451,6 +456,7 @@ class Problem:
         level: float = 0.95,
         *,
         policies: Iterable[Policy] | None = None,
+        side: str = "both",
         method: str = "asymptotic",
         draws: int = 1000,
         tolerance: float | None = None,
@@ -479,7 +485,7 @@ class Problem:
 
         options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
         bands = partial(ConfidenceBands.of, self._engine, self._engine.space.listed(policies))
-        return self._answer(lambda own: bands(Request.of(level, method, draws, own)), options)
+        return self._answer(lambda own: bands(Request.of(level, method, draws, own, side=side)), options)
 
     @_suggests_keywords
     def confidence_set(
@@ -487,6 +493,8 @@ class Problem:
         *names: str,
         level: float = 0.95,
         joint: bool = False,
+        covers: str = "set",
+        side: str = "both",
         draws: int = 1000,
         tolerance: float | None = None,
         time_limit: float | None = None,
@@ -520,7 +528,7 @@ class Problem:
 
         options = Options(tolerance, runtime=Runtime.of(time_limit, progress, seed, n_jobs))
         intervals = partial(ConfidenceSet.of, self._engine, names, joint)
-        return self._answer(lambda own: intervals(Request.of(level, "asymptotic", draws, own)), options)
+        return self._answer(lambda own: intervals(Request.of(level, "asymptotic", draws, own, covers, side)), options)
 
     @_suggests_keywords
     def test(

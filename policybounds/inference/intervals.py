@@ -1,4 +1,4 @@
-"""Confidence intervals, bands and sets, as users get them. Each covers the whole identified set."""
+"""Confidence intervals, bands and sets, as users get them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.errors import ModelError, TooLarge, did_you_mean
-from policybounds.inference.asymptotic.limits import Objective, limits, out_of_time
+from policybounds.inference.asymptotic.limits import Limits, Objective, Promise, limits, out_of_time
 from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Study
 from policybounds.inference.finite.regions import region_ends
@@ -26,6 +26,8 @@ from policybounds.results.bounds import Context, flat_policy, policy_text
 from policybounds.results.identified_set import slots_named
 
 METHODS = ("asymptotic", "finite")
+COVERS = ("set", "parameter")
+SIDES = {"both": (0, 1), "lower": (0,), "upper": (1,)}
 MAX_POLICIES = 2000
 _COLUMNS = ["lower", "upper", "estimate_lower", "estimate_upper"]
 
@@ -38,14 +40,32 @@ class Request:
     method: str
     draws: Draws
     options: Options
+    covers: str
+    side: str
 
     @classmethod
-    def of(cls, level: float, method: str, draws: int, options: Options) -> Request:
+    def of(
+        cls, level: float, method: str, draws: int, options: Options, covers: str = "set", side: str = "both"
+    ) -> Request:
         if not isinstance(level, Real) or not 0.5 <= level < 1:
             raise ModelError(f"level= is a probability from 0.5 up to 1, such as 0.95, but is {level!r}.")
         if method not in METHODS:
             raise ModelError(f"There is no method {method!r}. {did_you_mean(method, METHODS)}")
-        return cls(float(level), method, Draws(draws, options.runtime.seed), options)
+        if covers not in COVERS:
+            raise ModelError(f'covers= is "set" or "parameter", but got {covers!r}.')
+        if side not in list(SIDES):
+            raise ModelError(f'side= is "both", "lower" or "upper", but got {side!r}.')
+        return cls(float(level), method, Draws(draws, options.runtime.seed), options, covers, side)
+
+    def promise(self, found: Brackets, joint: bool) -> Promise:
+        """Where the sample misfits or a search is unfinished, its bounds overstate the set's width."""
+        is_for_a_point = self.covers == "parameter" and bool((found.status == "sharp").all())
+        return Promise(1 - self.level, SIDES[self.side], joint, is_for_a_point)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = ["Covers the true value, though perhaps not its whole identified set."] * (self.covers == "parameter")
+        return (*notes, *[f"One-sided: there is only the {self.side} limit."] * (self.side != "both"))
 
     @property
     def for_estimates(self) -> Options:
@@ -53,15 +73,15 @@ class Request:
         runtime = self.options.runtime
         return replace(self.options, runtime=replace(runtime, deadline=runtime.share(0.4).deadline))
 
-    def least_interval(self, found: Brackets, bounds_under: Callable[[Options], Brackets]) -> np.ndarray:
-        """What an asymptotic interval must contain: the sample's bounds, or wider if moments without latents miss.
+    def widened(self, limits: Limits, found: Brackets, bounds_under: Callable[[Options], Brackets]) -> np.ndarray:
+        """The limits; or wider, if moments without latents miss and the sample itself chose the multipliers.
 
         With many noisy moments, the certificates favour those that err most, and GMM's bounds are nearly a point.
         """
-        if not found.fit.has_missed_moments:
-            return found.ends
-        wider = bounds_under(replace(self.for_estimates, equal_misses=True)).ends
-        return np.column_stack([np.fmin(found.ends[:, 0], wider[:, 0]), np.fmax(found.ends[:, 1], wider[:, 1])])
+        if limits.are_held_out or not found.fit.has_missed_moments:
+            return limits.ends
+        wider = bounds_under(replace(self.options, equal_misses=True)).ends
+        return np.column_stack([np.fmin(limits.ends[:, 0], wider[:, 0]), np.fmax(limits.ends[:, 1], wider[:, 1])])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,7 +100,7 @@ class _Limits(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ConfidenceInterval(_Limits):
-    """Covers the population's identified set under one policy with probability `level`.
+    """Covers the population's identified set under one policy, or the true value in it, with probability `level`.
 
     Attributes
     ----------
@@ -167,12 +187,12 @@ class ConfidenceSet(_Limits):
         with request.options.runtime.stoppable():
             study = Study(engine.compiler, request.draws)
             own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-            least = request.least_interval(found, partial(engine.parameter_brackets, slots))
-            objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, least, strict=True)]
-            ends, notes = limits(study, objectives, 1 - request.level, joint, request.options.runtime)
+            objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, found.ends, strict=True)]
+            drawn = limits(study, objectives, request.promise(found, joint), request.options.runtime)
+            ends, notes = request.widened(drawn, found, partial(engine.parameter_brackets, slots)), drawn.notes
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
         table = pd.DataFrame(np.hstack([ends, found.ends]), index, _COLUMNS)
-        context = Context.of(engine, (*notes, *found.notes))
+        context = Context.of(engine, (*request.notes, *notes, *found.notes))
         return cls(request.level, request.method, _overall(found.status), context, table, joint)
 
     def to_frame(self) -> pd.DataFrame:
@@ -188,24 +208,30 @@ class ConfidenceSet(_Limits):
         return plot_limits(self._table, f"{100 * self.level:g}% interval", ax)
 
 
-def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tuple[np.ndarray, str, Context]:
-    """By policy: the two limits, then the sample's two bounds."""
-    if request.method == "asymptotic" and len(policies) > MAX_POLICIES:
+def check_policy_count(policies: np.ndarray) -> None:
+    if len(policies) > MAX_POLICIES:
         raise TooLarge(
-            f"Bands for {len(policies):,} policies are past the limit of {MAX_POLICIES:,}. "
+            f"Limits for {len(policies):,} policies are past the limit of {MAX_POLICIES:,}. "
             "Pass fewer with policies=[...]."
         )
+
+
+def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tuple[np.ndarray, str, Context]:
+    """By policy: the two limits, then the sample's two bounds."""
+    if request.method == "asymptotic":
+        check_policy_count(policies)
     found = engine.brackets(policies, request.for_estimates)
     ends, notes = _unknown(len(policies))
     with request.options.runtime.stoppable():
         if request.method == "finite":
             ends, notes = _finite_limits(engine, policies, found, request)
         else:
-            least = request.least_interval(found, partial(engine.brackets, policies))
-            objectives = [Objective(policy, None, bounds) for policy, bounds in zip(policies, least, strict=True)]
+            objectives = [Objective(policy, None, own) for policy, own in zip(policies, found.ends, strict=True)]
             study = Study(engine.compiler, request.draws)
-            ends, notes = limits(study, objectives, 1 - request.level, True, request.options.runtime)
-    return np.hstack([ends, found.ends]), _overall(found.status), Context.of(engine, (*notes, *found.notes))
+            drawn = limits(study, objectives, request.promise(found, joint=True), request.options.runtime)
+            ends, notes = request.widened(drawn, found, partial(engine.brackets, policies)), drawn.notes
+    context = Context.of(engine, (*request.notes, *notes, *found.notes))
+    return np.hstack([ends, found.ends]), _overall(found.status), context
 
 
 def _finite_limits(
@@ -214,6 +240,7 @@ def _finite_limits(
     queries = [engine.compiler.query(policy) for policy in policies]
     ends, is_complete = region_ends(engine, queries, request.level, request.options)
     ends = np.column_stack([np.fmin(ends[:, 0], found.ends[:, 0]), np.fmax(ends[:, 1], found.ends[:, 1])])
+    ends = np.where(np.isin([0, 1], SIDES[request.side]), ends, [-np.inf, np.inf])
     return ends, (ASSUMPTION,) if is_complete else (ASSUMPTION, out_of_time())
 
 

@@ -33,6 +33,7 @@ class Proof:
     groups : they price the rows, and remember where those differ.
     dead : the columns that states do not use.
     units : each auxiliary variable's natural size.
+    accuracy : for a statistical limit: slopes along unbounded directions below this share of the costs count as zero.
     """
 
     program: Program
@@ -41,6 +42,7 @@ class Proof:
     groups: Groups | MovingGroups
     dead: np.ndarray
     units: np.ndarray
+    accuracy: float = 0.0
 
     def bound(self, cost: Cost, duals: np.ndarray) -> float:
         """The lower bound that some duals of the constraints prove."""
@@ -93,7 +95,7 @@ class Proof:
 
         if len(rays := np.flatnonzero(~columns.is_point)):
             slope, size = lines[:, rays, 0], constraints.priced_sizes(duals, len(columns))[rays, 0]
-            if ((slope < 0) & ~_is_rounding(slope, size, largest) & ~self.dead[rays]).any():
+            if ((slope < 0) & ~self._is_rounding(slope, size, largest) & ~self.dead[rays]).any():
                 outside = -inf
             lines[:, rays, 0] = inf
         if error := self._rounding_error():
@@ -118,7 +120,7 @@ class Proof:
         reduced = costs - np.bincount(column, terms, len(costs))
         size = np.bincount(column, np.abs(terms), len(costs))
         end = np.where(reduced > 0, constraints.lower, constraints.upper)
-        is_tolerance = _is_rounding(reduced, size, largest / self.units)
+        is_tolerance = self._is_rounding(reduced, size, largest / self.units)
         is_flat = np.where(np.isinf(end), is_tolerance, np.abs(reduced) <= ACCUMULATED_ROUNDING * size)
         return reduced, product(reduced, np.where(is_flat, 0, end))
 
@@ -146,7 +148,7 @@ class Proof:
         features = np.abs(self.program.cells.extent).max(axis=0)[columns.cell]
         return sizes[:, 0] + (sizes[:, 1:] * features).sum(axis=1)
 
-
-def _is_rounding(reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
-    """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
-    return (size > 0) & (np.abs(reduced) <= NEGLIGIBLE * (size + FINE * natural))
+    def _is_rounding(self, reduced: np.ndarray, size: np.ndarray, natural: np.ndarray | float) -> np.ndarray:
+        """Whether a reduced cost is zero up to the solver's tolerance. One that no constraint touches is exact."""
+        allowed = np.maximum(NEGLIGIBLE * (size + FINE * natural), self.accuracy * (size + natural))
+        return (size > 0) & (np.abs(reduced) <= allowed)

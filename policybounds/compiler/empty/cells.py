@@ -27,7 +27,7 @@ from policybounds.compiler.empty.rows import (
     possible,
     with_rows,
 )
-from policybounds.compiler.empty.values import MAX_CANDIDATES, Ends, candidate_values
+from policybounds.compiler.empty.values import MAX_CANDIDATES, candidate_values
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.compiler.sample.reading import MISSING
@@ -46,8 +46,8 @@ _ALWAYS_ALLOWED = 2000
 class Scope:
     """Which empty cells are wanted."""
 
-    ends: Ends
-    """Which columns may be at the declared ends of a latent that they equal."""
+    with_ends: bool
+    """A column may be at the declared ends of a latent that it equals."""
     most_growth: float
     """Empty cells may be this many times the sample's distinct rows."""
     within_levels: bool = False
@@ -62,10 +62,10 @@ class Scope:
     """A cell with a continuous column gets rows at that column's ends, even if it has others."""
 
 
-FOR_A_FIT = Scope(ends="none", most_growth=4, within_levels=True, keeps_ties=True, confines=True)
-FOR_A_LAST_FIT = Scope(ends="all", most_growth=4, within_levels=True)
-FOR_LARGE_SAMPLES = Scope(ends="discrete", most_growth=1, adds_to_seen_cells=False)
-FOR_A_GUARANTEE = Scope(ends="all", most_growth=inf, new_levels=True)
+FOR_A_FIT = Scope(with_ends=False, most_growth=4, within_levels=True, keeps_ties=True, confines=True)
+FOR_A_LAST_FIT = Scope(with_ends=True, most_growth=4, within_levels=True)
+FOR_LARGE_SAMPLES = Scope(with_ends=False, most_growth=1, confines=True, adds_to_seen_cells=False)
+FOR_A_GUARANTEE = Scope(with_ends=True, most_growth=inf, new_levels=True)
 
 
 def seen_only(compiler: Compiler, scope: Scope) -> Compiler:
@@ -100,7 +100,7 @@ def _candidates(seen: Compiler, scope: Scope) -> Rows:
     for name, column in sample.columns.items():
         if name in held_names or (has_ties and (column.values == column.values[member][level]).all()):
             continue
-        values[name] = candidate_values(model, features, name, scope.ends, scope.new_levels)
+        values[name] = candidate_values(model, features, name, scope.with_ends, scope.new_levels)
         if model.variables[name].only_where is not None:
             values[name] = np.union1d(values[name], [MISSING])
     rows = Rows.grid(member, values, MAX_CANDIDATES)
@@ -119,7 +119,7 @@ def _as_recorded(seen: Compiler, rows: Rows, scope: Scope) -> Rows:
     features = Features(model, with_rows(seen.sample, rows))
     is_kept = np.ones(len(rows.source), dtype=bool)
     for name, condition in conditions.items():
-        allowed = candidate_values(model, seen.features, name, scope.ends, scope.new_levels)
+        allowed = candidate_values(model, seen.features, name, scope.with_ends, scope.new_levels)
         is_present = features.truth(condition)[seen.sample.rows :]
         is_kept &= np.where(is_present, np.isin(rows.values[name], allowed), rows.values[name] == MISSING)
     return rows.take(is_kept)

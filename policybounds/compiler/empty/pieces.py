@@ -20,7 +20,7 @@ from policybounds.compiler.empty.rows import Rows, defined, extended, possible, 
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.plan import Cut
 from policybounds.compiler.program import Query
-from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.cells import is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import ModelError
@@ -52,7 +52,7 @@ def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
     names, stack = set(), list(node.args)
     while stack:
         part = stack.pop()
-        names |= {part.payload.name} if _is_continuous(compiler.features, part) else set()
+        names |= {part.payload.name} if _is_continuous_column(compiler.features, part) else set()
         stack += [] if part.op in ("bins", *CONDITIONS) else part.args
     if any(degree(side, name) > 1 for side in node.args for name in names):
         return True
@@ -98,12 +98,12 @@ def degree(node: Expression, name: str) -> int:
 
 def _only_column(features: Features, parts: Sequence[Expression]) -> str | None:
     """The one continuous column that some expressions read, if they are linear in it."""
-    read = {node.payload.name for node in inspection.nodes(parts) if _is_continuous(features, node)}
+    read = {node.payload.name for node in inspection.nodes(parts) if _is_continuous_column(features, node)}
     return read.pop() if len(read) == 1 and all(degree(part, *read) <= 1 for part in parts) else None
 
 
-def _is_continuous(features: Features, node: Expression) -> bool:
-    return node.op == "variable" and has_many_values(features, node)
+def _is_continuous_column(features: Features, node: Expression) -> bool:
+    return node.op == "variable" and is_continuous(features, node)
 
 
 def _line(compiler: Compiler, node: Expression, name: str) -> tuple[np.ndarray, np.ndarray]:

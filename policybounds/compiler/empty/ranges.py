@@ -8,7 +8,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.evaluation.affine import Affine, Symbol
 from policybounds.compiler.program import Program
-from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.cells import is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Column, Sample
 from policybounds.language.expressions import Variable
@@ -16,7 +16,8 @@ from policybounds.language.functions import implies
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence
 
-_FLAG = "not in the sample"
+# The name of a column that marks the rows of empty cells.
+IS_EMPTY = "not in the sample"
 
 
 def confining_ranges(model: Model, supported: Program) -> dict[Variable, tuple[float, float]]:
@@ -52,16 +53,16 @@ def confined(model: Model, sample: Sample, ranges: dict[Variable, tuple[float, f
     if not ranges:
         return model, sample
     features = Features(model, sample)
-    discrete = [features[column] for column in features.all if not has_many_values(features, column)]
+    discrete = [features[column] for column in features.all if not is_continuous(features, column)]
     cell = number_groups(discrete, sample.rows)[0]
     is_unseen = ~np.isin(cell, cell[features.is_seen])
     if not is_unseen.any():
         return model, sample
     flagged = model.without()
-    flag = flagged.observed(_FLAG)
+    flag = flagged.observed(IS_EMPTY)
     for latent, (low, high) in ranges.items():
         value = flagged[latent.name]
         limits = [value >= low] if np.isfinite(low) else []
         limits += [value <= high] if np.isfinite(high) else []
         flagged.support([implies(flag, limit) for limit in limits], name=f"range of {latent.name} in the sample")
-    return flagged, replace(sample, columns={**sample.columns, _FLAG: Column(is_unseen.astype(np.int64))})
+    return flagged, replace(sample, columns={**sample.columns, IS_EMPTY: Column(is_unseen.astype(np.int64))})

@@ -2,13 +2,13 @@
 
 from functools import reduce
 from math import isfinite
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
-from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
@@ -17,36 +17,33 @@ from policybounds.language.operators import ARITHMETIC, CONDITIONS
 MAX_CANDIDATES = 100_000
 
 
-Ends = Literal["none", "discrete", "all"]
-
-
-def candidate_values(model: Model, features: Features, name: str, ends: Ends, new_levels: bool) -> np.ndarray:
+def candidate_values(model: Model, features: Features, name: str, with_ends: bool, new_levels: bool) -> np.ndarray:
     """The values that a column may take in a row that was not seen, in the sample's own codes.
 
     A continuous column stands at its least and greatest values. See `Scope` for the other arguments.
     """
     column, node = features.sample.columns[name], model[name]
     values = column.values[features.kept].astype(float)
-    is_continuous = has_many_values(features, node)
+    varies = is_continuous(features, node)
     condition = model.variables[name].only_where
     # What such a column reads as where it is missing is no value of its own.
     is_real = np.ones(len(values), dtype=bool) if condition is None else features.truth(condition)
     values = values[is_real]
-    if is_continuous:
-        own = [f for f in features.all if f.variables == node.variables and not has_many_values(features, f)]
+    if varies:
+        own = [f for f in features.all if f.variables == node.variables and not is_continuous(features, f)]
         kind, member = number_groups([features[f][is_real] for f in own], len(values))
         low, high = values[member], values[member]
         np.minimum.at(low, kind, values)
         np.maximum.at(high, kind, values)
         values = np.concatenate([low, high])
     levels = [level for level, _place in inspection.groupings(model)]
-    if new_levels and not is_continuous:
+    if new_levels and not varies:
         levels = [level for variable in model.variables.values() for level in variable.by if level.key == node.key]
-    if any(node.variables <= level.variables for level in levels) or (is_continuous and ends != "all"):
+    if any(node.variables <= level.variables for level in levels) or (varies and not with_ends):
         return np.unique(values)
     by_label = {label: code for code, label in column.labels.items()}
     declared = []
-    for value in declared_values(model, node, features, with_ends=ends != "none"):
+    for value in declared_values(model, node, features, with_ends):
         if value in by_label:
             declared.append(by_label[value])
         elif not isinstance(value, str) and not column.is_text:

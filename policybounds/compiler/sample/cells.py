@@ -47,6 +47,11 @@ def has_many_values(features: Features, node: Expression) -> bool:
     return len(pd.unique(values)) > _FEW_LEVELS or looks_continuous(features, node)
 
 
+def is_continuous(features: Features, node: Expression) -> bool:
+    """Whether it has many values, and no statement or variable makes a level of each."""
+    return node.key not in features.groupings and has_many_values(features, node)
+
+
 class Cells:
     """A partition of the sample's rows.
 

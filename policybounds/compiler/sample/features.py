@@ -37,7 +37,7 @@ class Features:
         self._values: dict[bytes, np.ndarray] = {}
         self._text_results: set[bytes] = set()
         self._elementwise: set[bytes] = set()
-        self._groupings = {column.key for column, _place in groupings(model)}
+        self.groupings = {column.key for column, _place in groupings(model)}
         for label in sample.first_labels:
             self.code(label)
         for column in sample.columns.values():
@@ -142,7 +142,7 @@ class Features:
             with np.errstate(all="ignore"):
                 values = np.broadcast_to(self._evaluate(node), self.rows)
                 # A level that rounding split in two would get a moment for each half, which nobody assumed.
-                if node.key in self._groupings and values.dtype.kind == "f":
+                if node.key in self.groupings and values.dtype.kind == "f":
                     values = with_ties_merged(values)
             self._values[node.key] = values
         return self._values[node.key]

@@ -12,6 +12,7 @@ import numpy as np
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.compiler.arrays import product
+from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
 from policybounds.decisions.choice.quantities import Box
 from policybounds.decisions.choice.ranges import Ranges
@@ -21,6 +22,14 @@ from policybounds.inference.finite.regions import MAX_POLICIES
 from policybounds.inference.finite.support import ASSUMPTION, Support
 
 _CUTS, _FEW_QUERIES = 16, 64
+
+
+CONSTRAINED = "Compares the policies that meet the constraints in this sample; that they do is not guaranteed."
+
+
+def distinct(policies: np.ndarray) -> np.ndarray:
+    """Each row once, in the given order."""
+    return policies[np.sort(np.unique(policies, axis=0, return_index=True)[1])] if policies.shape[1] else policies[:1]
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,7 @@ class Candidates:
         Support.of(engine.compiler)  # refuses at once where no guarantee exists
         if policies is None and not (engine.space.is_finite and engine.space.size <= MAX_POLICIES):
             return cls(engine, None)
-        listed = engine.space.listed(policies)
-        listed = listed[np.sort(np.unique(listed, axis=0, return_index=True)[1])] if listed.shape[1] else listed[:1]
-        return cls(engine, listed)
+        return cls(engine, distinct(engine.space.listed(policies)))
 
     @cached_property
     def support(self) -> Support:
@@ -54,9 +61,8 @@ class Candidates:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        constrained = "Compares the policies that meet the constraints in this sample; that they do is not guaranteed."
         covered = "The policies were covered by ranges, which widens the guarantee. Passing policies= avoids that."
-        return (*[constrained] * self.is_constrained, *[covered] * (self.listed is None), ASSUMPTION)
+        return (*[CONSTRAINED] * self.is_constrained, *[covered] * (self.listed is None), ASSUMPTION)
 
     def shown(self, options: Options) -> np.ndarray:
         """The policies of a table: an interval stands as a grid."""
@@ -91,9 +97,9 @@ class Candidates:
             found += zip(np.minimum(ceilings([*map(self.query, halves)]), inherited).tolist(), halves, strict=True)
         return max(ceiling for ceiling, _ in found)
 
-    def objective_range(self) -> tuple[float, float]:
-        """The least and greatest φ on any possible cell."""
-        compiler, queries, low, high = self.support.compiler, self.queries(), inf, -inf
+    def objective_range(self, compiler: Compiler | None = None) -> tuple[float, float]:
+        """The least and greatest φ on any cell of a compiler; by default, on any possible cell."""
+        compiler, queries, low, high = compiler or self.support.compiler, self.queries(), inf, -inf
         if self.listed is not None and len(queries) > _FEW_QUERIES:
             queries = [self.query((self.listed.min(axis=0), self.listed.max(axis=0)))]
         for query in queries:

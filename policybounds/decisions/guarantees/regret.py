@@ -1,4 +1,4 @@
-"""Finite-sample guarantees: the eME rule's regret, and δ-level sets. Regret is the shortfall of a policy's lower
+"""Guarantees: the eME rule's regret, and δ-level sets. Regret is the shortfall of a policy's lower
 envelope from the largest one, both in the population: the paper's E*(γ).
 
 By the region, each lower envelope lies in [lo, hi] for all policies at once, so a regret lies between max lo - hi and
@@ -21,15 +21,17 @@ from policybounds.compiler.program import Query
 from policybounds.decisions.choice.listed import envelope_merits
 from policybounds.decisions.choice.rules import Choice, Policies, checked_epsilon, choose_among
 from policybounds.decisions.guarantees.candidates import Candidates
+from policybounds.decisions.guarantees.comparison import Comparison, highest_of_others, regrets_within
 from policybounds.decisions.guarantees.localisation import Steps
 from policybounds.decisions.guarantees.rademacher import Complexity
 from policybounds.decisions.guarantees.results import LevelSet, RegretBound
 from policybounds.errors import ModelError, ModelRejected, did_you_mean
 from policybounds.inference.finite.regions import region_ends
 from policybounds.inference.finite.support import checked_level
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.results.bounds import Context, Envelopes
 
-METHODS = ("region", "rademacher")
+METHODS = ("region", "asymptotic", "rademacher")
 _STOPPED = "The search stopped early. The guarantee holds, and a longer time_limit= may narrow it."
 
 
@@ -54,6 +56,13 @@ def regret_bound(
         context = Context.of(engine, setting.notes())
         return RegretBound(value, level, method, choice.policy, terms, setting.span, context)
 
+    if method == "asymptotic":
+        found = Comparison.of(engine, policies, level, options)
+        choice = choose_among(engine, "maximin", epsilon, found.policies, options)
+        own = int((found.policies == choice.vector).all(axis=1).argmax())
+        terms = {"sample_envelope": float(found.envelopes.lower[own])}
+        return RegretBound(float(found.most[own]), level, method, choice.policy, terms, found.span, found.context)
+
     candidates = Candidates.of(engine, policies).feasible(options)
     choice = choose_among(engine, "maximin", epsilon, candidates.listed, _share(options, 1 / 3))
     shown = choice.vector[None] if candidates.listed is None else candidates.listed
@@ -75,17 +84,27 @@ def level_set(
         raise ModelError(f"a= must be a finite number above 1, but is {a!r}.")
     if _checked_method(method) == "rademacher":
         return _localised(engine, delta, level, a, policies, options)
+    if method == "asymptotic":
+        found = Comparison.of(engine, policies, level, options)
+        delta, frame = _sets(delta, found.envelopes, found.least, found.most)
+        return LevelSet(delta, level, method, found.envelopes, frame, found.span, found.context)
     candidates = Candidates.of(engine, policies).feasible(options)
     shown = candidates.shown(options)
     envelopes = Envelopes.of(engine, shown, _share(options, 1 / 4))
     band = Band.of(candidates, shown, level, options, envelopes)
-    least, most = band.regrets
-    size = np.abs(envelopes.lower[np.isfinite(envelopes.lower)]).max(initial=0)
-    delta = float(most[np.argmax(envelopes.lower >= envelopes.lower.max() - 1e-9 * size)] if delta is None else delta)
-    table = {"lower_min": band.low, "lower_max": band.high, "regret_min": least, "regret_max": most}
-    frame = pd.DataFrame({**table, "inner": most <= delta, "outer": least <= delta})
+    delta, frame = _sets(delta, envelopes, *band.regrets)
+    frame = pd.concat([pd.DataFrame({"lower_min": band.low, "lower_max": band.high}), frame], axis=1)
     context = Context.of(engine, (*band.notes, *candidates.notes))
     return LevelSet(delta, level, method, envelopes, frame, _span(candidates), context)
+
+
+def _sets(delta: float | None, envelopes: Envelopes, least: np.ndarray, most: np.ndarray) -> tuple[float, pd.DataFrame]:
+    """δ, which by default is the maximin choice's largest regret; and each policy's regrets and sets."""
+    size = np.abs(envelopes.lower[np.isfinite(envelopes.lower)]).max(initial=0)
+    if delta is None:
+        delta = most[np.argmax(envelopes.lower >= envelopes.lower.max() - NEGLIGIBLE * size)]
+    table = {"regret_min": least, "regret_max": most, "inner": most <= delta, "outer": least <= delta}
+    return float(delta), pd.DataFrame(table)
 
 
 @dataclass(frozen=True)
@@ -122,15 +141,12 @@ class Band:
             highest = candidates.highest(lambda queries: ends(queries, True, _share(options, 1 / 2))[:, 1], options)
             rivals = np.full(len(shown), highest)
         else:
-            top = np.sort(np.append(high, -inf))[-2:]
-            rivals = np.where(np.arange(len(shown)) == high.argmax(), top[0], top[1])
+            rivals = highest_of_others(high)
         return cls(low, high, rivals, () if all(complete) else (_STOPPED,))
 
     @property
     def regrets(self) -> tuple[np.ndarray, np.ndarray]:
-        with np.errstate(invalid="ignore"):
-            most = np.where(self.rivals == -inf, 0.0, np.maximum(self.rivals - self.low, 0))
-            return np.nan_to_num(np.maximum(self.low.max() - self.high, 0), nan=0.0), most
+        return regrets_within(self.low, self.high, self.rivals)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from policybounds.results.bounds import Context, Envelopes
 _LABELS = {
     "lowest_own": "its lower envelope, at least",
     "highest_rival": "any other's, at most",
+    "sample_envelope": "its lower envelope in the sample",
     "rademacher": "Rademacher complexity",
     "uniform_bound": "uniform bound",
     "concentration": "concentration term",
@@ -33,7 +34,8 @@ class RegretBound(Result):
     ----------
     value : c_n.
     policy : the eME rule's choice.
-    terms : by the region, `lowest_own` and `highest_rival`, whose difference it is. By Theorem 5.1,
+    terms : by the region, `lowest_own` and `highest_rival`, whose difference it is. Asymptotically, the choice's
+        `sample_envelope`. By Theorem 5.1,
         value = 4·`rademacher` + `concentration` + `level_shares` + 5·`epsilon`, with `uniform_bound` (H̄) and `penalty`.
     objective_range : the distance between the least and greatest φ, which no regret can exceed.
     """

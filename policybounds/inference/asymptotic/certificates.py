@@ -14,21 +14,21 @@ Rays can reject a part of Θ, but never give a useful limit, so they enter the m
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from policybounds.inference.asymptotic.elastic import PRICE, Elastic, Solved
-from policybounds.inference.asymptotic.first_stage import FirstStage
 from policybounds.inference.asymptotic.noise import Noise, Statistics
-from policybounds.inference.asymptotic.sampling import Sampling
+from policybounds.inference.asymptotic.setting import Setting
 from policybounds.inference.asymptotic.tails import Spread, Supremum
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.strata import Strata
-from policybounds.runtime import Runtime, mapped
+from policybounds.runtime import mapped
 
 # Loosening by this much only breaks ties, in favour of small multipliers.
 _TIE_BREAK = 1e-4
@@ -43,13 +43,13 @@ _SETTLED, _NEARLY_SETTLED, _PATIENCE = 0.02, 0.15, 64
 _MOST_FOR_AN_ORDER = 64, 256
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What all programs of one search share."""
+class DrawnErrors(NamedTuple):
+    """By draw, the most and the least by which the sample's minimum exceeds the population's."""
 
-    sampling: Sampling
-    first_stage: FirstStage | None
-    runtime: Runtime
+    highest: np.ndarray
+    lowest: np.ndarray
+    inflation: float
+    """What small counts and few clusters multiply a margin by."""
 
 
 class DualCertificates:
@@ -106,6 +106,25 @@ class DualCertificates:
         self._add(found)
 
     @property
+    def has_optimum(self) -> bool:
+        return self.state is not None
+
+    @property
+    def scale(self) -> float:
+        """The size of the costs."""
+        return self.elastic.scale
+
+    @property
+    def chance(self) -> float:
+        """Of a latent conditioning event, in the sample's optimal state."""
+        if self.state is None:
+            return 0.0
+        strata = self.elastic.strata
+        counted = strata.program.payoffs[0].counted
+        assert counted is not None
+        return float(self.state.masses @ (counted[self.elastic.option, strata.column] & strata.is_point))
+
+    @property
     def error(self) -> float:
         """The standard error of the sample's own bound."""
         return 0.0 if self.state is None else float(self._errors[0])
@@ -152,6 +171,26 @@ class DualCertificates:
             with self._setting.runtime.stoppable():
                 self._laws[strict] = self._drawn(strict) or self.scheffe
         return self._laws[strict]
+
+    def drawn_errors(self, critical: float) -> DrawnErrors | None:
+        """None if the sample misfits, or some draw or first stage failed."""
+        if self.state is None or self.failed or self._is_ray[0]:
+            return None
+        maxima, sampling = self.law(strict=False).maxima, self._noise.sampling
+        if maxima is None or len(maxima) < sampling.draws.count or not np.isfinite(maxima).all():
+            return None
+        normals = sampling.normals(self._noise.factors)
+        highest, lowest = np.full(len(normals), -inf), np.full(len(normals), inf)
+        vertices = np.flatnonzero(~self._is_ray)
+        for part in np.array_split(vertices, 1 + len(vertices) // _CHUNK):
+            slack, loadings, own, apart = self._compared(part)
+            errors, is_tied = normals @ loadings, slack <= sampling.amplification * apart + _TIE_BREAK * self.error
+            may_win = is_tied | (slack <= sampling.amplification * (errors - normals @ own))
+            highest = np.maximum(highest, np.where(may_win, errors, -inf).max(axis=1))
+            lowest = np.minimum(lowest, np.where(is_tied, errors, inf).min(axis=1))
+        unfound = self.error * np.maximum(maxima - self._maxima(normals, 0, rays=False), 0)
+        inflation = self._checked(0)[1].margin(critical) / (critical * self.error) if self.error else 1.0
+        return DrawnErrors(highest + unfound, lowest, max(inflation, 1.0)) if inflation < inf else None
 
     def _drawn(self, strict: bool) -> Supremum | None:
         """None if time ran out."""
@@ -262,9 +301,9 @@ class DualCertificates:
 
     def _noise_at(self, state: Solved) -> Noise:
         elastic, target, stage = self.elastic, self.target, self._setting.first_stage
-        slopes = elastic.slopes(
-            state, target.share_slopes(elastic.strata.program, state.auxiliary, elastic.total(state))
-        )
+        program = elastic.strata.program
+        cost_slopes = target.share_slopes(program, state.auxiliary, elastic.total(state), program.cells.shares)
+        slopes = elastic.slopes(state, cost_slopes)
         replicates = (
             None if stage is None else stage.replicates(elastic, state, target, self._statistics.of_rows, slopes)
         )

@@ -1,6 +1,7 @@
 """Confidence limits for both ends of some objectives.
 
-Each end may miss with probability α/2, so that an interval covers the whole identified set. Bands share α among all
+Each end may miss with probability α/2, so that an interval covers the whole identified set. To cover one point of a
+set that is clearly wide, each may miss with nearly α (Imbens and Manski 2004; Stoye 2009). Bands share α among all
 their ends: by the joint law of the draws where each end is one LP, and otherwise by Bonferroni's inequality. Limits are
 then widened to contain the sample's own bounds.
 """
@@ -16,11 +17,13 @@ import numpy as np
 
 from policybounds.bounds.options import SIGNS
 from policybounds.errors import keyword
+from policybounds.inference.asymptotic.lone_values import check_columns_vary
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch
 from policybounds.inference.asymptotic.study import Route, Study
-from policybounds.inference.asymptotic.tails import Supremum, joint_criticals
+from policybounds.inference.asymptotic.tails import Supremum, joint_criticals, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.asymptotic.verdicts import limit
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.runtime import Runtime, check_time, mapped_in_time
 
 _CURVE_POINTS = 65
@@ -49,6 +52,7 @@ class End:
     failed: float = 0.0
     law: Supremum | None = None
     curve: tuple[np.ndarray, np.ndarray] | None = None
+    is_held_out: bool = False
 
     def at(self, critical: float) -> float:
         """The limit at the next critical value of the curve."""
@@ -60,34 +64,93 @@ class End:
 UNKNOWN_END = End(-np.inf, is_complete=False)
 
 
-def limits(
-    study: Study, objectives: Sequence[Objective], alpha: float, joint: bool, runtime: Runtime
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """By objective, the lower and upper limit; and notes on how they were found."""
-    is_shared = joint and len(objectives) > 1
-    tail = alpha / (2 * len(objectives) if joint else 2)
+class Limits(NamedTuple):
+    """By objective, the lower and upper limit; and how they were found."""
+
+    ends: np.ndarray
+    notes: tuple[str, ...]
+    are_held_out: bool
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What some limits are to cover.
+
+    Attributes
+    ----------
+    alpha : the probability of missing.
+    sides : the ends that get a limit: 0 is the lower, and 1 the upper.
+    is_joint : all objectives are covered at once.
+    is_for_a_point : only the true value is covered, wherever in its set it lies.
+    """
+
+    alpha: float
+    sides: tuple[int, ...] = (0, 1)
+    is_joint: bool = True
+    is_for_a_point: bool = False
+
+
+def limits(study: Study, objectives: Sequence[Objective], promise: Promise, runtime: Runtime) -> Limits:
+    is_shared, sides = promise.is_joint and len(objectives) > 1, promise.sides
+    tail = promise.alpha / (len(sides) * (len(objectives) if is_shared else 1))
+    widest_tail = promise.alpha / 2 if is_shared and len(sides) == 2 else None
+    has_two_rounds = promise.is_for_a_point and len(sides) == 2 and not is_shared
 
     def task(objective: Objective, own: Runtime) -> list[End]:
+        ends = [UNKNOWN_END] * len(sides)
         with own.stoppable():
             check_time()
-            return study.run(partial(_ends, objective, tail, alpha / 2 if is_shared else None), objective.policy, own)
-        return [UNKNOWN_END] * 2
+            first = own.share(1 / 2) if has_two_rounds else own
+            ends = study.run(partial(_ends, objective, sides, tail, widest_tail), objective.policy, first)
+            if has_two_rounds and (larger := _tail_for_a_point(ends, objective.bounds, promise.alpha)) > tail:
+                tighter = study.run(partial(_ends, objective, sides, larger, None), objective.policy, own)
+                ends = [max(pair, key=lambda end: end.value) for pair in zip(ends, tighter, strict=True)]
+        return ends
 
-    ends = [end for pair in mapped_in_time(task, objectives, runtime, "Resampling") for end in pair]
+    ends = [end for own in mapped_in_time(task, objectives, runtime, "Resampling") for end in own]
     values, laws = [end.value for end in ends], [end.law for end in ends if end.law is not None]
-    if is_shared and len(laws) == len(ends):
-        values = [end.at(critical) for end, critical in zip(ends, joint_criticals(laws, alpha), strict=True)]
-    found = np.minimum(np.reshape(values, (-1, 2)), [objective.bounds * SIGNS for objective in objectives]) * SIGNS
-    return found + 0.0, (*study.notes, *_notes(ends))
+    if widest_tail is not None and len(laws) == len(ends):
+        values = [end.at(critical) for end, critical in zip(ends, joint_criticals(laws, promise.alpha), strict=True)]
+    found = np.full((len(objectives), 2), -np.inf)
+    found[:, sides] = np.reshape(values, (-1, len(sides)))
+    estimates = np.array([objective.bounds * SIGNS for objective in objectives])
+    if _lacks_a_margin(study, objectives, found, estimates):
+        check_columns_vary(study.compiler)
+    found = np.minimum(found, estimates) * SIGNS
+    return Limits(found + 0.0, (*study.notes, *_notes(ends)), all(end.is_held_out for end in ends))
 
 
-def _ends(objective: Objective, tail: float, widest_tail: float | None, route: Route) -> list[End]:
-    ends, runtime = [UNKNOWN_END] * 2, route.setting.runtime
+def _lacks_a_margin(study: Study, objectives: Sequence[Objective], found: np.ndarray, estimates: np.ndarray) -> bool:
+    """Whether some limit is the sample's own bound, other than at an end of a parameter's declared range."""
+    domain = study.compiler.domain
+    declared = np.column_stack([domain.lower, -domain.upper])
+    floors = [(-np.inf, -np.inf) if objective.slot is None else declared[objective.slot] for objective in objectives]
+    is_estimate = np.isclose(found, estimates, rtol=NEGLIGIBLE, atol=0) & np.isfinite(found)
+    return bool((is_estimate & (found > floors)).any())
+
+
+def _tail_for_a_point(ends: Sequence[End], bounds: np.ndarray, alpha: float) -> float:
+    """Imbens and Manski's, for the least width of the set that the limits at α/2 allow."""
+    with np.errstate(invalid="ignore"):
+        margins = np.maximum(bounds * SIGNS - [end.value for end in ends], 0)[np.isfinite(bounds)]
+        width = bounds[1] - bounds[0] - margins.sum()
+    if not width > 0 or not margins.any():
+        return alpha / 2
+    from scipy.optimize import brentq  # slow to import
+
+    errors = width * normal_critical(alpha / 2) / margins.max()
+    return float(brentq(lambda tail: tail + normal_tail(normal_critical(tail) + errors) - alpha, alpha / 4, alpha))
+
+
+def _ends(
+    objective: Objective, sides: Sequence[int], tail: float, widest_tail: float | None, route: Route
+) -> list[End]:
+    ends, runtime = [UNKNOWN_END] * len(sides), route.setting.runtime
     with runtime.stoppable():
-        for place, share in enumerate((1 / 2, 1)):
-            target = Target(SIGNS[place], objective.slot)
-            ends[place] = _end(target, SIGNS[place] * objective.bounds[place], tail, widest_tail, route, share)
-    return ends
+        for place, side in enumerate(sides):
+            target, share = Target(SIGNS[side], objective.slot), 1 / (len(sides) - place)
+            ends[place] = _end(target, SIGNS[side] * objective.bounds[side], tail, widest_tail, route, share)
+    return [replace(end, is_held_out=route.setting.holds_out) for end in ends]
 
 
 def _end(target: Target, estimate: float, tail: float, widest_tail: float | None, route: Route, share: float) -> End:
@@ -102,7 +165,8 @@ def _end(target: Target, estimate: float, tail: float, widest_tail: float | None
         return End(value, search.is_complete and not runtime.is_spent(), search.is_halving, search.failed)
     verdict = judge(root, estimate)
     value, evidence = verdict.proven(strict=False, resample=True), verdict.evidence
-    law = None if verdict.failed or evidence.law(False).maxima is None else evidence.law(False)
+    drawn = evidence.law(False)
+    law = drawn if isinstance(drawn, Supremum) and drawn.maxima is not None and not verdict.failed else None
     curve = None
     if widest_tail is not None and law is not None:
         criticals = np.linspace(law.critical(widest_tail), law.critical(tail), _CURVE_POINTS)
@@ -116,6 +180,8 @@ def out_of_time() -> str:
 
 def _notes(ends: Sequence[End]) -> list[str]:
     notes = []
+    if any(end.is_held_out for end in ends):
+        notes.append("The levels are thin, so each row is scored under multipliers that other rows chose.")
     if any(end.is_halving for end in ends):
         notes.append("Conservative: parameters enter nonlinearly, so their ranges are ruled out at a stricter level.")
     if failed := max(end.failed for end in ends):

@@ -81,5 +81,5 @@ class Noise:
         if self._replicates is None:
             return spread
         error = float(np.linalg.norm(self.loadings(certificate[None])))
-        inflation = 1 if spread.freedom == inf else np.sqrt(1 + 1 / spread.freedom)
+        inflation = np.sqrt(1 + 1 / spread.freedom) if spread.error < inf else inf
         return replace(spread, error=error * inflation, freedom=min(spread.freedom, self._replicates.freedom))

@@ -18,12 +18,18 @@ from numbers import Integral
 import numpy as np
 from scipy import sparse
 
+from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.sample.cells import Cells
 from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.asymptotic.tails import Spread
+from policybounds.inference.levels import Levels
 
 _MOST_FACTORS, _FEWEST_CLUSTERS = 1024, 5
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
+# With this many degrees of freedom, Student's quantiles are the normal ones to three digits.
+_NORMAL_FREEDOM = 2000
+# A level with less than this share of the variance has none, but for rounding.
+_NO_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Sampling:
     real : how many units are the sample's own.
     """
 
-    def __init__(self, cells: Cells, draws: Draws) -> None:
+    def __init__(self, cells: Cells, levels: Levels, draws: Draws) -> None:
         """The cells are those of a merged sample."""
         features, sample = cells.features, cells.features.sample
         assert sample.weights is not None
@@ -71,12 +77,16 @@ class Sampling:
                 )
         self.real, self.size = len(copies), float(copies.sum())
         # With very many cells, half an observation in each would swamp the sample.
-        within = counts + ~cells.is_seen[cells.of_row]
+        within = counts + ~features.is_seen
         prior = min(0.5, sqrt(sample.n) / len(cells)) * within / np.bincount(cells.of_row, within)[cells.of_row]
         unit = np.concatenate([self.unit_of_row, self.real + np.arange(rows)])
         self.totals = sparse.csr_array((np.append(amount, share), (unit, np.append(seen, np.arange(rows)))))
         self.copies = np.append(copies, prior)
         self._normals: dict[int, np.ndarray] = {}
+        self.levels = levels
+        # The noise of plain counts is a function of their shares, so no variance has to be estimated.
+        self._is_multinomial = not (self.is_clustered or cells.continuous or np.ptp(sample.weights[seen]) > 0)
+        self._measure_levels()
 
     @property
     def amplification(self) -> float:
@@ -113,14 +123,49 @@ class Sampling:
         return self._normals[factors]
 
     def spread(self, influence: np.ndarray) -> Spread:
-        """Of an estimate with this centred influence function, by row."""
+        """Of an estimate with this centred influence function, by row.
+
+        A unit pulls its level's mean toward itself, which hides part of its error. The jackknife gives that back.
+        """
+        if self._is_multinomial:
+            return Spread.of(self.totals @ influence, self.copies)
+        level, masses = self.levels.of_row, self._masses
+        level_masses = np.bincount(level, masses)
+        means = np.bincount(level, masses * influence) / np.where(level_masses > 0, level_masses, 1)
+        within = influence - means[level]
         terms = self.totals @ influence
-        variance = float(self.copies @ terms**2)
-        if variance == 0:
-            return Spread(0.0)
-        skew = float(self.copies @ np.maximum(-terms, 0) ** 3) / variance
-        if not self.is_clustered:
-            return Spread(sqrt(variance), skew)
-        # Satterthwaite's count of the clusters that matter. It is their number if their totals are alike and normal.
-        effective = float(np.clip(3 / (self.copies @ (terms**2 / variance) ** 2), 4, self.real))
-        return Spread(sqrt(variance * effective / (effective - 1)), skew, effective - 1 if effective < 1e4 else inf)
+        terms[: self.real] += self._hidden @ within
+        variances = level_masses * np.bincount(level, masses * within**2)
+        is_used = variances > _NO_VARIANCE * variances.sum()
+        if (is_used & self._is_one_of_several).any():
+            return Spread(inf)
+        return Spread.of(terms, self.copies, self._freedom(variances * is_used))
+
+    def _freedom(self, variances: np.ndarray) -> float:
+        """Satterthwaite's, if units differed as much in every level. The level with the fewest then counts most."""
+        parts = variances * self._concentration * (self._units > 1)
+        most = self.real - 1.0 if self.is_clustered else inf
+        if not parts.any():
+            return most
+        freedom = parts.sum() ** 2 / (parts**2 / np.maximum(self._units - 1, 1)).sum()
+        return min(float(freedom), most) if freedom < _NORMAL_FREEDOM else most
+
+    def _measure_levels(self) -> None:
+        """Each unit's share of each level that it is in."""
+        level, own = self.levels.of_row, self.totals[: self.real].tocoo()
+        self._masses = self.copies[: self.real] @ self.totals[: self.real]
+        pair, member = number_groups([own.row, level[own.col]], own.nnz)
+        unit, pair_level = own.row[member], level[own.col][member]
+        leverage = np.bincount(pair, own.data) / np.bincount(level, self._masses)[pair_level]
+        self._units = np.bincount(pair_level, self.copies[unit], len(self.levels))
+        self._concentration = np.bincount(pair_level, self.copies[unit] * leverage**2, len(self.levels))
+        is_alone = self._units[pair_level] == 1
+        inflation = np.where(is_alone, 0.0, leverage / np.where(is_alone, 1.0, 1 - leverage))
+        self._hidden = sparse.csr_array((own.data * inflation[pair], (own.row, own.col)), shape=own.shape)
+        # A lone cluster shows no error of its own, unless all that it is compared with lies in the same cluster.
+        family = self.levels.family
+        in_family = np.bincount(
+            family[pair_level][number_groups([family[pair_level], unit], len(unit))[1]], minlength=family.max() + 1
+        )
+        is_compared = (in_family[family] > 1) | (np.bincount(family)[family] == 1)
+        self._is_one_of_several = self.is_clustered & (self._units == 1) & is_compared

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -25,10 +26,13 @@ from policybounds.compiler.program import Query
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import ModelError, TooLarge, keyword
-from policybounds.inference.asymptotic.certificates import Setting
 from policybounds.inference.asymptotic.first_stage import FirstStage, estimated_columns, reweighted
+from policybounds.inference.asymptotic.lone_values import beside_lone_rows
 from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
 from policybounds.inference.asymptotic.sampling import Draws, Sampling
+from policybounds.inference.asymptotic.setting import Setting
+from policybounds.inference.held_out.blocks import Blocks, are_thin
+from policybounds.inference.levels import Levels
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -55,7 +59,9 @@ class Study:
             _PREPARED[compiler] = _prepared(compiler)
         self.compiler, has_cells, has_pieces = _PREPARED[compiler]
         self.has_estimates = bool(estimated_columns(compiler.model))
-        self.sampling = Sampling(self.compiler.cells, draws)
+        levels = Levels.of(self.compiler)
+        self.sampling = Sampling(self.compiler.cells, levels, draws)
+        self.blocks = Blocks.of(levels, draws.seed, has_cells) if are_thin(levels) else None
         self.notes = []
         if not has_cells:
             self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
@@ -69,7 +75,12 @@ class Study:
         if self.sampling.is_clustered:
             self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
 
-    def run(self, task: Callable[[Route], Found], policy: np.ndarray | None, runtime: Runtime) -> Found:
+    def run(
+        self, task: Callable[[Route], Found], policy: np.ndarray | None, runtime: Runtime, substitute: bool = False
+    ) -> Found:
+        """With `substitute`, pinned parameters are a first stage even where they could be left free."""
+        if substitute and len(self._pinned[0]):
+            return task(self._route(policy, runtime, substitute=True))
         try:
             return task(self._route(policy, runtime, substitute=False))
         except (PinnedSlotHalved, TooLarge):
@@ -94,7 +105,7 @@ class Study:
         return Route(
             Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
             queries,
-            Setting(self.sampling, stage, runtime),
+            Setting(compiler, self.sampling, stage, self.blocks, runtime),
             lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
         )
 
@@ -102,10 +113,16 @@ class Study:
 def _prepared(original: Compiler) -> tuple[Compiler, bool, bool]:
     """With whether it has the empty cells, and the empty pieces of continuous columns."""
     compiler, has_cells, has_pieces = seen_only(original, FOR_LARGE_SAMPLES), False, False
+    # Thin levels lack most of their cells, and a forecast needs them.
+    is_thin = are_thin(Levels.of(compiler))
+    scope = replace(FOR_LARGE_SAMPLES, most_growth=inf) if is_thin else FOR_LARGE_SAMPLES
     with suppress(TooLarge):
-        compiler, has_cells = with_empty_cells(compiler, FOR_LARGE_SAMPLES), True
+        compiler, has_cells = with_empty_cells(compiler, scope), True
         with suppress(ModelError):
             compiler, has_pieces = extended(compiler, in_new_cells(compiler, around_compared_values(compiler))), True
+    if not is_thin:
+        with suppress(TooLarge):
+            compiler = extended(compiler, beside_lone_rows(compiler))
     if estimated_columns(compiler.model):
         # An estimator is the user's own and may fail in any way. Then so will its replicates, and the result says so.
         with suppress(Exception):

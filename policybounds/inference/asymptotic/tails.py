@@ -42,8 +42,18 @@ class Spread:
     freedom: float = inf
     curvature: float = 0.0
 
+    @classmethod
+    def of(cls, terms: np.ndarray, copies: np.ndarray, freedom: float = inf) -> Spread:
+        """Of a sum of independent, centred terms, each of which occurs some number of times."""
+        variance = float(copies @ terms**2)
+        if variance == 0:
+            return cls(0.0)
+        return cls(error=sqrt(variance), skew=float(copies @ np.maximum(-terms, 0) ** 3) / variance, freedom=freedom)
+
     def margin(self, critical: float) -> float:
         """The m with m² = critical² (error² + skew·m + curvature·m²). For a small proportion it is Wilson's."""
+        if self.error == inf:
+            return inf
         if self.freedom < inf:
             from scipy.special import stdtrit  # slow to import
 
@@ -63,6 +73,13 @@ class Spread:
 
             return normal_critical(float(stdtr(self.freedom, -score)))
         return score
+
+
+class OneNormal:
+    """The law of a single studentised error. It needs no draws."""
+
+    maxima = None
+    critical, tail = staticmethod(normal_critical), staticmethod(normal_tail)
 
 
 @dataclass(frozen=True)

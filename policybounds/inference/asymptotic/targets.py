@@ -43,9 +43,8 @@ class Target:
         lines[:, :, 0] -= self.ratio * (payoff.counted & program.columns.is_point)
         return replace(cost, lines=lines)
 
-    def share_slopes(self, program: Program, theta: np.ndarray, value: float) -> np.ndarray:
+    def share_slopes(self, program: Program, theta: np.ndarray, value: float, shares: np.ndarray) -> np.ndarray:
         """The derivative of a state's cost `value` in each cell's share, with masses and θ held fixed."""
-        shares = program.cells.shares
         if not self.is_payoff:
             return np.zeros(len(shares))
         payoff = program.payoffs[0]

@@ -6,9 +6,13 @@ from dataclasses import replace
 from math import inf, log
 from typing import Protocol
 
-from policybounds.inference.asymptotic.certificates import DualCertificates, Setting
+import numpy as np
+
+from policybounds.inference.asymptotic.certificates import DualCertificates
+from policybounds.inference.asymptotic.setting import Setting
 from policybounds.inference.asymptotic.tails import normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
+from policybounds.inference.held_out.evidence import HeldOut
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.minimiser import Minimiser
 
@@ -37,6 +41,16 @@ class Verdict(Protocol):
         """Without resampling, Scheffé's bound is used."""
 
 
+Evidence = DualCertificates | HeldOut
+
+
+def evidence_of(minimiser: Minimiser, target: Target, setting: Setting) -> Evidence:
+    program = minimiser.program
+    explains_all = (np.diff(program.columns.starts) > 0)[program.cells.is_seen].all()
+    folds = setting.folds(minimiser) if explains_all else None
+    return DualCertificates(minimiser, target, setting) if folds is None else HeldOut(folds, target)
+
+
 def strictness(setting: Setting) -> float:
     """How many times rarer a strict verdict's errors are."""
     return 10 * log(max(setting.sampling.size, 3))
@@ -46,7 +60,7 @@ class Limit:
     """A lower confidence limit that is too high with probability `tail`."""
 
     def __init__(self, minimiser: Minimiser, target: Target, setting: Setting, tail: float) -> None:
-        self.evidence = DualCertificates(minimiser, target, setting)
+        self.evidence = evidence_of(minimiser, target, setting)
         self._minimiser, self._setting, self._tails = minimiser, setting, (tail, tail / strictness(setting))
 
     @property
@@ -85,14 +99,14 @@ class RatioLimit(Limit):
 
     @property
     def tolerance(self) -> float:
-        return self.evidence.error / max(2 * self._chance(self.evidence), 0.01)
+        return self.evidence.error / max(2 * self.evidence.chance, 0.01)
 
     def rough(self, strict: bool) -> float:
         excess = self._start.rough(normal_critical(self._tails[strict]), strict)
-        return max(self._start.floor, self._start.target.ratio + excess / max(self._chance(self._start), NEGLIGIBLE))
+        return max(self._start.floor, self._start.target.ratio + excess / max(self._start.chance, NEGLIGIBLE))
 
     def proven(self, strict: bool, resample: bool) -> float:
-        if self._start.floor == inf or self._start.state is None:
+        if self._start.floor == inf or not self._start.has_optimum:
             return self._start.floor
         if strict and self._start.lower(self._critical(True, resample), True) > 0:
             return max(self._start.floor, self._start.target.ratio)  # no limit above the start is of any use
@@ -101,29 +115,22 @@ class RatioLimit(Limit):
             self.evidence = self._root(self.evidence, normal_critical(self._tails[strict]), strict)[1]
         return self._root(self.evidence, self._critical(strict, resample), strict)[0]
 
-    def _root(self, evidence: DualCertificates, critical: float, rays: bool) -> tuple[float, DualCertificates]:
+    def _root(self, evidence: Evidence, critical: float, rays: bool) -> tuple[float, Evidence]:
         """The highest t found to be proven, and its evidence."""
         best = evidence.floor, evidence
         for _ in range(_RATIO_STEPS):
-            ratio, excess, chance = evidence.target.ratio, evidence.lower(critical, rays), self._chance(evidence)
+            ratio, excess, chance = evidence.target.ratio, evidence.lower(critical, rays), evidence.chance
             if excess == -inf or evidence.failed > self.failed:
                 break
-            aim = 0.02 * evidence.error + NEGLIGIBLE * evidence.elastic.scale
+            aim = 0.02 * evidence.error + NEGLIGIBLE * evidence.scale
             if excess > 0 and ratio > best[0]:
                 best = ratio, evidence
             if chance <= NEGLIGIBLE or 0 < excess <= 3 * aim:
                 break
             if (ratio := min(ratio + (excess - aim) / chance, self._start.target.ratio)) <= best[0]:
                 break
-            evidence = DualCertificates(self._minimiser, replace(evidence.target, ratio=ratio), self._setting)
+            evidence = evidence_of(self._minimiser, replace(evidence.target, ratio=ratio), self._setting)
         return best
-
-    def _chance(self, evidence: DualCertificates) -> float:
-        if evidence.state is None:
-            return 0.0
-        elastic, counted = evidence.elastic, self._minimiser.program.payoffs[0].counted
-        assert counted is not None
-        return float(evidence.state.masses @ (counted[elastic.option, elastic.strata.column] & elastic.strata.is_point))
 
 
 def limit(target: Target, setting: Setting, tail: float, minimiser: Minimiser, ceiling: float) -> Limit:
@@ -137,7 +144,7 @@ class Plausibility:
     """Minus the p-value of the hypothesis that the program has a state in the population."""
 
     def __init__(self, setting: Setting, minimiser: Minimiser, ceiling: float) -> None:
-        self._setting, self._evidence = setting, DualCertificates(minimiser, Target(), setting)
+        self._setting, self._evidence = setting, evidence_of(minimiser, Target(), setting)
         # Fixed before any resample adds certificates, so that `rough` bounds the p-value from below.
         self._score = self._evidence.score
 

@@ -21,7 +21,7 @@ from policybounds.compiler.empty.rows import Rows, extended, possible
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.plan import Cut
 from policybounds.compiler.program import Program, Query
-from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError
 from policybounds.language.expressions import Expression, Variable
@@ -106,12 +106,11 @@ class Support:
     def check(self, program: Program) -> None:
         """Raise if the program depends on a continuous column in a way that no finite sample can bound."""
         cells = program.cells
-        levels = {column.key for column, _ in inspection.groupings(self.compiler.model)}
         for feature in cells.discrete:
-            if feature.key not in levels and has_many_values(cells.features, feature):
+            if is_continuous(cells.features, feature):
                 raise DataError(
-                    f"Each value of {feature} is a cell of its own here, so the sample cannot show all the cells, "
-                    "and no finite-sample guarantee holds. Round it, or use it only linearly."
+                    f"Each value of {feature} is a cell of its own here, so the sample cannot show all the cells, and "
+                    'no finite-sample guarantee holds. Round it, use it only linearly, or use method="asymptotic".'
                 )
         if not self.beyond:
             return
@@ -126,6 +125,7 @@ class Support:
                 raise DataError(
                     f"The model gives {name} no finite range, so one rare value could move any mean, and no "
                     f'finite-sample guarantee holds. State one: m.support({name} == m.latent("v", bounds=(low, high))).'
+                    ' Or use method="asymptotic".'
                 )
 
 
@@ -133,18 +133,18 @@ def _check_sampling(sample: Sample, every_node: list[Expression]) -> None:
     if sample.weights is not None and np.ptp(sample.weights) > 0:
         raise DataError(
             "A finite-sample guarantee needs equally weighted draws: with weights=, an unseen unit could carry any "
-            "weight. If the column holds frequencies, pass it as counts=. Otherwise use confidence_bands()."
+            'weight. If the column holds frequencies, pass it as counts=. Otherwise use method="asymptotic".'
         )
     if sample.clusters is not None and len(np.unique(sample.clusters)) < sample.n:
         raise DataError(
             "A finite-sample guarantee needs independent rows, but cluster= says that they are not. "
-            "Keep one random row of each cluster, or use confidence_bands()."
+            'Keep one random row of each cluster, or use method="asymptotic".'
         )
     for node in every_node:
         if node.op == "estimated":
             raise ModelError(
                 f"{node} is fitted to the sample, and a finite-sample guarantee cannot allow for its error. "
-                "Fit it on other data, and pass the result as a column."
+                'Fit it on other data and pass the result as a column, or use method="asymptotic".'
             )
 
 

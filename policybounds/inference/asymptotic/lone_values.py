@@ -1,0 +1,45 @@
+"""Continuous values of which the sample shows only one, and so no noise."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.empty.ranges import IS_EMPTY
+from policybounds.compiler.empty.rows import Rows, possible
+from policybounds.compiler.empty.values import MAX_CANDIDATES
+from policybounds.compiler.sample.cells import is_continuous
+from policybounds.errors import DataError
+from policybounds.inference.levels import Levels
+
+
+def beside_lone_rows(compiler: Compiler) -> Rows:
+    """The row of each level that has one observation, at the extremes that other levels show."""
+    features, levels = compiler.features, Levels.of(compiler)
+    lone = np.flatnonzero(features.is_seen & (levels.observations[levels.of_row] == 1))
+    held = {variable.name for column in levels.columns for variable in column.variables}
+    extremes = {}
+    for name, column in compiler.sample.columns.items():
+        if len(lone) and name not in held and is_continuous(features, compiler.model[name]):
+            condition = compiler.model.variables[name].only_where
+            values = column.values if condition is None else column.values[features.truth(condition)]
+            extremes[name] = np.array([values.min(), values.max()])
+    if not extremes:
+        return Rows(np.arange(0), {})
+    rows = Rows.grid(lone, extremes, MAX_CANDIDATES)
+    return rows.take(possible(compiler, rows).mask)
+
+
+def check_columns_vary(compiler: Compiler) -> None:
+    """For an end without any noise: raise if a column has one value, even in the cells that nobody is in."""
+    model = compiler.model
+    grouping = {variable.name for column, _place in inspection.groupings(model) for variable in column.variables}
+    for name, column in compiler.sample.columns.items():
+        is_number = name != IS_EMPTY and name not in grouping and not column.is_text
+        if is_number and column.values.min() == column.values.max():
+            raise DataError(
+                f"{name} is {float(column.values[0]):g} in every row, so the sample cannot show how much it varies, "
+                "and an end of the interval would have no margin. If it can vary, declare its values, as in "
+                f'm.support({name} == m.latent("v", values=[0, 1])). If it cannot, write the number into the model.'
+            )

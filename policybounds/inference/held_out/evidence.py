@@ -1,0 +1,130 @@
+"""What held-out rows prove about one program's minimum in the population.
+
+Among many thin levels, the sample's own multipliers pick those that err most, and resampling cannot undo that. But any
+multipliers give a valid bound. So they are chosen on one block of the sample, and the next block's scores are averaged:
+the limit is then that of one mean.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.program import Program
+from policybounds.inference.asymptotic.tails import OneNormal, Spread, normal_critical, normal_tail
+from policybounds.inference.asymptotic.targets import Target
+from policybounds.inference.held_out.blocks import BLOCKS, Blocks
+from policybounds.inference.held_out.fold import Fold, Scores
+from policybounds.programs.minimiser import Minimiser
+from policybounds.programs.strata import Strata
+
+# In a block with a third of this many observations, an event's share is known well enough to be treated as linear.
+_THICK = 100
+
+
+class Folds:
+    """One program's blocks, which all its targets share."""
+
+    def __init__(self, minimiser: Minimiser, blocks: Blocks, is_dropped: np.ndarray) -> None:
+        self.program, strata = minimiser.program, Strata(minimiser.program)
+        filled = [block for block in range(BLOCKS) if blocks.counts[block].any()]
+        self.folds = [Fold(minimiser, strata, blocks, block, is_dropped) for block in filled]
+
+    @staticmethod
+    def dropped_moments(compiler: Compiler, program: Program, blocks: Blocks) -> np.ndarray | None:
+        """Those that are thin, and that chance in the levels' shares could make fail. They get no multiplier.
+
+        None if a thin moment multiplies θ by something random, so that no multipliers can be fixed beforehand.
+        """
+        moments, cells = program.moments, program.cells
+        (event, cell), (row, own_event) = moments.event_cells, moments.row_events
+        is_thin = np.bincount(row, (np.bincount(event, cells.observations[cell]) < _THICK)[own_event], len(moments)) > 0
+        if is_thin[_with_random_slopes(program, blocks.levels.of_row[cells.member])].any():
+            return None
+        is_exact = np.array([blocks.levels.holds_for_any_shares(statement) for statement in compiler.moments])
+        return np.asarray(is_thin & ~is_exact[moments.statement])
+
+    def estimate(self, scores: list[Scores]) -> tuple[float, Spread]:
+        """The mean over the blocks, and its noise."""
+        pairs = list(zip(self.folds, scores, strict=True))
+        value = sum(fold.share * own.value for fold, own in pairs)
+        if not np.isfinite(value):
+            return -inf, Spread(0.0)
+        clusters, usual = self.program.cells.features.sample.clusters, 1 / self.program.cells.features.effective_size
+        terms = [fold.share * fold.weights * own.of_rows for fold, own in pairs]
+        copies, freedom = [fold.counts for fold in self.folds], inf
+        if clusters is not None:
+            is_seen = clusters >= 0
+            totals = np.bincount(clusters[is_seen], np.sum(np.multiply(terms, copies), axis=0)[is_seen])
+            # Each block's own mean was taken out.
+            freedom = len(totals) - len(pairs)
+            terms, copies = [totals * np.sqrt(len(totals) / freedom)], [np.ones(len(totals))]
+        terms += [usual * own.of_points for own in scores]
+        copies += [fold.prior for fold in self.folds]
+        return value, Spread.of(np.concatenate(terms), np.concatenate(copies), freedom)
+
+    @cached_property
+    def score(self) -> float:
+        """The standard normal's value at which the program is just not rejected; 0 if nothing speaks against it."""
+        value, spread = self.estimate([fold.misfit for fold in self.folds])
+        return spread.score(value) if value > 0 and spread.error > 0 else 0.0
+
+
+class HeldOut:
+    """As `DualCertificates`."""
+
+    failed, scheffe = 0.0, OneNormal()
+
+    def __init__(self, folds: Folds, target: Target) -> None:
+        self.target, self._folds, program = target, folds, folds.program
+        self.floor = target.floor(program)
+        self._value, self._spread, self.chance, self.scale = -inf, Spread(0.0), 0.0, 1.0
+        if target.sign and not (target.cost(program, program.cells.shares).lines[:, :, 0] == -inf).any():
+            scores = [fold.limit(target) for fold in folds.folds]
+            self._value, self._spread = folds.estimate(scores)
+            self.chance = sum(fold.share * own.chance for fold, own in zip(folds.folds, scores, strict=True))
+            self.scale = self._spread.error
+
+    @property
+    def has_optimum(self) -> bool:
+        return self._value > -inf
+
+    @property
+    def error(self) -> float:
+        return self._spread.error
+
+    @property
+    def score(self) -> float:
+        return self._folds.score
+
+    def law(self, strict: bool) -> OneNormal:
+        return self.scheffe
+
+    def lower(self, critical: float, rays: bool) -> float:
+        """With `rays`, the program may be rejected instead, and each of the two takes half of the error."""
+        if rays:
+            critical = normal_critical(normal_tail(critical) / 2)
+            if self.score > critical:
+                return inf
+        return self._value - self._spread.margin(critical) if critical < inf else -inf
+
+    rough = lower
+
+
+def _with_random_slopes(program: Program, level: np.ndarray) -> np.ndarray:
+    """The moments in which a free parameter's coefficient differs within a level. `level` is each cell's."""
+    terms = program.moments.parameter_entries
+    row, event, slot, cell, value = (
+        part[program.domain.free[terms.slot]] for part in (terms.row, terms.event, terms.slot, terms.cell, terms.value)
+    )
+    entry, member = number_groups([row, event, slot, cell], len(row))
+    row, event, slot, cell, value = row[member], event[member], slot[member], cell[member], np.bincount(entry, value)
+    group, member = number_groups([row, event, slot, level[cell]], len(row))
+    # A cell without an entry has a coefficient of zero.
+    has_atoms = np.diff(program.columns.starts) > 0
+    is_everywhere = np.bincount(group) == np.bincount(level, has_atoms)[level[cell[member]]]
+    return row[(value != value[member][group]) | ~is_everywhere[group]]

@@ -1,0 +1,104 @@
+"""The levels that a model compares. How many observations each has decides how its noise is measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.sample.features import Features
+from policybounds.language.expressions import Expression
+from policybounds.language.model import Statement
+from policybounds.language.moments import Independence, Moment
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Those of the statement that has the most.
+
+    Attributes
+    ----------
+    columns : whose values make them.
+    linking : those of the columns that all means in one of its moments share. It never compares across their values.
+    """
+
+    features: Features
+    columns: tuple[Expression, ...]
+    linking: tuple[Expression, ...]
+
+    @classmethod
+    def of(cls, compiler: Compiler) -> Levels:
+        options = [cls(compiler.features, (), ())]
+        options += [cls(compiler.features, *conditions_of(statement)) for statement in compiler.moments]
+        return max(options, key=len)
+
+    def __len__(self) -> int:
+        return int(self.of_row.max()) + 1
+
+    @cached_property
+    def of_row(self) -> np.ndarray:
+        return self.numbered(self.columns)
+
+    @cached_property
+    def member(self) -> np.ndarray:
+        """A row of each."""
+        return number_groups([self.of_row], self.features.rows)[1]
+
+    @cached_property
+    def observations(self) -> np.ndarray:
+        return np.bincount(self.of_row, self.features.observations)
+
+    @cached_property
+    def family(self) -> np.ndarray:
+        """By level: the same number for those that are compared with each other."""
+        return self.numbered(self.linking)[self.member]
+
+    def numbered(self, columns: tuple[Expression, ...]) -> np.ndarray:
+        """Each row's combination of some columns."""
+        return number_groups([self.features[column] for column in columns], self.features.rows)[0]
+
+    def holds_for_any_shares(self, statement: Statement) -> bool:
+        """Whether a true statement stays true when these levels' shares change, and nothing within a level does."""
+        body = statement.body
+        if not isinstance(body, (Independence, Moment)):
+            return True
+        if isinstance(body, Independence) or _is_mean_independence(body):
+            return self._are_these(conditions_of(statement)[0])
+        events = [(*term.given, *([] if term.where is None else [term.where])) for term in body.mean.terms]
+        return all(self._has_single_levels(term.where, own) for term, own in zip(body.mean.terms, events, strict=True))
+
+    def _are_these(self, columns: tuple[Expression, ...]) -> bool:
+        return len(self) == self.numbered(columns).max() + 1 == self.numbered((*columns, *self.columns)).max() + 1
+
+    def _has_single_levels(self, where: Expression | None, columns: tuple[Expression, ...]) -> bool:
+        """Whether each of a mean's events is one whole level."""
+        inside = np.ones(self.features.rows, dtype=bool) if where is None else self.features.truth(where)
+        event, level = self.numbered(columns)[inside], self.of_row[inside]
+        pairs = len(number_groups([event, level], len(level))[1])
+        is_whole = not np.isin(self.of_row[~inside], level).any()
+        return is_whole and pairs == len(np.unique(event)) == len(np.unique(level))
+
+
+def conditions_of(statement: Statement) -> tuple[tuple[Expression, ...], tuple[Expression, ...]]:
+    """All that a statement conditions on, and what all of its means do."""
+    body = statement.body
+    if isinstance(body, Independence):
+        return (*body.given, *body.of), body.of if body.law else body.given
+    terms = inspection.terms_of(statement)
+    columns = {column.key: column for term in terms for column in term.expressions()[1:]}
+    shared = [key for key in columns if all(key in {column.key for column in term.given} for term in terms)]
+    return tuple(columns.values()), tuple(columns[key] for key in shared)
+
+
+def _is_mean_independence(moment: Moment) -> bool:
+    """Whether it equates one quantity's mean at each level with its mean over a coarser one."""
+    if not moment.equality or len(moment.mean.terms) != 2:
+        return False
+    fine, coarse = sorted(moment.mean.terms, key=lambda term: -len(term.given))
+    is_nested = {column.key for column in coarse.given} <= {column.key for column in fine.given}
+    is_opposite = (-1 * fine.integrand).key == coarse.integrand.key or (-1 * coarse.integrand).key == fine.integrand.key
+    return is_nested and is_opposite and fine.where is None and coarse.where is None
