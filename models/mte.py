@@ -119,7 +119,10 @@ def marginal_treatment_effects(
         for kind in _several(kinds):
             m.moment(_choice(f"shape[{key!r}]", kind, _SHAPES)(curve, shape_on), name=f"{key} {kind}")
 
-    untreated, treated = m0.integral(p, 1), m1.integral(0, p)
+    # Measured from its least value, the outcome's origin cannot pass for noise in the moments.
+    origin = pb.estimated(_least, y)
+    excess = y - origin
+    untreated, treated = m0.integral(p, 1) - origin * (1 - p), m1.integral(0, p) - origin * p
     slopes: dict[str, IVLike] = {
         "iv": lambda _, __: [centred(instrument) for instrument in z],
         "ols": lambda value, _: value - _mean(d),
@@ -127,15 +130,15 @@ def marginal_treatment_effects(
     for number, spec in enumerate(_several(moments), start=1):
         if spec == "saturated":
             m.moment(
-                pb.E((1 - d) * y - untreated, given=z + x + w) == 0,
-                pb.E(d * y - treated, given=z + x + w) == 0,
+                pb.E((1 - d) * excess - untreated, given=z + x + w) == 0,
+                pb.E(d * excess - treated, given=z + x + w) == 0,
                 name="saturated moments",
             )
             continue
         weights = spec if callable(spec) else _choice("moments", spec, {"saturated": None, **slopes})
         for s, s0, s1 in zip(*(_several(weights(value, m)) for value in (d, 0, 1)), strict=True):
             m.moment(
-                pb.E(s * y - s0 * untreated - s1 * treated) == 0,
+                pb.E(s * excess - s0 * untreated - s1 * treated) == 0,
                 name=f"IV-like moments {number}" if callable(spec) else f"{spec.upper()} slope",
             )
 
@@ -191,6 +194,10 @@ def _mean(column: Any) -> Any:
 
 def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> float:
     return float(np.average(values, weights=weights))
+
+
+def _least(weights: np.ndarray, values: np.ndarray) -> float:
+    return float(values.min())
 
 
 def _treated_share(weights: np.ndarray, d: np.ndarray, *columns: np.ndarray) -> np.ndarray:

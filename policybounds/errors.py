@@ -47,3 +47,8 @@ def keyword(name: str, value: str = "") -> str:
     if ON_COMMAND_LINE.get():
         return f"--{name.replace('_', '-')} {value}".strip()
     return f'{name}="{value}"' if value else f"{name}="
+
+
+def how_to_drop() -> str:
+    """The way to leave a statement out, for a message."""
+    return "--without NAME" if ON_COMMAND_LINE.get() else "problem.without(name)"

@@ -1,5 +1,6 @@
 """HiGHS, through highspy: scaled on the way in, checked on the way out."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -38,6 +39,15 @@ def feasibility(program: LinearProgram) -> float:
     """How far HiGHS may leave a variable or a row beyond its ends, in its own units."""
     usual = _OPTIONS["primal_feasibility_tolerance"]
     return float(min(max(program.tolerance, usual / _MOST_MAGNIFICATION), usual))
+
+
+def _run_apart(highs: Any) -> None:
+    """As highspy's own `startSolve`, which allows only one such thread in a process."""
+    highs.run()
+    # Its callbacks refer to it, and would keep its memory from being freed.
+    highs.HandleUserInterrupt = False
+    # On Windows, a thread that ends with its scheduler alive can deadlock.
+    highspy.Highs.resetThreadScheduler(False)
 
 
 class Highs:
@@ -159,17 +169,19 @@ class Highs:
             highs.run()
             return
         highs.HandleUserInterrupt = True
-        solving = highs.startSolve()
+        thread = ThreadPoolExecutor(max_workers=1)
         try:
-            while solving.is_alive():
-                solving.join(_POLLING_SECONDS)
-        except KeyboardInterrupt:
+            solving = thread.submit(_run_apart, highs)
+            while not wait([solving], _POLLING_SECONDS).done:
+                check_time()
+            solving.result()
+        except BaseException:
+            # Presolve heeds neither limits nor interrupts, so the solve is left to end by itself, and is never read.
             highs.cancelSolve()
-            solving.join()
+            self._highs, self._is_loaded = highspy.Highs(), False
             raise
         finally:
-            # Its callbacks refer to it, and would keep its memory from being freed.
-            highs.HandleUserInterrupt = False
+            thread.shutdown(wait=False)
 
     def _run(self, cost: np.ndarray, unit: float) -> Outcome:
         highs = self._highs

@@ -1,7 +1,9 @@
 """n_jobs= changes no result, on processes or on a Dask cluster."""
 
+import _thread
 import itertools
 import os
+import threading
 from math import inf
 
 import joblib
@@ -15,6 +17,7 @@ from designs.declarations import airline_entry, instrument, program_evaluation, 
 from designs.tables import AIRLINES, LIPID, MARKETS, PROGRAM
 from policybounds import numerics, runtime
 from policybounds.search.minimum import Search
+from policybounds.solvers import highs
 from policybounds.solvers.highs import Highs
 
 
@@ -177,3 +180,25 @@ def test_a_solve_that_is_broken_off_leaves_nothing_behind(monkeypatch, solves):
         stopped.bounds()
     found, expected = stopped.bounds(), problem().bounds()
     assert (found.lower, found.upper) == pytest.approx((expected.lower, expected.upper), abs=1e-6)
+
+
+def test_a_solve_that_heeds_no_interrupt_is_left_behind(monkeypatch):
+    is_released, run_apart = threading.Event(), highs._run_apart
+
+    def deaf(solver):
+        _thread.interrupt_main()
+        is_released.wait()
+        run_apart(solver)
+
+    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
+    monkeypatch.setattr(highs, "_QUICK_WORK", 0)
+    with monkeypatch.context() as patched:
+        patched.setattr(highs, "_run_apart", deaf)
+        assert problem.bounds().status == "outer"
+    later = problem.bounds()
+    is_released.set()
+    assert (later.lower, later.upper, later.status) == (
+        pytest.approx(0.3913, abs=1e-4),
+        pytest.approx(0.7792, abs=1e-4),
+        "sharp",
+    )

@@ -20,6 +20,7 @@ from policybounds.bounds.per_policy import search_policies
 from policybounds.bounds.policies import PolicySpace
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
+from policybounds.compiler.sample.collinearity import check_collinearity
 from policybounds.errors import DataError, ModelRejected
 from policybounds.numerics import SHARP_GAP
 from policybounds.programs.allowance import Allowance
@@ -47,6 +48,7 @@ class Engine:
     """One model on one sample, with the fits that have been found."""
 
     def __init__(self, compiler: Compiler) -> None:
+        check_collinearity(compiler.model, compiler.features)
         self.compiler, self.space = compiler, PolicySpace(compiler.policies)
         self._fitters: dict[tuple[object, ...], Fitter] = {}
         self._penalized: Fit | None = None

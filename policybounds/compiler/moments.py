@@ -98,7 +98,7 @@ class MomentRows:
             offsets = np.array([comparison.constant, *(centred.offset for centred in terms)])
             end = -float(snapped(offsets.sum(), np.abs(offsets).max()))
             for centred in terms:
-                self.fineness = min(self.fineness, fineness(np.append(centred.extremes, end)))
+                self.fineness = min(self.fineness, fineness(np.append(centred.extremes, end), centred.offset))
             low = np.full(len(member), end if has_low else -np.inf)
             high = np.full(len(member), end if has_high else np.inf)
             rows, seen = self._new_rows(low, high), set()

@@ -49,4 +49,7 @@ def payoff_of(query: Query, found: Options, columns: Columns) -> Payoff:
 
 def payoff_fineness(payoff: Payoff, columns: Columns) -> float:
     is_paid = payoff.possible if payoff.counted is None else payoff.possible & payoff.counted
-    return fineness(np.concatenate(columns.extremes(payoff.low, is_paid)))
+    return fineness(
+        np.concatenate(columns.extremes(payoff.low, is_paid)),
+        np.abs(columns.table.symbols.cells.offsets).max(initial=0),
+    )

@@ -7,7 +7,7 @@ where that is exact. What remains is measured here, and then sets how strictly a
 import numpy as np
 
 from policybounds.compiler.arrays import snapped
-from policybounds.numerics import ACCUMULATED_ROUNDING, OFFSET_SPREAD
+from policybounds.numerics import ACCUMULATED_ROUNDING, OFFSET_SPREAD, ROUNDING
 
 
 def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
@@ -17,21 +17,24 @@ def offset_of(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
     return np.where(is_offset, low, 0.0)
 
 
-def resolution(numbers: np.ndarray) -> float:
+def resolution(numbers: np.ndarray, offset: float = 0.0) -> float:
     """How far the numbers would spread if all gaps between neighbours were like the small ones; zero if all are equal.
 
     The gap is the lower quartile, so that neither the few far numbers nor a chance near-tie among many sets it.
     """
-    gaps = np.sort(_gaps(numbers))
+    gaps = np.sort(_gaps(numbers, offset))
     return float(len(gaps) * gaps[(len(gaps) - 1) // 4]) if len(gaps) else 0.0
 
 
-def fineness(numbers: np.ndarray) -> float:
-    """The numbers' resolution as a share of their size; 1 if they are all equal, up to rounding."""
+def fineness(numbers: np.ndarray, offset: float = 0.0) -> float:
+    """The numbers' resolution as a share of their size; 1 if they are all equal, up to rounding.
+
+    Numbers that had an `offset` taken off still carry its rounding.
+    """
     numbers = numbers[np.isfinite(numbers)]
     size = np.abs(numbers).max(initial=0)
     # What is left of a cancellation would otherwise count as a difference from zero.
-    gap = resolution(snapped(numbers, size, ACCUMULATED_ROUNDING))
+    gap = resolution(snapped(numbers, size, ACCUMULATED_ROUNDING), offset)
     return min(1.0, gap / size) if gap else 1.0
 
 
@@ -42,7 +45,7 @@ def least_gap(numbers: np.ndarray) -> float:
     return float(gaps.min() / sizes.max()) if len(gaps) else 1.0
 
 
-def _gaps(numbers: np.ndarray) -> np.ndarray:
+def _gaps(numbers: np.ndarray, offset: float = 0.0) -> np.ndarray:
     ordered = np.sort(numbers[np.isfinite(numbers)], axis=None)
     gaps = np.diff(ordered)
-    return gaps[gaps > ACCUMULATED_ROUNDING * np.abs(ordered[1:])]
+    return gaps[gaps > ACCUMULATED_ROUNDING * np.abs(ordered[1:]) + ROUNDING * abs(offset)]

@@ -55,7 +55,7 @@ def as_counts(name: str, values: np.ndarray, index: pd.Index) -> np.ndarray:
         if fractional.any():
             raise DataError(
                 f'Counts are whole numbers, but "{name}" is not in {name_rows(index, fractional)}: it has '
-                f'{values[fractional][0]}. For shares or sampling weights, pass weights="{name}" instead.'
+                f"{values[fractional][0]}. For shares or sampling weights, pass {keyword('weights', name)} instead."
             )
         values = whole
     if values.sum(dtype=float) >= 2.0**63:

@@ -19,7 +19,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, REJECTION_LEVEL, Fit
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.errors import DataError, ModelRejected, TooLarge, keyword
+from policybounds.errors import DataError, ModelRejected, TooLarge, how_to_drop, keyword
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch, point_of
 from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Route, Study
@@ -222,6 +222,6 @@ class Watch:
         return (
             f"The data reject the model (p ≤ {max(found.value, _SMALLEST_P):.1g}). {misfit}\n"
             f"{conflict_text(*smallest_conflict(self.compiler, draws, REJECTION_LEVEL, own))}\n"
-            f"Drop one with problem.without(name), or pass {keyword('tolerance')} or {keyword('penalty')} "
+            f"Drop one with {how_to_drop()}, or pass {keyword('tolerance')} or {keyword('penalty')} "
             "for bounds all the same."
         )

@@ -313,6 +313,9 @@ class Minimiser:
         if not best.value - best.bound <= NEGLIGIBLE * best.scale:
             # The multipliers of an unfinished solve can be worse than none.
             best = replace(best, bound=max(best.bound, self.proof.bound(cost, np.zeros(len(self.constraints)))))
+        if self.program.is_fine and best.bound - best.value > SHARP_GAP * best.scale:
+            # A state that beats the proof meets its rows only within the solver's tolerance.
+            return Solution(best.value, multipliers=best.multipliers)
         return replace(best, bound=min(best.bound, best.value))
 
     def _breaks_a_shape(self, ray: np.ndarray | None) -> bool:

@@ -185,12 +185,15 @@ class ReducedLP:
             pooled = np.flatnonzero(np.append(moments.pool_is_mass, False)[moments.pool])
             pooled = pooled[most[self.first_row + pooled] > 0]
             np.minimum.at(units, first_pool + moments.pool[pooled], most[self.first_row + pooled])
-        is_mass = np.isfinite(units)
         size = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (low, high)))
-        on_mass = is_mass[column]
-        np.maximum.at(size, row[on_mass], np.abs(value[on_mass]) * units[column[on_mass]])
-        other = ~is_mass[column] & (size[row] > 0) & (value != 0)
-        np.minimum.at(units, column[other], size[row[other]] / np.abs(value[other]))
+        is_miss = np.zeros(len(units), dtype=bool)
+        is_miss[count:][self.constraints.moves] = True
+        # A moment without masses or ends gets its size from θ, which other rows have sized, and passes it to its miss.
+        for is_wanted in (np.ones(len(units), dtype=bool), is_miss):
+            is_sized = np.isfinite(units)[column]
+            np.maximum.at(size, row[is_sized], np.abs(value[is_sized]) * units[column[is_sized]])
+            other = is_wanted[column] & ~is_sized & (size[row] > 0) & (value != 0)
+            np.minimum.at(units, column[other], size[row[other]] / np.abs(value[other]))
         default = np.ones(len(units))
         default[count : count + self.constraints.slots] = program.domain.units
         return np.where(np.isfinite(units), units, default)

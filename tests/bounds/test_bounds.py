@@ -209,3 +209,15 @@ def test_thresholds_that_refine_the_bins_count_towards_the_misfit(seed):
     envelopes = problem.envelopes(tolerance=2)
     assert (envelopes.lower < [4.2, 3.0]).all() and (envelopes.upper > [4.2, 3.0]).all()
     assert ends(problem.bounds({"start": 0.3}, tolerance=2)) == pytest.approx((envelopes.lower[1], envelopes.upper[1]))
+
+
+def test_a_part_of_the_parameters_range_may_explain_no_row():
+    """The first row needs u > t, and the second u <= -t. Only the second is sure to respond."""
+    m = pb.Model()
+    (y, z), u, t = m.observed("y", "z"), m.latent("u", bounds=(-1, 1)), m.parameter("t", bounds=(-2, 2))
+    subsidy, responds = m.policy("subsidy", values=[0, 0.5]), m.counterfactual("responds", values=[0, 1])
+    m.support(y == (u <= t * z))
+    m.counterfactual_support(responds == (u <= t * z + subsidy))
+    m.objective(responds)
+    bounds = pb.Problem(m, pd.DataFrame({"z": [1, -1], "y": [0, 1]})).bounds({"subsidy": 0.5})
+    assert (bounds.lower, bounds.upper) == pytest.approx((0.5, 1))

@@ -408,3 +408,13 @@ def test_moments_of_one_name_are_told_apart():
     table = pb.Problem(m, pd.DataFrame({"x": [0, 1, 2], "y": [1, 2, 3]})).fit().to_frame()
     assert table["statement"].tolist() == ["one mean (1)", "one mean (2)"]
     assert table["miss"].tolist() == pytest.approx([-0.5, 0.5], abs=1e-6)
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_the_plain_estimate_ranges_over_all_fits_that_are_as_likely(code):
+    """What the three controls give up may go to any empty cell. An EM fit and an LP over its ties give [0, 1/3]."""
+    other = 1 - code
+    counts = {(code, 1, 0): 3, (other, 0, 0): 11, (other, 0, 1): 1, (other, 1, 0): 7, (other, 1, 1): 11}
+    model = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="z", monotone_response="increasing")
+    bounds = pb.Problem(model, frame("z d y", counts), counts="n").bounds(tolerance=1)
+    assert ends(bounds) == pytest.approx((0, 1 / 3), abs=1e-4)

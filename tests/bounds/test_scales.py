@@ -437,3 +437,68 @@ def test_the_highest_density_at_an_end(degree, highest):
     bounds = pb.Problem(m, pd.DataFrame({"y": [1, 1]})).bounds()
     assert bounds.status == "sharp"
     assert highest - 1e-7 <= bounds.upper <= highest + 1e-5
+
+
+@pytest.mark.parametrize("first_year", [0, 100, 2000])
+def test_a_year_and_its_square_are_solved_or_refused(first_year):
+    """On three years the coefficient is (m0 - 2 m1 + m2) / 2."""
+    years = first_year + np.arange(3)
+    data = pd.DataFrame({"low": 0, "high": 1, "year": years, "square": years**2})
+    model = pb.models.interval_regression("low", "high", ["year", "square"], coefficient="square")
+    if first_year:
+        with pytest.raises(pb.DataError, match="square, year: nearly constant or collinear"):
+            pb.Problem(model, data)
+    else:
+        assert_sharp(pb.Problem(model, data).bounds(), -1, 1)
+
+
+def test_a_year_alone_is_solved_and_an_exact_copy_of_it_is_not_identified():
+    data = pd.DataFrame({"low": [0, 1], "high": [1, 2], "year": [2000, 2001], "copy": [4000, 4002]})
+    assert_sharp(pb.Problem(pb.models.interval_regression("low", "high", "year"), data).bounds(), 0, 2)
+    both = pb.Problem(pb.models.interval_regression("low", "high", ["year", "copy"]), data).bounds()
+    assert (both.lower, both.upper) == (-inf, inf)
+
+
+def test_a_threshold_on_a_timestamp_is_refused():
+    data = pd.DataFrame({"x": 1.7e9 + np.arange(3), "y": [0, 1, 1]})
+    model = pb.models.binary_response("y", "x", instruments="x", settings={"x": [1.7e9]}, shocks="median")
+    with pytest.raises(pb.DataError, match="x: nearly constant"):
+        pb.Problem(model, data)
+
+
+@pytest.mark.parametrize("offset", [1e6, 2e6])
+def test_a_state_that_beats_the_proof_is_not_attained(offset):
+    """The one selected control has the top outcome, so the effect on the always selected is at most zero."""
+    rows = [(1, 0, np.nan, 322), (0, 0, np.nan, 39), (1, 1, 0, 11), (1, 1, 1, 15), (1, 1, 2, 12), (0, 1, 2, 1)]
+    data = pd.DataFrame(rows, columns=["z", "s", "y", "n"])
+    model = pb.models.lee_bounds("y", "z", "s", selection="increasing", bounds=(offset, offset + 2))
+    bounds = pb.Problem(model, data.assign(y=data["y"] + offset), counts="n").bounds()
+    assert bounds.attained[1] == pytest.approx(0, abs=1e-6)
+    assert bounds.upper >= 0 and (bounds.status == "outer" or bounds.upper < 1e-6)
+
+
+@pytest.mark.parametrize("offset", [100, 1000])
+def test_a_misfit_of_a_continuous_outcome_may_have_an_offset(offset):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"z": random.integers(0, 3, 400), "y": random.random(400), "d": random.integers(0, 2, 400)})
+    monotone = {"monotone_selection": "increasing", "monotone_response": "increasing"}
+
+    def bounds(offset):
+        ends = offset, offset + 1
+        model = pb.models.treatment_effects("y", "d", bounds=ends, monotone_instrument=("z", [0, 1, 2]), **monotone)
+        return pb.Problem(model, data.assign(y=data["y"] + offset)).bounds()
+
+    assert (bounds(offset).status, bounds(offset).upper) == ("relaxed", pytest.approx(bounds(0).upper, abs=1e-5))
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e6, 0), (1, 1), (1, 100)])
+def test_responses_that_misfit_follow_the_outcomes_unit_and_origin(unit, origin):
+    counts = [35, 7, 5, 0, 13, 1, 2, 1, 30, 3, 2, 1]
+    data = frame("z d y", dict(zip(np.ndindex(3, 2, 2), counts, strict=True)))
+
+    def upper(unit, origin):
+        shape = {"degree": 1, "shape": {"mte": "nonnegative"}, "target": "att"}
+        model = pb.models.marginal_treatment_effects(bounds=(origin, origin + unit), **shape)
+        return pb.Problem(model, data.assign(y=origin + unit * data["y"]), counts="n").bounds().upper / unit
+
+    assert upper(unit, origin) == pytest.approx(upper(1, 0), abs=1e-4)

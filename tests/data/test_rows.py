@@ -144,3 +144,11 @@ def test_a_long_column_of_rounded_values_of_both_signs_does_not_pass_for_summed(
 def test_a_full_row_that_starts_like_a_note_is_refused(read):
     with pytest.raises(DataError, match=r"Row 5 .* like a note"):
         read(REGIONS + "Note: revised,6,9\n")
+
+
+@pytest.mark.parametrize(
+    "text", ["region,y,n\nUnited States,12,30\nnorth,3,10\nsouth,4,12\neast,5,8\n", REGIONS + "All,4,30\n"]
+)
+def test_a_first_row_of_sums_and_a_margin_are_refused(read, text):
+    with pytest.raises(DataError, match="seems to add up the others"):
+        read(text)

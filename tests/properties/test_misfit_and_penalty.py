@@ -37,7 +37,11 @@ def test_the_plain_estimate_is_the_bounds_of_a_table_that_fits(family, seed):
     plain, default = case.bounds(tolerance=1), case.bounds(tolerance=2)
     # No table that fits is nearer in total variation than the least share that must be exempt from the support.
     assert plain.relaxation == default.relaxation >= least - TOLERANCE
-    assert (plain.lower, plain.upper) == pytest.approx(brute_force.bounds(case.spec, fitted, case.policy), abs=1e-4)
+    lower, upper = brute_force.bounds(case.spec, fitted, case.policy)
+    if (fitted["sample_share"] > 0).all():
+        assert (plain.lower, plain.upper) == pytest.approx((lower, upper), abs=1e-4)
+    else:  # other empty cells may fit as well as those that the table shows
+        assert plain.lower <= lower + 1e-4 and upper - 1e-4 <= plain.upper
     assert default.attained == pytest.approx((default.lower, default.upper), abs=TOLERANCE)
 
 

@@ -13,7 +13,7 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
 from policybounds.compiler.rewriting import without_laws
-from policybounds.errors import ModelRejected
+from policybounds.errors import ModelRejected, how_to_drop
 from policybounds.language.moments import Independence
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
@@ -109,7 +109,7 @@ class Fitter:
         names = [statement.name for statement in self.compiler.moments]
         raise ModelRejected(
             f"No distribution that gives the sample any probability meets {quoted(names) or 'the support'}. "
-            "Drop a statement with problem.without(name), or loosen it with problem.sensitivity(name)."
+            f"Drop a statement with {how_to_drop()}, or loosen it in Python with problem.sensitivity(name)."
         )
 
     def _is_refuted_without_laws(self, exact: ExactSearch, runtime: Runtime) -> bool:

@@ -53,4 +53,7 @@ def standard_errors(program: Program, theta: np.ndarray, prior: float = _PRIOR_O
     # A mean that shows no spread in the sample is still uncertain, by about one observation.
     ends = np.where(np.isfinite(moments.high), moments.high, np.nan_to_num(moments.low, neginf=0))
     magnitude = np.maximum(np.bincount(row[example], np.abs(means), len(moments)), np.abs(ends))
-    return np.where(errors > ACCUMULATED_ROUNDING * magnitude, errors, np.where(magnitude, magnitude, 1) / observations)
+    # One that is zero throughout has no size of its own either, and borrows the others'.
+    others = float(max(magnitude.max(), np.sqrt(own.max()))) or 1.0
+    magnitude = np.where(np.maximum(magnitude, np.sqrt(own)) > ACCUMULATED_ROUNDING * others, magnitude, others)
+    return np.where(errors > ACCUMULATED_ROUNDING * magnitude, errors, magnitude / observations)

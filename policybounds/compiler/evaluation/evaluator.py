@@ -178,7 +178,8 @@ class Evaluator:
         levels = [self._numbers(self.value(arg, mask), mask, arg) for arg in node.args]
         slots = layout.locate(node, [table.full(low) for low, _ in levels], len(table))
         if variable.role == "policy" and not levels:
-            return Value.between(lower[slots[0]], upper[slots[0]])
+            (slot,) = np.arange(len(lower))[layout.of(variable)]
+            return Value.between(lower[slot], upper[slot])
         free = lower[slots] < upper[slots]
         if variable.role == "policy" or variable in self.boxed or not free.any():
             value = Value.between(lower[slots], upper[slots])

@@ -13,7 +13,7 @@ from policybounds.errors import DataError
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
 # These may also be an observation's label, as "total hip" is. Such a label would mostly occur again.
-_LIKELY_TOTAL = re.compile(rf"{_TOTAL.pattern}|overall|sum of .*|(.*\W)?totals?([^a-z].*)?", re.IGNORECASE)
+_LIKELY_TOTAL = re.compile(rf"{_TOTAL.pattern}|overall|(?-i:All)|sum of .*|(.*\W)?totals?([^a-z].*)?", re.IGNORECASE)
 # A few more summaries, such as a mean and a count, may follow the total.
 _SUMMARY_ROWS = 4
 # Rounding could explain any gap in a long column of small numbers. Printed tables are not rounded so coarsely.
@@ -31,10 +31,15 @@ def refuse_totals(columns: Sequence[Cells], index: pd.Index) -> None:
         return
     last = len(index) - 1
     first_text = next(filter(None, (cells.text(last) for cells in columns)), "")
-    if _TOTAL.fullmatch(first_text) or _holds_sums(columns):
+    if _TOTAL.fullmatch(first_text) or _holds_sums(columns, is_first=False):
         raise DataError(
             f'The last row, {index[last]}, starts with "{first_text}" and seems to add up the others. Delete it. '
             "If it is an observation, move it up, or read the file with pandas and pass the frame."
+        )
+    if _holds_sums(columns, is_first=True):
+        raise DataError(
+            f"The first row, {index[0]}, seems to add up the others. Delete it. "
+            "If it is an observation, move it down, or read the file with pandas and pass the frame."
         )
     for row in (0, *range(len(index))[-_SUMMARY_ROWS:]):
         for cells in columns:
@@ -45,22 +50,23 @@ def refuse_totals(columns: Sequence[Cells], index: pd.Index) -> None:
                 )
 
 
-def _holds_sums(columns: Sequence[Cells]) -> bool:
-    last = len(columns[0]) - 1
+def _holds_sums(columns: Sequence[Cells], is_first: bool) -> bool:
+    """Whether the first row does, or else the last."""
+    row, step = (0, -1) if is_first else (len(columns[0]) - 1, 1)
     terms = 0
     labelled = []
     for cells in columns:
         # A row of sums has a label, or nothing, under names and under numbers that make no sense to add.
-        if not _is_number(cells.take(np.array([last]))):
+        if not _is_number(cells.take(np.array([row]))):
             labelled.append(cells)
             continue
-        summed = [values for values in _readings(cells) if _ends_in_sum(values)]
+        summed = [values[::step] for values in _readings(cells) if _ends_in_sum(values[::step])]
         if not summed:
             return False
         terms += _telling_terms(summed[0])
     if not labelled:
         return terms >= _FEWEST_UNLABELLED_TERMS
-    is_a_cell_of_the_table = all(cells.is_written[last] and _is_repeated(cells, last) for cells in labelled)
+    is_a_cell_of_the_table = all(cells.is_written[row] and _is_repeated(cells, row) for cells in labelled)
     return terms > 0 and not is_a_cell_of_the_table
 
 

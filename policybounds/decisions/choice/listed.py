@@ -12,7 +12,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.decisions.choice.quantities import Quantity, bounded, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
-from policybounds.numerics import ROUNDING
+from policybounds.numerics import ROUNDING, SHARP_GAP
 
 _ROUNDING = 1e-9
 
@@ -32,6 +32,8 @@ class Found:
     """Proven bounds on the objective under the policy, where the search has some."""
     scale: float = inf
     """The size against which rounding in the merit is judged, where the search knows one."""
+    is_exact: bool = True
+    """Otherwise the policy's own largest regret may be less than the merit says."""
 
 
 def envelope_merits(
@@ -98,7 +100,9 @@ def least_regret(engine: Engine, policies: np.ndarray, epsilon: float, options: 
             )
     best, ties = _ranked(floor, epsilon, scale)
     highest = np.delete(ceiling, best).max(initial=floor[best])
-    return Found(policies[best], floor[best], highest, tuple(policies[ties]), policies[worst_rival[best]], scale=scale)
+    is_exact = bool(ceiling[best] <= floor[best] + SHARP_GAP * scale)
+    rival = policies[worst_rival[best]]
+    return Found(policies[best], floor[best], highest, tuple(policies[ties]), rival, scale=scale, is_exact=is_exact)
 
 
 def _ranked(merit: np.ndarray, epsilon: float, scale: float) -> tuple[int, np.ndarray]:

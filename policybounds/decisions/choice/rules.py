@@ -46,7 +46,7 @@ class Choice(Result):
     value : its proven criterion: the lower envelope for "maximin", the upper for "minimax", and the largest regret for
         "minimax_regret".
     bounds : its bounds on the objective.
-    epsilon : proven: no feasible policy's criterion is better than `value` by more. It is 0 for an exact optimum.
+    epsilon : proven: no other feasible policy's criterion is better than `value` by more. It is 0 for an exact optimum.
     ties : the policies within the `epsilon=` that was asked for, best first, itself included. Where policies were not
         listed (`is_listed`), it holds only the choice.
     rival : for "minimax_regret", a policy against which the regret is largest.
@@ -146,6 +146,9 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
     gap = 0.0 if found.ceiling <= merit + 1e-8 * size + 1e-14 else float(found.ceiling - merit)
 
     names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
+    notes = [f"Subject to: {', '.join(names)}"] if names else []
+    if not found.is_exact:
+        notes.insert(0, "The largest regret is an outer bound: the true one may be less.")
     show = compiler.policies.show
     later = replace(options, runtime=Runtime(), misfit_remarks=options.misfit_remarks or ())
     envelopes = partial(_envelopes_around, engine, given, found.policy, later)
@@ -161,7 +164,7 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         None if found.rival is None else show(found.rival),
         found.policy,
         engine.space.frame(found.policy[None]),
-        (f"Subject to: {', '.join(names)}",) if names else (),
+        tuple(notes),
         Deferred(".plot()", envelopes, is_carried=is_quick),
     )
 
