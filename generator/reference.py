@@ -65,7 +65,8 @@ def reference(case: Case, objective: Quantity, where: str | None, policy: Settin
     reasons = gaps(case)
     ends = minima[-1]
     if len(minima) == len(STEPS) and not reasons:
-        limits = [_limit(values, case.far) for values in np.transpose(minima)]
+        has_far_end = any({"far", "-far"} & set(variable.bounds or ()) for variable in case.variables.values())
+        limits = [_limit(values, case.far if has_far_end else None) for values in np.transpose(minima)]
         if None in limits:
             reasons.append("the LP has not settled at the smallest step")
         else:
@@ -108,7 +109,7 @@ def _objective_ends(case: Case) -> tuple[str, str]:
     return text, text
 
 
-def _limit(values: np.ndarray, far: float) -> float | None:
+def _limit(values: np.ndarray, far: float | None) -> float | None:
     """Where the minima at the three steps lead, or None if they do not tell."""
     first_change, second_change = np.diff(values)
     if abs(second_change) <= abs(first_change) + SOLVER_NOISE:
@@ -116,6 +117,9 @@ def _limit(values: np.ndarray, far: float) -> float | None:
         if abs(values[1] + first_change - values[2] - second_change) > AGREEMENT:
             return None
         return values[2] + second_change
+    if far is None:
+        # Beside a rare cell, a ratio can move ever faster for many more halvings, and then stop.
+        return None
     far_ends = 1 / np.array(STEPS)
     first_slope, second_slope = np.diff(values) / np.diff(far_ends)
     if abs(second_slope - first_slope) > AGREEMENT * abs(second_slope):
