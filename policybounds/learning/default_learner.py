@@ -1,4 +1,4 @@
-"""The default learner: a penalised linear model, with linear splines and boosted trees where each earns its place.
+"""The default learner: a penalised linear model, with splines, interactions and boosted trees where each helps.
 
 It is linear, and so stable, in small or noisy samples, and flexible in large ones. scikit-learn's own tuning counts
 and holds back *rows*, which goes wrong when a row is a cell of a table or part of a cluster.
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 
+from policybounds.learning.basis import Basis, BasisFit, best_fit
 from policybounds.learning.people import People
 from policybounds.learning.splitting import deal
 
@@ -20,8 +21,6 @@ _PEOPLE_PER_LEAF = 20
 _ROUNDS = (8, 24, 64, 160)
 _PENALTIES = np.logspace(-9, 3, 37)
 _BLENDS = np.linspace(0, 1, 5)
-_KNOTS = (0.1, 0.35, 0.65, 0.9)
-_MOST_SPLINES = 20
 # Charging 1.4 a degree of freedom is the usual cure for the occasional severe overfit of GCV and AIC.
 _CHARGE = 1.4
 
@@ -47,29 +46,9 @@ class _Scaler:
 
 
 @dataclass(frozen=True, eq=False)
-class _Basis:
-    """The standardised columns, and |z − knot| for some of them."""
-
-    columns: np.ndarray
-    knots: np.ndarray
-
-    @classmethod
-    def candidates(cls, z: np.ndarray) -> list["_Basis"]:
-        """The linear basis, then the splines if a moderate number of columns are continuous."""
-        linear = cls(np.zeros(0, dtype=np.int64), np.zeros(0))
-        smooth = [j for j in range(z.shape[1]) if len(np.unique(z[:, j])) > 2 * len(_KNOTS)]
-        if not 0 < len(smooth) <= _MOST_SPLINES:
-            return [linear]
-        return [linear, cls(np.repeat(smooth, len(_KNOTS)), np.quantile(z[:, smooth], _KNOTS, axis=0).T.ravel())]
-
-    def __call__(self, z: np.ndarray) -> np.ndarray:
-        return np.hstack([z, np.abs(z[:, self.columns] - self.knots)])
-
-
-@dataclass(frozen=True, eq=False)
 class Regression:
     scaler: _Scaler
-    basis: _Basis
+    basis: Basis
     slopes: np.ndarray
     intercept: float
     trees: Any
@@ -82,7 +61,7 @@ class Regression:
 @dataclass(frozen=True, eq=False)
 class Classification:
     scaler: _Scaler
-    basis: _Basis
+    basis: Basis
     logit: LogisticRegression
     trees: Any
     blend: float
@@ -100,33 +79,47 @@ def regress(x: np.ndarray, y: np.ndarray, people: People, seed: int, groups: np.
     groups = np.zeros(len(y), dtype=np.int64) if groups is None else np.unique(groups, return_inverse=True)[1]
     scaler = _Scaler.of(x, people.masses)
     z = scaler(x)
-    fits = []
-    for basis in _Basis.candidates(z):
+
+    def fit_ridge(basis: Basis) -> BasisFit:
         within = np.column_stack([basis(z), y])
         for group in range(groups.max() + 1):
             within[groups == group] -= np.average(within[groups == group], 0, people.masses[groups == group])
         criterion, slopes = _ridge(within[:, :-1], within[:, -1], people)
-        fits.append((criterion, basis, slopes, within[:, -1] - within[:, :-1] @ slopes))
-    _, basis, slopes, residual = min(fits, key=lambda fit: fit[0])
+        residual = within[:, -1] - within[:, :-1] @ slopes
+        return BasisFit(basis, slopes, criterion, residual[:, None])
+
+    ridge = best_fit(z, people, fit_ridge)
+    residual = ridge.residuals[:, 0]
 
     def losses(trees: Any, rows: np.ndarray) -> np.ndarray:
         return (residual[rows] - trees.predict(z[rows])) ** 2
 
     trees = _boost(HistGradientBoostingRegressor, z, residual, groups, people, losses, residual**2, seed)
-    return Regression(scaler, basis, slopes, float(people.mean(y - basis(z) @ slopes)), trees)
+    intercept = float(people.mean(y - ridge.basis(z) @ ridge.model))
+    return Regression(scaler, ridge.basis, ridge.model, intercept, trees)
 
 
 def classify(x: np.ndarray, codes: np.ndarray, people: People, seed: int) -> Classification:
     """Fit the probabilities of classes 0, 1, ..., all of which occur."""
     scaler = _Scaler.of(x, people.masses)
     z = scaler(x)
-    fits = []
-    for basis in _Basis.candidates(z):
-        logit = LogisticRegression(max_iter=1000).fit(basis(z), codes, sample_weight=people.masses)
-        linear = logit.predict_proba(basis(z))[np.arange(len(codes)), codes]
-        criterion = _CHARGE * len(basis.knots) * codes.max() / people.units - people.mean(np.log(linear + 1e-300))
-        fits.append((criterion, basis, logit, linear))
-    _, basis, logit, linear = min(fits, key=lambda fit: fit[0])
+    own_class = np.arange(len(codes)), codes
+    indicators = np.eye(codes.max() + 1)[codes]
+
+    def fit_logit(basis: Basis) -> BasisFit:
+        regressors = basis(z)
+        model = LogisticRegression(max_iter=1000).fit(regressors, codes, sample_weight=people.masses)
+        chances = model.predict_proba(regressors)
+        charge = _CHARGE * basis.added_terms * codes.max() / people.units
+        criterion = charge - people.mean(np.log(chances[own_class] + 1e-300))
+        residuals = indicators - chances
+        if codes.max() == 1:
+            # Two classes' residuals differ only in sign.
+            residuals = residuals[:, 1:]
+        return BasisFit(basis, model, float(criterion), residuals)
+
+    logit = best_fit(z, people, fit_logit)
+    linear = logit.model.predict_proba(logit.basis(z))[own_class]
     blends = {}
 
     def losses(trees: Any, rows: np.ndarray) -> np.ndarray:
@@ -137,7 +130,7 @@ def classify(x: np.ndarray, codes: np.ndarray, people: People, seed: int) -> Cla
         return by_blend[:, best]
 
     trees = _boost(HistGradientBoostingClassifier, z, codes, codes, people, losses, -np.log(linear + 1e-300), seed)
-    return Classification(scaler, basis, logit, trees, 0.0 if trees is None else blends[trees.max_iter])
+    return Classification(scaler, logit.basis, logit.model, trees, 0.0 if trees is None else blends[trees.max_iter])
 
 
 def _ridge(z: np.ndarray, y: np.ndarray, people: People) -> tuple[float, np.ndarray]:
