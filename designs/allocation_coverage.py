@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from policybounds import allocation
 from policybounds.errors import DataError
@@ -80,6 +80,68 @@ def villages(rng):
     data["y"] = rng.normal(size=30)[village] + rng.normal(size=len(data))
     options = {"propensity": {0: 0.5, 1: 0.5}, "baseline": 0, "cluster": "village", "learner": LinearRegression()}
     return covers(allocation.learn(data, outcome="y", treatment="d", covariates=X, **options).ci, 0)
+
+
+def few_villages(rng, count, treated, first=40, spread=1, known=True):
+    """Villages of 40 people, but for the first, assigned whole. `spread` stretches the treated ones' differences."""
+    village = np.repeat(np.arange(count), [first] + [40] * (count - 1))
+    is_treated = rng.permutation(count) < treated
+    chance = 0.5 + np.where(is_treated, 1, 1 / spread) * (rng.beta(4, 4, count) - 0.5)
+    data = people(rng, len(village)).assign(village=village, d=1 * is_treated[village])
+    data["y"] = rng.random(len(data)) < chance[village]
+    options = {"outcome": "y", "treatment": "d", "covariates": X, "cluster": "village", **LINEAR}
+    options["propensity"] = {0: 1 - treated / count, 1: treated / count} if known else LogisticRegression()
+    return data, options
+
+
+def village_gain(rng, scheme="sequential", **design):
+    """The rule's gain, and that of treating everyone. Both are 0."""
+    data, options = few_villages(rng, **design)
+    rule = allocation.learn(data, baseline=0, scheme=scheme, **options)
+    everyone = rule.by_arm().iloc[1]
+    return covers([[rule.ci[0], everyone.lower], [rule.ci[1], everyone.upper]], 0)
+
+
+def village_budget(rng, **design):
+    data, options = few_villages(rng, **design)
+    frame = allocation.budget_curve(data, budgets=[0.2, 1], draws=99, **options).to_frame()
+    return covers([frame.lower, frame.upper], 0.5)
+
+
+def normal_product(rng, n, covariates):
+    rows = pd.DataFrame(rng.normal(size=(n, covariates))).add_prefix("x")
+    return rows, rows.x0 * rows.x1
+
+
+def binary_product(rng, n):
+    rows = normal_product(rng, n, 10)[0].assign(x0=rng.random(n) < 0.3)
+    return rows, 2 * (rows.x0 - 0.3) * rows.x1
+
+
+def skewed_product(rng, n):
+    """Of two lognormal covariates that share a factor."""
+    rows = np.exp((normal_product(rng, n, 5)[0] + rng.normal(size=(n, 1))) / 3)
+    return rows, 2 * np.minimum((rows.x0 - 1) * (rows.x1 - 1), 2)
+
+
+def slopes_by_level(rng, n):
+    level = rng.integers(20, size=n)
+    rows = normal_product(rng, n, 5)[0].assign(x0=pd.Categorical(level))
+    return rows, rng.normal(size=20)[level] * rows.x1
+
+
+def two_categories(rng, n):
+    first, second = rng.integers(5, size=(2, n))
+    rows = normal_product(rng, n, 5)[0].assign(x0=pd.Categorical(first), x1=pd.Categorical(second))
+    return rows, rng.normal(size=(5, 5))[first, second]
+
+
+def interaction(rng, confounder):
+    """An interaction drives both the treatment and the outcome. The gain is 0."""
+    rows, term = confounder(rng, 2000)
+    treated = rng.random(len(rows)) < expit(0.5 * term + 0.3 * rows.x2)
+    data = rows.assign(d=1 * treated, y=0.5 * term + 0.5 * rows.x2 + rng.normal(size=len(rows)))
+    return covers(allocation.learn(data, outcome="y", treatment="d", covariates=list(rows), baseline=0).ci, 0)
 
 
 def over_weights(rng):
@@ -201,8 +263,22 @@ DESIGNS = {
     "forest": (partial(gain, n=1000, means=curved, chances=[1 / 3] * 3, known=True, **FOREST), 0.4),
     "confounded-linear": (partial(gain, n=2000, means=linear, chances=linear_confounding), 0.2),
     "confounded-curved": (partial(gain, n=2000, means=curved, chances=curved_confounding), 0.15),
+    "product-5": (partial(interaction, confounder=partial(normal_product, covariates=5)), 0.1),
+    "product-30": (partial(interaction, confounder=partial(normal_product, covariates=30)), 0.1),
+    "product-binary": (partial(interaction, confounder=binary_product), 0.1),
+    "product-skewed": (partial(interaction, confounder=skewed_product), 0.1),
+    "product-levels": (partial(interaction, confounder=slopes_by_level), 0.1),
+    "product-categories": (partial(interaction, confounder=two_categories), 0.1),
     "rare-arm": (partial(gain, n=2000, means=rare_best, chances=[0.495, 0.495, 0.01], known=True, **LINEAR), 1),
     "villages": (villages, 1),
+    "two-treated": (partial(village_gain, count=20, treated=2), 1),
+    "two-crossfit": (partial(village_gain, count=20, treated=2, scheme="crossfit"), 1),
+    "three-treated": (partial(village_gain, count=20, treated=3), 1),
+    "four-noisy": (partial(village_gain, count=20, treated=4, spread=4), 1),
+    "four-estimated": (partial(village_gain, count=20, treated=4, known=False), 0.5),
+    "dominant": (partial(village_gain, count=15, treated=7, first=1000), 1),
+    "budget-three": (partial(village_budget, count=20, treated=3), 0.5),
+    "budget-dominant": (partial(village_budget, count=15, treated=7, first=1000), 0.5),
     "over-weights": (over_weights, 1),
     "budget": (partial(budget, estimated=False), 0.5),
     "budget-costs": (partial(budget, estimated=True), 0.5),
@@ -226,12 +302,12 @@ DESIGNS = {
 
 
 def simulate(name, runs):
-    """Coverage and mean length at each point, and the number of runs that were refused."""
+    """Coverage and median length at each point, and the number of runs that were refused."""
     results, refused = [], 0
     for run in range(runs):
         try:
             results.append(DESIGNS[name][0](np.random.default_rng([run, *name.encode()])))
         except DataError:
             refused += 1
-    covered, length = np.array(results, dtype=float).reshape(len(results), 2, -1).mean(axis=0)
-    return covered, length, refused
+    by_run = np.array(results, dtype=float).reshape(len(results), 2, -1)
+    return by_run[:, 0].mean(axis=0), np.median(by_run[:, 1], axis=0), refused

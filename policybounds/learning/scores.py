@@ -59,6 +59,10 @@ class Scores:
     """The predictions that rules go by, entries by arms."""
     values: np.ndarray
     """Γ, entries by arms."""
+    received: np.ndarray | None
+    """Each entry's arm, or None where every arm's outcome is observed."""
+    residuals: np.ndarray
+    """Y − ĝ under the arm received, or else under every arm."""
     noise: float
     """The square of the residual that typically drives the variance: E e⁴ / E e²."""
 
@@ -85,6 +89,8 @@ class Scores:
             models=list(models),
             means=np.concatenate(means),
             values=values,
+            received=None if target.ndim == 2 else study.strata[design.rows],
+            residuals=residual,
             noise=float(fourth / second) if second else 0.0,
         )
 

@@ -20,6 +20,7 @@ from policybounds.allocation.budget.costs import Costs, control_then_treated
 from policybounds.allocation.budget.path import Path, Ranks, Spending
 from policybounds.allocation.budget.result import BudgetCurve
 from policybounds.allocation.budget.rule import BudgetRule, FoldModels
+from policybounds.allocation.contrasts import require_clusters_in_arms
 from policybounds.errors import ModelError
 from policybounds.learning import options
 from policybounds.learning.arm_models import ArmModels, fit_arms
@@ -122,6 +123,7 @@ def budget_curve(
     if method == "model_based":
         if propensity is not None:
             raise ModelError('method="model_based" uses no propensity. Leave propensity= out.')
+        require_clusters_in_arms(people, study.received, study.arms)
         learners = [LinearRegression() if each is None else each for each in (learner, cost_learner)]
         refit = partial(_model_path, study, costs, order, learners, seed)
         path, fitted = starmapped(refit, [(people.counts,)], 1)[0]
@@ -132,6 +134,7 @@ def budget_curve(
         design = Design.of(study, propensity, scheme, folds, holdout, seed, n_jobs)
         scores = Scores.of(design, study.outcome, learner, False, seed, n_jobs)
         people, notes = design.people, design.notes
+        require_clusters_in_arms(people, scores.received, study.arms)
         paths, models = _held_out_paths(design, scores, costs, order, cost_learner, seed, n_jobs)
         redraw = partial(_reweighted_draw, paths, people)
 
@@ -143,8 +146,12 @@ def budget_curve(
     spending = Spending.of(paths, people.masses, grid)
     samples = repeated(partial(redraw, grid), draws, seed, n_jobs)
     height, gap = _value_and_advantage(spending)
-    value = Bands.of(height, samples[:, 0], people, scores, _loadings(paths, spending, order, less_untargeted=False))
-    advantage = Bands.of(gap, samples[:, 1], people, scores, _loadings(paths, spending, order, less_untargeted=True))
+    if scores is None:
+        value = Bands.of_model(height, samples[:, 0], study)
+        advantage = Bands.of_model(gap, samples[:, 1], study)
+    else:
+        value = Bands.of_scores(height, samples[:, 0], scores, _loadings(paths, spending, order, less_untargeted=False))
+        advantage = Bands.of_scores(gap, samples[:, 1], scores, _loadings(paths, spending, order, less_untargeted=True))
     curve = {"budget": grid, "value": height}
     line = {"budget": grid, "value": height - gap, "advantage": gap}
     return BudgetCurve(

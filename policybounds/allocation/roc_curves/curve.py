@@ -113,7 +113,8 @@ def roc(
     covariates : list of str, optional
         Instead of `score`: learn one from these.
     learner : scikit-learn estimator, optional
-        The default is a logit, blended with boosted trees where they help; in sample, a plain logit.
+        The default is a logit, with splines, pairwise interactions and boosted trees where they help; in sample, a
+        plain logit.
     fpr : list of float, optional
         The false positive rates. By default 0, 0.01, ..., 1.
     ci : {"percentile", "reverse_percentile", "analytic", "kernel", "model_based"}
@@ -167,6 +168,7 @@ def roc(
         missing=missing,
     )
     intervals.require_units(scored.people)
+    scored.require_clusters_in_classes(outcome)
     ranking = scored.ranking()
     masses = scored.people.masses
     corners = _model_corners(ranking, scored.score, masses) if ci == "model_based" else ranking.observed(masses)

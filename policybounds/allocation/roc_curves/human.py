@@ -106,6 +106,7 @@ def compare_decisions(
         missing=missing,
     )
     intervals.require_units(scored.people)
+    scored.require_clusters_in_classes(outcome)
     at = np.arange(201) / 200
     curve = pd.DataFrame({"fpr": at, "tpr": height(*scored.ranking().observed(scored.people.masses), at)})
     if rater is None:
@@ -137,7 +138,7 @@ def compare_decisions(
 def _compare(
     scored: Scored, decision: str, ci: str, critical: float, draws: int, seed: int, n_jobs: int | None
 ) -> dict[str, Any]:
-    if len(np.unique(scored.y)) < 2 or scored.people.effective_units < 1.5:
+    if len(np.unique(scored.y)) < 2 or scored.people.effective_units < 1.5 or scored.lone_classes():
         return dict(zip(_FIELDS, [np.nan] * 4 + [-1.0, 1.0], strict=True))
     calls = scored.sample.columns[decision].values[scored.rows].astype(float)
     ranking, masses = scored.ranking(), scored.people.masses

@@ -54,6 +54,20 @@ class Scored:
     def ranking(self) -> Ranking:
         return Ranking.of(self.score, self.y) if self.spans is None else Ranking.of_spans(self.spans, self.y)
 
+    def lone_classes(self) -> list[int]:
+        """The classes whose people all lie in one cluster."""
+        clusters = self.people.clusters
+        if clusters is None:
+            return []
+        return [value for value in (0, 1) if len(np.unique(clusters[self.y == value])) == 1]
+
+    def require_clusters_in_classes(self, outcome: str) -> None:
+        if lone := self.lone_classes():
+            raise DataError(
+                f'Everyone scored with "{outcome}" = {lone[0]} is in one cluster, so the noise of that class cannot be '
+                "measured. Check cluster=, or use a sample with more clusters."
+            )
+
     def take(self, entries: np.ndarray) -> "Scored":
         rows, people = self.rows[entries], self.people.take(entries)
         spans = None if self.spans is None else self.spans[entries]

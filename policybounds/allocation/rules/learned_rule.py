@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from policybounds.allocation import intervals, lottery
+from policybounds.allocation.contrasts import contrast_means, lone_arm_notes
 from policybounds.allocation.rules.fingerprints import Fingerprint
 from policybounds.allocation.rules.potential import plug_in, read_arm_weights
 from policybounds.errors import ModelError
@@ -148,12 +149,8 @@ class LearnedRule(Result):
         if not listed:
             raise ModelError("across_weights() takes a list of arm weights, such as [{'a': 1}, {'a': 2}].")
         grid = np.array([read_arm_weights(self._arms, each) for each in listed])
-        contrasts, unseen, eligible = [], [], scores.eligible
-        for lam in grid:
-            loadings = lam * (plug_in(scores.means, lam, eligible) - self._other)
-            contrasts.append((loadings * scores.values).sum(axis=1))
-            unseen.append(scores.unseen_variance(loadings, np.abs(lam).max()))
-        means = intervals.Means.of(np.column_stack(contrasts), scores.people)
+        means = contrast_means(scores, map(self._loadings, grid))
+        unseen = [scores.unseen_variance(self._loadings(lam), np.abs(lam).max()) for lam in grid]
         critical = intervals.normal_critical(self.level)
         if bands == "uniform":
             critical = means.uniform_critical(self.level, draws, self._seed)
@@ -169,8 +166,7 @@ class LearnedRule(Result):
         """One row an ``arm``: the rule's ``share``, and the value or gain of giving it to all, with its ends."""
         scores = self._scores
         loadings = [self._arm_weights * (everyone - self._other) for everyone in np.eye(len(self.arms))]
-        contrasts = np.column_stack([(each * scores.values).sum(axis=1) for each in loadings])
-        means = intervals.Means.of(contrasts, scores.people)
+        means = contrast_means(scores, loadings)
         se = np.sqrt(means.variance + [scores.unseen_variance(each, 0) for each in loadings])
         margin = intervals.student(intervals.normal_critical(self.level), means.freedom) * se
         frame = pd.DataFrame({"arm": list(self.arms), "share": self.shares.to_numpy(), "estimate": means.estimate})
@@ -190,6 +186,8 @@ class LearnedRule(Result):
             notes.append(
                 f"Not chosen in folds that trained on fewer than {FEWEST_TO_LEARN} of its people: {', '.join(barred)}."
             )
+        for note in lone_arm_notes(self._scores.people, self._scores.received, self._arms):
+            notes.append(f"{note} Intervals that use it are infinite.")
         facts = (*self._facts, f"{100 * self.level:g}% interval")
         return Summary(self._quantity, facts, self.to_frame().iloc[0], (*notes, *self._notes))
 
@@ -209,6 +207,10 @@ class LearnedRule(Result):
     @cached_property
     def _assigned(self) -> np.ndarray:
         return plug_in(self._scores.means, self._arm_weights, self._scores.eligible)
+
+    def _loadings(self, arm_weights: np.ndarray) -> np.ndarray:
+        """The weight on each entry's score of each arm, in the plug-in rule's value or gain."""
+        return arm_weights * (plug_in(self._scores.means, arm_weights, self._scores.eligible) - self._other)
 
     def _choices(self, models: ArmModels, features: Features) -> np.ndarray:
         return plug_in(models(features), self._arm_weights, models.eligible)

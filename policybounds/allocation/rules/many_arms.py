@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from policybounds.allocation import intervals
+from policybounds.allocation.contrasts import contrast_means
 from policybounds.allocation.rules.baselines import baseline_rule
 from policybounds.allocation.rules.fingerprints import Fingerprint
 from policybounds.allocation.rules.learned_rule import LearnedRule
@@ -61,7 +62,8 @@ def learn(
     covariates : list of str
         What the rule may use. They must hold every confounder.
     learner : scikit-learn estimator, optional
-        Fitted once for each arm. The default is a ridge regression, plus boosted trees where they help.
+        Fitted once for each arm. The default is a ridge regression, with splines, pairwise interactions and boosted
+        trees where they help.
     propensity : scikit-learn estimator or dict, optional
         A learner, or known chances as ``{arm: number or column}``. Give the known ones in an experiment.
     arm_weights : dict, optional
@@ -114,15 +116,16 @@ def learn(
     scores = Scores.of(design, study.outcome, learner, pooled, seed, n_jobs)
 
     loadings = lam * (plug_in(scores.means, lam, scores.eligible) - other)
-    contrast = (loadings * scores.values).sum(axis=1, keepdims=True)
-    means = intervals.Means.of(contrast, design.people)
+    means = contrast_means(scores, [loadings])
     critical = intervals.normal_critical(level)
-    if ci == "analytic":
+    # A bootstrap would not notice that an arm has a single cluster.
+    if ci == "analytic" or np.isinf(means.variance[0]):
         se = np.sqrt(means.variance + scores.unseen_variance(loadings, np.abs(lam).max()))
         margin = intervals.student(critical, means.freedom) * se
         lower, upper = means.estimate - margin, means.estimate + margin
     else:
         intervals.require_draws(draws, level)
+        contrast = (loadings * scores.values).sum(axis=1, keepdims=True)
         samples = repeated(partial(_multiplier_draw, contrast, design.people), draws, seed, n_jobs)
         se = samples.std(axis=0, ddof=1)
         if ci == "percentile":
