@@ -22,12 +22,13 @@ _LEAST_INDEPENDENCE = 100 * NEGLIGIBLE
 
 def check_collinearity(model: Model, features: Features) -> None:
     """In a moment such as E[z·(y - b·x)], the instruments' dependence compounds that of the regressors."""
-    by_statement, instruments = [], list[Expression]()
+    by_statement: list[list[Expression]] = []
+    instruments: list[Expression] = []
     for statement in (*model.section("support"), *model.section("moment")):
-        regressors = []
-        for node in nodes(statement.expressions(), into_data=False):
-            is_outer = any(_factors(inner) for inner in nodes(node.args, into_data=False)) if _factors(node) else False
-            (instruments if is_outer else regressors).extend(_factors(node))
+        regressors: list[Expression] = []
+        for product in filter(_factors, nodes(statement.expressions(), into_data=False)):
+            has_inner_product = any(map(_factors, nodes(product.args, into_data=False)))
+            (instruments if has_inner_product else regressors).extend(_factors(product))
         unknowns = {v for part in statement.expressions() for v in part.variables if v.role != "observed"}
         if regressors and len(unknowns) > 1:
             by_statement.append(regressors)
