@@ -23,6 +23,8 @@ class Design:
     columns: dict = field(default_factory=dict)
     policy: dict | None = None
     has_plain_bootstrap: bool = False
+    n: int | None = None
+    """The sample size, if the design has one of its own."""
 
 
 def balke_pearl(p):
@@ -191,9 +193,9 @@ DESIGNS = {
 }
 
 
-def replicate(name, n, seed):
+def replicate(name, design, n, seed):
     """Whether the interval covers, its length, whether the test rejects; and the first two for the plain bootstrap."""
-    design, random = DESIGNS[name], np.random.default_rng([n, seed, *name.encode()])
+    random = np.random.default_rng([n, seed, *name.encode()])
     data, (low, high) = design.draw(random, n), design.truth
     problem = pb.Problem(design.model(), data, **design.columns)
     try:

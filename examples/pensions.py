@@ -53,10 +53,13 @@ def main(output):
     }
     print("The choice of each rule, by income", pd.DataFrame(rows).T.infer_objects().round(4), sep="\n", end="\n\n")
     print(problem.regret_bound(), end="\n\n")
+    print(problem.regret_bound(method="asymptotic"), end="\n\n")
 
-    contenders = problem.level_set(delta=0).outer
+    exact = len(problem.level_set(delta=0).outer)
+    contenders = problem.level_set(delta=0, method="asymptotic").outer
+    print(f"The exact guarantee leaves {exact} policies that may have the best worst case.")
     options = {level: list(contenders[f"plan[{level}]"].unique()) for level in ("low", "middle", "high")}
-    print(f"With this guarantee, the data cannot tell which of {len(contenders)} policies has the best worst case:")
+    print(f"The large-sample one leaves {len(contenders)}, with these plans:")
     for level, kept in options.items():
         print(f"  {level} income: {' or '.join(kept)}")
     for rule, choice in choices.items():

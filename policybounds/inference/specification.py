@@ -35,6 +35,10 @@ _SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
 _UNDECIDED = (
     "This misfit looks too large for sampling noise, but its test is undecided. Call test() before you rely on it."
 )
+_TOO_THIN = (
+    "Most levels have too few rows for this test, and multipliers cannot be held out where data multiply a parameter "
+    "or a first stage is estimated. Merge levels, with pb.bins or otherwise."
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ def _p_value(study: Study, runtime: Runtime, hints: Sequence[Domain], level: flo
             hints=hints,
         )
         value = min(-union.least(runtime), 1.0)
+        if 0 < value < _AMPLE_P and study.has_tiny_levels and not route.setting.holds_out:
+            return PValue(1.0, (_TOO_THIN,), is_complete=False)
         notes = [*study.notes]
         if union.is_complete and union.open_parts and value < 1:
             notes.append("The p-value is at least this: the search ended at the first parameters that fit so well.")
@@ -142,7 +148,7 @@ class SpecificationTest(Result):
     p_value : 1 if the sample fits.
     relaxation : the sample's misfit, as in `Bounds`.
     conflict : if the model is rejected at `1 - level`, a smallest set of statements that is rejected by itself.
-    is_complete : False if time ran out. The p-value is then an upper bound, so only a rejection is final.
+    is_complete : False if time ran out, or levels are too thin. The p-value is then only an upper bound.
     """
 
     p_value: float

@@ -62,7 +62,9 @@ def test_the_size_of_the_test_where_two_inequalities_bind():
 
 
 def test_the_regular_interval_is_about_as_short_as_the_plain_bootstraps():
-    _, length, _, _, plain = np.mean([replicate("regular", 500, seed) for seed in range(10)], axis=0)
+    _, length, _, _, plain = np.mean(
+        [replicate("regular", DESIGNS["regular"], 500, seed) for seed in range(10)], axis=0
+    )
     assert length <= 1.1 * plain
 
 

@@ -24,7 +24,7 @@ from policybounds.compiler.sample.cells import is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import ModelError
-from policybounds.language.expressions import Expression
+from policybounds.language.expressions import Expression, conjuncts
 from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS
 
 # Relative to a column's size: how near a threshold its neighbours are, and how far out thresholds are sought.
@@ -48,7 +48,7 @@ def around_compared_values(compiler: Compiler) -> Rows:
 
 
 def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
-    """Whether a comparison of continuous columns is nonlinear, or joins several of them beyond the support."""
+    """Whether a comparison of continuous columns is nonlinear, or joins several other than to order two of them."""
     names, stack = set(), list(node.args)
     while stack:
         part = stack.pop()
@@ -56,15 +56,20 @@ def _hides_pieces(compiler: Compiler, node: Expression) -> bool:
         stack += [] if part.op in ("bins", *CONDITIONS) else part.args
     if any(degree(side, name) > 1 for side in node.args for name in names):
         return True
-    beyond = [part for s in compiler.model.statements if s.section != "support" for part in s.expressions()]
-    return len(names) > 1 and any(other.key == node.key for other in inspection.nodes(beyond))
+    if len(names) <= 1:
+        return False
+    statements = compiler.model.statements
+    parts = [part for s in statements if s.section == "support" for part in conjuncts(s.body) if part.key != node.key]
+    parts += [part for s in statements if s.section != "support" for part in s.expressions()]
+    is_an_order = all(side.op == "variable" for side in node.args)
+    return not is_an_order or any(other.key == node.key for other in inspection.nodes(parts))
 
 
 def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]) -> tuple[Compiler, frozenset[Cut]]:
     """Add rows around the thresholds at which some programs cut the continuous columns. Also returns those cuts."""
     features = {feature.key: feature for feature in compiler.cells.continuous}
     owner = {key: name for key, feature in features.items() if (name := _only_column(compiler.features, [feature]))}
-    if not owner:
+    if not features:
         return compiler, frozenset()
     cuts = {name: set[float]() for name in owner.values()}
     lines = {key: np.array(_line(compiler, features[key], name)) for key, name in owner.items()}
@@ -81,7 +86,25 @@ def with_thresholds(compiler: Compiler, domain: Domain, queries: Sequence[Query]
                 line = np.sum([slope * lines[key] for key, slope in slopes], axis=0)
                 cuts[name].update(_roots(constant + line[0], line[1]))
         has_new_cuts = sum(map(len, cuts.values())) > known
+    _check_corners_suffice(compiler.features, features, watcher.plan.cuts)
     return extended(compiler, _possible_around(compiler, cuts)), watcher.plan.cuts
+
+
+def _check_corners_suffice(features: Features, continuous: dict[bytes, Expression], cuts: Iterable[Cut]) -> None:
+    """The columns' ends reach both sides of one cut that joins some of them, but not what lies between two."""
+    by_column: dict[str, set[Cut]] = {}
+    for constant, slopes in cuts:
+        parts = inspection.nodes([continuous[key] for key, _ in slopes if key in continuous])
+        names = {part.payload.name for part in parts if _is_continuous_column(features, part)}
+        scale = min(slopes)[1]
+        for name in names if len(names) > 1 else ():
+            scaled = tuple(sorted((key, slope / scale) for key, slope in slopes))
+            by_column.setdefault(name, set()).add((constant / scale, scaled))
+    if crossed := sorted(name for name, own in by_column.items() if len(own) > 1):
+        raise ModelError(
+            f"The model compares {', '.join(crossed)} with continuous columns in several ways, so a finite-sample "
+            'guarantee cannot find all the outcomes that no row shows. Round them, or use method="asymptotic".'
+        )
 
 
 def degree(node: Expression, name: str) -> int:
@@ -114,7 +137,8 @@ def _line(compiler: Compiler, node: Expression, name: str) -> tuple[np.ndarray, 
     features = Features(compiler.model, Sample(columns, pd.RangeIndex(len(member)), None, None))
     size = 2.0 ** np.ceil(np.log2(_size(sample, name)))
     at_zero, at_size = (_evaluated(features, node, name, value) for value in (0.0, size))
-    return at_zero, (at_size - at_zero) / size
+    with np.errstate(invalid="ignore"):  # an infinite limit has no slope, and gives no threshold
+        return at_zero, (at_size - at_zero) / size
 
 
 def _evaluated(features: Features, node: Expression, name: str, value: float) -> np.ndarray:

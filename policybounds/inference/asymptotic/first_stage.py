@@ -2,7 +2,7 @@
 
 The first stage is run again, and the model compiled again, on reweighted samples. The weights follow the rows of a
 Hadamard matrix (balanced repeated replication, in Fay's form), which gives a linear statistic its exact variance with
-about as many replicates as there are distinct units. Past 255, units share columns, with random signs.
+about as many replicates as there are distinct units. Past 127, units share columns, with random signs.
 
 Each replicate says how far the sample's optimal state then misses each row. A replicate that fails, or that changes the
 program's structure, is tried nearer to the sample. If it still fails, it counts as an error of the interval.
@@ -35,7 +35,7 @@ from policybounds.programs.constraints import Constraints
 from policybounds.programs.shapes import Forms
 from policybounds.runtime import Runtime, mapped
 
-_MOST_REPLICATES, _FEWEST_REPLICATES, _ROUND = 256, 16, 32
+_MOST_REPLICATES, _FEWEST_REPLICATES, _ROUND = 128, 16, 32
 _STEPS = (0.5, 0.1, 1e-2, 1e-4)
 _MOST_CACHED = 10_000_000
 

@@ -10,7 +10,7 @@ random sign. That only serves to find critical values: standard errors come from
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, log, sqrt
 from numbers import Integral
@@ -30,6 +30,8 @@ _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
 _NORMAL_FREEDOM = 2000
 # A level with less than this share of the variance has none, but for rounding.
 _NO_VARIANCE = 1e-12
+# For the degrees of freedom, a level's variance is taken at the upper limit that it exceeds this often.
+_BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -127,27 +129,31 @@ class Sampling:
 
         A unit pulls its level's mean toward itself, which hides part of its error. The jackknife gives that back.
         """
+        terms = self.totals @ influence
+        plain = Spread.of(terms, self.copies)
         if self._is_multinomial:
-            return Spread.of(self.totals @ influence, self.copies)
+            return plain
         level, masses = self.levels.of_row, self._masses
         level_masses = np.bincount(level, masses)
         means = np.bincount(level, masses * influence) / np.where(level_masses > 0, level_masses, 1)
         within = influence - means[level]
-        terms = self.totals @ influence
         terms[: self.real] += self._hidden @ within
         variances = level_masses * np.bincount(level, masses * within**2)
         is_used = variances > _NO_VARIANCE * variances.sum()
         if (is_used & self._is_one_of_several).any():
             return Spread(inf)
-        return Spread.of(terms, self.copies, self._freedom(variances * is_used))
+        return replace(plain, error=sqrt(self.copies @ terms**2), freedom=self._freedom(variances * is_used))
 
     def _freedom(self, variances: np.ndarray) -> float:
-        """Satterthwaite's, if units differed as much in every level. The level with the fewest then counts most."""
-        parts = variances * self._concentration * (self._units > 1)
+        """Satterthwaite's. A level of few units can look precise by chance, so each counts as noisy as it may be."""
+        from scipy.special import chdtri  # slow to import
+
+        own = np.maximum(self._units - 1, 1)
+        parts = variances * self._concentration * (self._units > 1) * own / chdtri(own, 1 - _BY_CHANCE)
         most = self.real - 1.0 if self.is_clustered else inf
         if not parts.any():
             return most
-        freedom = parts.sum() ** 2 / (parts**2 / np.maximum(self._units - 1, 1)).sum()
+        freedom = parts.sum() ** 2 / (parts**2 / own).sum()
         return min(float(freedom), most) if freedom < _NORMAL_FREEDOM else most
 
     def _measure_levels(self) -> None:
@@ -160,7 +166,8 @@ class Sampling:
         self._units = np.bincount(pair_level, self.copies[unit], len(self.levels))
         self._concentration = np.bincount(pair_level, self.copies[unit] * leverage**2, len(self.levels))
         is_alone = self._units[pair_level] == 1
-        inflation = np.where(is_alone, 0.0, leverage / np.where(is_alone, 1.0, 1 - leverage))
+        jackknife = np.sqrt(1 - 1 / self._units[pair_level]) / np.where(is_alone, 1.0, 1 - leverage)
+        inflation = np.where(is_alone, 0.0, jackknife - 1)
         self._hidden = sparse.csr_array((own.data * inflation[pair], (own.row, own.col)), shape=own.shape)
         # A lone cluster shows no error of its own, unless all that it is compared with lies in the same cluster.
         family = self.levels.family

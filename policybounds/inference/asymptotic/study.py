@@ -31,7 +31,7 @@ from policybounds.inference.asymptotic.lone_values import beside_lone_rows
 from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
 from policybounds.inference.asymptotic.sampling import Draws, Sampling
 from policybounds.inference.asymptotic.setting import Setting
-from policybounds.inference.held_out.blocks import Blocks, are_thin
+from policybounds.inference.held_out.blocks import Blocks, are_thin, are_tiny
 from policybounds.inference.levels import Levels
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
@@ -62,6 +62,7 @@ class Study:
         levels = Levels.of(self.compiler)
         self.sampling = Sampling(self.compiler.cells, levels, draws)
         self.blocks = Blocks.of(levels, draws.seed, has_cells) if are_thin(levels) else None
+        self.has_tiny_levels = are_tiny(levels)
         self.notes = []
         if not has_cells:
             self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")

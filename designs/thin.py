@@ -1,0 +1,121 @@
+"""Populations whose samples have thin levels, few clusters or rare events. Each has a sample size of its own."""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import policybounds as pb
+from designs.inference import Design, balke_pearl
+
+RUNS = 400
+
+
+def _strata_shares(count, take_up):
+    """By stratum, z, d and y, conditional on the first two. Treatment adds 0.1 to a chance from 0.3 to 0.6."""
+    treated = np.array([[1 - share, share] for share in take_up])
+    success = np.linspace(0.3, 0.6, count)[:, None, None] + np.array([0, 0.1])
+    return treated[None, :, :, None] * np.stack([1 - success, success], axis=-1)
+
+
+def strata(count, take_up, n):
+    """A binary instrument within each of some equally large strata."""
+    shares = _strata_shares(count, take_up)
+    cells = pd.DataFrame(np.ndindex(shares.shape), columns=["x", "z", "d", "y"])
+
+    def draw(random, n):
+        return cells.assign(n=random.multinomial(n, shares.ravel() / shares.sum()))
+
+    model = partial(pb.models.treatment_effects, "y", "d", values=[0, 1], instrument="z", covariates="x")
+    return Design(model, draw, tuple(np.mean(balke_pearl(shares), axis=1)), RUNS, {"counts": "n"}, n=n)
+
+
+def bracketed_mean():
+    m = pb.Model()
+    (low, high, x), theta = m.observed("low", "high", "x"), m.parameter("theta", bounds=(-10, 10))
+    m.moment(pb.E(low, given=x) <= theta, pb.E(high, given=x) >= theta)
+    m.objective(theta)
+    return m
+
+
+def inequalities(count, noise, n):
+    """Every level's inequality binds, at both ends."""
+
+    def draw(random, n):
+        middle = (noise.rvs(n, random_state=random) - noise.mean()) / noise.std()
+        return pd.DataFrame({"x": random.integers(count, size=n), "low": middle - 0.25, "high": middle + 0.25})
+
+    return Design(bracketed_mean, draw, (-0.25, 0.25), RUNS, n=n)
+
+
+def common_mean():
+    m = pb.Model()
+    (y, x), theta = m.observed("y", "x"), m.parameter("theta", bounds=(0, 100))
+    m.moment(pb.E(y, given=x) == theta)
+    m.objective(theta)
+    return m
+
+
+def skewed_groups(random, n):
+    return pd.DataFrame({"x": random.integers(30, size=n), "y": random.lognormal(size=n)})
+
+
+def experiment(**outcome):
+    return partial(pb.models.treatment_effects, "y", "d", instrument="d", **outcome)
+
+
+def villages(sizes, treated):
+    """Whole villages are treated, to no effect, and each has a rate of its own."""
+
+    def draw(random, n):
+        village = np.repeat(np.arange(len(sizes)), sizes)
+        is_treated, rate = random.permutation(len(sizes)) < treated, random.beta(4, 4, len(sizes))
+        return pd.DataFrame({"village": village, "d": is_treated[village], "y": random.random(n) < rate[village]})
+
+    return Design(experiment(values=[0, 1]), draw, (0, 0), RUNS, {"cluster": "village"}, n=sum(sizes))
+
+
+def few_treated(count):
+    def draw(random, n):
+        d = np.arange(n) < count
+        return pd.DataFrame({"d": d, "y": d + random.normal(size=n)})
+
+    return Design(experiment(bounds=(-inf, inf), independence="mean"), draw, (1, 1), RUNS, n=100)
+
+
+def counts_of_visits(random, n):
+    d = random.integers(2, size=n)
+    return pd.DataFrame({"d": d, "y": random.poisson(2 + 0.3 * d)})
+
+
+def selected_in_strata(random, n):
+    """A seventh of the selected under treatment are trimmed."""
+    z = random.integers(2, size=n)
+    is_seen = random.random(n) < 0.6 + 0.1 * z
+    y = np.where(is_seen, 0.2 * z + random.normal(size=n), np.nan)
+    return pd.DataFrame({"x": random.integers(20, size=n), "z": z, "seen": is_seen, "y": y})
+
+
+_TRIMMED = stats.norm.pdf(stats.norm.ppf(1 / 7)) * 7 / 6
+_LEE = partial(pb.models.lee_bounds, "y", "z", "seen", selection="increasing", covariates="x")
+_WEAK, _SKEWED = (0.45, 0.55), stats.lognorm(1)
+THIN_DESIGNS = {
+    "weak-strata": strata(50, _WEAK, n=1000),
+    "strong-strata": strata(50, (0.25, 0.75), n=1000),
+    "skewed-inequalities": inequalities(50, _SKEWED, n=1000),
+    "many-inequalities": inequalities(100, stats.norm(), n=500),
+    "equal-means": Design(common_mean, skewed_groups, (np.exp(0.5),) * 2, RUNS, n=600),
+    "lee-strata": Design(_LEE, selected_in_strata, (0.2 - _TRIMMED, 0.2 + _TRIMMED), RUNS, n=1000),
+    "two-treated-clusters": villages([40] * 20, treated=2),
+    "dominant-cluster": villages([1000] + [40] * 14, treated=7),
+    "one-treated": few_treated(1),
+    "two-treated": few_treated(2),
+    "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),
+}
+# Multipliers are held out from five levels on, and below 20 rows a level for each level. These lie on both sides.
+for _levels, _rows in [*((count, rows) for count in (4, 10) for rows in (5, 10, 20, 50)), (5, 110), (10, 220)]:
+    THIN_DESIGNS[f"inequalities-{_levels}x{_rows}"] = inequalities(_levels, stats.expon(), n=_levels * _rows)
+    if _levels % 2 == 0:
+        THIN_DESIGNS[f"strata-{_levels}x{_rows}"] = strata(_levels // 2, _WEAK, n=_levels * _rows)
