@@ -58,8 +58,8 @@ def common_mean():
     return m
 
 
-def skewed_groups(random, n):
-    return pd.DataFrame({"x": random.integers(30, size=n), "y": random.lognormal(size=n)})
+def skewed_groups(random, n, count=30):
+    return pd.DataFrame({"x": random.integers(count, size=n), "y": random.lognormal(size=n)})
 
 
 def experiment(**outcome):
@@ -107,6 +107,7 @@ THIN_DESIGNS = {
     "skewed-inequalities": inequalities(50, _SKEWED, n=1000),
     "many-inequalities": inequalities(100, stats.norm(), n=500),
     "equal-means": Design(common_mean, skewed_groups, (np.exp(0.5),) * 2, RUNS, n=600),
+    "equal-means-full": Design(common_mean, partial(skewed_groups, count=8), (np.exp(0.5),) * 2, RUNS, n=1600),
     "lee-strata": Design(_LEE, selected_in_strata, (0.2 - _TRIMMED, 0.2 + _TRIMMED), RUNS, n=1000),
     "two-treated-clusters": villages([40] * 20, treated=2),
     "dominant-cluster": villages([1000] + [40] * 14, treated=7),

@@ -51,6 +51,6 @@ def test_bed_nets_in_kenya(capsys):
 def test_the_demo_prints_both_choices_and_draws_the_envelopes(tmp_path, capsys):
     example("pensions")["main"](tmp_path)
     printed = " ".join(capsys.readouterr().out.split())
-    assert "illustrative" in printed and "Regret bound" in printed and "cannot tell" in printed
+    assert "illustrative" in printed and "Regret bound" in printed and "The large-sample one leaves 7," in printed
     assert "maximin none offer offer 0.2920 0.2920 minimax regret enrol enrol offer 0.2018 0.4388" in printed
     assert (tmp_path / "pensions.png").read_bytes().startswith(b"\x89PNG")
