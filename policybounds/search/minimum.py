@@ -31,6 +31,8 @@ _STEPS_BETWEEN_TRIES = 50
 _EAGER_STEPS, _HALVINGS_BETWEEN_TRIES = 40, 3
 # A fit that has no state after this many steps tries a point, whose distance then prunes.
 _STEPS_WITHOUT_STATE = 12
+# A fine program's scale is the spread of all its costs, near and far, which is several times a typical value.
+_SPREAD_OVER_VALUE = 4
 
 
 class OpenPart(NamedTuple):
@@ -126,7 +128,9 @@ class Search(BestFirst[OpenPart]):
     @property
     def is_sharp(self) -> bool:
         gap = SHARP_GAP * self.best.scale
-        if self.best.state is not None and not (program := self.best.state.program).is_fine:
+        if self.best.state is not None and (program := self.best.state.program).is_fine:
+            gap = min(gap, SHARP_GAP * max(abs(self.best.value), self.best.scale / _SPREAD_OVER_VALUE))
+        elif self.best.state is not None:
             # A fine program's scale already leaves out its offsets. A moderate one would inflate any other's.
             gap *= min(1.0, program.fineness / OFFSET_SPREAD)
         meets = self.best.value == self.bound or self.best.value - self.bound <= gap
