@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -187,7 +188,7 @@ class ConfidenceSet(_Limits):
         with request.options.runtime.stoppable():
             study = Study(engine.compiler, request.draws)
             own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-            objectives = [Objective(None, slot, bounds) for slot, bounds in zip(own, found.ends, strict=True)]
+            objectives = list(map(Objective, repeat(None), own, found.ends, found.status == "sharp"))
             drawn = limits(study, objectives, request.promise(found, joint), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.parameter_brackets, slots)), drawn.notes
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
@@ -226,7 +227,7 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
         if request.method == "finite":
             ends, notes = _finite_limits(engine, policies, found, request)
         else:
-            objectives = [Objective(policy, None, own) for policy, own in zip(policies, found.ends, strict=True)]
+            objectives = list(map(Objective, policies, repeat(None), found.ends, found.status == "sharp"))
             study = Study(engine.compiler, request.draws)
             drawn = limits(study, objectives, request.promise(found, joint=True), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.brackets, policies)), drawn.notes

@@ -11,14 +11,14 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.sample.features import Features
-from policybounds.language.expressions import Expression
+from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Statement
 from policybounds.language.moments import Independence, Moment
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Those of the statement that has the most.
+    """Those of all the statements that condition on the same variables.
 
     Attributes
     ----------
@@ -32,9 +32,30 @@ class Levels:
 
     @classmethod
     def of(cls, compiler: Compiler) -> Levels:
-        options = [cls(compiler.features, (), ())]
-        options += [cls(compiler.features, *conditions_of(statement)) for statement in compiler.moments]
-        return max(options, key=len)
+        """The most numerous."""
+        return max(cls._of_moments(compiler), key=len)
+
+    @classmethod
+    def every(cls, compiler: Compiler) -> list[Levels]:
+        """Also those of an observed event that the objective conditions on."""
+        objectives = compiler.model.section("objective")
+        events = [term.where for statement in objectives for term in inspection.terms_of(statement)]
+        own = [cls(compiler.features, (event,), ()) for event in events if event is not None and event.is_data]
+        return [*cls._of_moments(compiler), *own]
+
+    @classmethod
+    def _of_moments(cls, compiler: Compiler) -> list[Levels]:
+        """A loop of statements with `where=z == level` makes the levels of z, as `given=z` would."""
+        alike: dict[frozenset[Variable], list[tuple[tuple[Expression, ...], tuple[Expression, ...]]]] = {}
+        for columns, linking in map(conditions_of, compiler.moments):
+            if columns:
+                alike.setdefault(frozenset().union(*(c.variables for c in columns)), []).append((columns, linking))
+        found = []
+        for conditions in alike.values():
+            every = {column.key: column for columns, _ in conditions for column in columns}
+            shared = set.intersection(*({column.key for column in linking} for _, linking in conditions))
+            found.append(cls(compiler.features, tuple(every.values()), tuple(every[key] for key in sorted(shared))))
+        return found or [cls(compiler.features, (), ())]
 
     def __len__(self) -> int:
         return int(self.of_row.max()) + 1

@@ -100,3 +100,62 @@ def test_a_column_of_ones_is_no_obstacle():
     y = np.random.default_rng(0).normal(size=5000)
     interval = pb.Problem(m, pd.DataFrame({"y": y, "one": 1})).confidence_interval()
     assert interval.upper == pytest.approx(y.mean() + 1.96 * stats.sem(y), abs=0.001)
+
+
+def trial_in_strata(data, model=None, **columns):
+    model = model or pb.models.treatment_effects("y", "d", instrument="d", covariates="x", **MEANS)
+    return pb.Problem(model, data, **columns).confidence_interval()
+
+
+@pytest.mark.parametrize("people", [1, 10, 1000])
+def test_matched_pairs_get_about_the_paired_t_interval(people):
+    random, village = np.random.default_rng(0), np.arange(40 * people) // people
+    y = 20 * random.normal(size=20)[village // 2] + random.normal(size=40)[village] + random.normal(size=len(village))
+    data = pd.DataFrame({"village": village, "x": village // 2, "d": village % 2, "y": y})
+    means = data.groupby(["x", "d"])["y"].mean().unstack()
+    paired = stats.ttest_rel(means[1], means[0]).confidence_interval()
+    interval = trial_in_strata(data, cluster="village" if people > 1 else None)
+    assert interval.lower <= paired.low and paired.high <= interval.upper
+    assert interval.upper - interval.lower <= 1.2 * (paired.high - paired.low)
+
+
+def test_a_block_that_lacks_an_arm_of_a_stratum_says_nothing_about_it():
+    """Half of the sites treat two people. One person does not comply, so multipliers are held out."""
+    x, place = np.divmod(np.arange(480), 60)
+    z = place < np.where(x < 4, 2, 30)
+    data = pd.DataFrame({"x": x, "z": z, "d": z & (np.arange(480) != 440), "y": z})
+    model = pb.models.treatment_effects("y", "d", values=[0, 1, 2], instrument="z", covariates="x", independence="mean")
+    assert trial_in_strata(data, model).upper > 1.02
+
+
+def test_weights_that_follow_the_outcome_do_not_bias_thin_levels_out_of_the_interval():
+    """One failure in eight is sampled. The true effect is 0.25."""
+    x, d = np.arange(3600) // 12, np.arange(3600) % 2
+    success = np.where(d, 0.3, 0.05)
+    sampled = success + (1 - success) / 8
+    y = np.random.default_rng(0).random(3600) < success / sampled
+    interval = trial_in_strata(
+        pd.DataFrame({"x": x, "d": d, "y": y * 1, "w": np.where(y, 1, 8) * sampled}), weights="w"
+    )
+    assert interval.lower < 0.25 < 0.29 < interval.estimate[0]
+
+
+def test_a_loop_of_statements_makes_levels_too():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"v": np.arange(200) % 40, "d": random.integers(2, size=200), "y": random.integers(2, size=200)}
+    )
+    model = pb.models.treatment_effects("y", "d", values=[0, 1], monotone_instrument=("v", list(range(40))))
+    interval = pb.Problem(model, data).confidence_interval()
+    assert interval.lower <= -0.5 and interval.upper >= 0.5
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_an_objective_on_few_rows_gets_at_least_their_t_interval(rows):
+    m = pb.Model()
+    y, d = m.observed("y", "d")
+    m.objective(y, where=d == 1)
+    data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200), "d": np.arange(200) < rows})
+    interval = pb.Problem(m, data).confidence_interval()
+    least = 2 if rows == 1 else stats.t.ppf(0.975, rows - 1) * stats.sem(data["y"][:rows])
+    assert min(interval.upper - interval.estimate[1], interval.estimate[0] - interval.lower) >= 0.99 * least

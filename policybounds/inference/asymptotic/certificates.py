@@ -24,7 +24,7 @@ import numpy as np
 from policybounds.inference.asymptotic.elastic import PRICE, Elastic, Solved
 from policybounds.inference.asymptotic.noise import Noise, Statistics
 from policybounds.inference.asymptotic.setting import Setting
-from policybounds.inference.asymptotic.tails import Spread, Supremum
+from policybounds.inference.asymptotic.tails import OneNormal, Spread, Supremum
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.strata import Strata
@@ -88,7 +88,7 @@ class DualCertificates:
         self._measure_plain_moments()
 
         found = [elastic.solve(solver, state.failure, _TIE_BREAK) or state, state]
-        for loosening in _LOOSENINGS if elastic.is_noisy.any() else ():
+        for loosening in _LOOSENINGS if elastic.is_noisy.any() and not setting.is_just_identified else ():
             if (looser := elastic.solve(solver, loosening=loosening)) is None:
                 break
             found.append(looser)
@@ -159,13 +159,15 @@ class DualCertificates:
     def scheffe(self) -> Supremum:
         return Supremum(1 if self.state is None else self._noise.dimension)
 
-    def law(self, strict: bool) -> Supremum:
+    def law(self, strict: bool) -> Supremum | OneNormal:
         """Of the largest studentised error. Finding it adds certificates.
 
         A strict law counts the rays, and is found roughly, from one batch of draws.
         """
         if self.state is None:
             return Supremum(1, np.zeros(self._setting.sampling.draws.count))
+        if self._setting.is_just_identified and not strict:
+            return OneNormal()
         if strict not in self._laws:
             self._laws[strict] = self.scheffe
             with self._setting.runtime.stoppable():

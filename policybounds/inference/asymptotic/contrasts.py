@@ -30,7 +30,7 @@ def regret_limits(
 ) -> Regrets | None:
     """`envelopes` are the sample's lower ones. None unless each finite one is a single LP on well-filled levels."""
     is_finite = np.isfinite(envelopes)
-    if study.blocks is not None or not is_finite.any():
+    if study.is_thin or not is_finite.any():
         return None
 
     def task(policy: np.ndarray, own: Runtime) -> DrawnErrors | None:

@@ -23,7 +23,7 @@ from policybounds.inference.asymptotic.study import Route, Study
 from policybounds.inference.asymptotic.tails import Supremum, joint_criticals, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.asymptotic.verdicts import limit
-from policybounds.numerics import NEGLIGIBLE
+from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, SHARP_GAP
 from policybounds.runtime import Runtime, check_time, mapped_in_time
 
 _CURVE_POINTS = 65
@@ -35,6 +35,12 @@ class Objective(NamedTuple):
     policy: np.ndarray | None
     slot: int | None
     bounds: np.ndarray
+    is_sharp: bool
+
+    @property
+    def is_a_point(self) -> bool:
+        lower, upper = self.bounds
+        return self.is_sharp and bool(np.isclose(lower, upper, rtol=SHARP_GAP, atol=ACCUMULATED_ROUNDING))
 
 
 @dataclass(frozen=True)
@@ -101,9 +107,10 @@ def limits(study: Study, objectives: Sequence[Objective], promise: Promise, runt
         with own.stoppable():
             check_time()
             first = own.share(1 / 2) if has_two_rounds else own
-            ends = study.run(partial(_ends, objective, sides, tail, widest_tail), objective.policy, first)
+            run = (study.for_a_point() if objective.is_a_point else study).run
+            ends = run(partial(_ends, objective, sides, tail, widest_tail), objective.policy, first)
             if has_two_rounds and (larger := _tail_for_a_point(ends, objective.bounds, promise.alpha)) > tail:
-                tighter = study.run(partial(_ends, objective, sides, larger, None), objective.policy, own)
+                tighter = run(partial(_ends, objective, sides, larger, None), objective.policy, own)
                 ends = [max(pair, key=lambda end: end.value) for pair in zip(ends, tighter, strict=True)]
         return ends
 
@@ -125,7 +132,7 @@ def _lacks_a_margin(study: Study, objectives: Sequence[Objective], found: np.nda
     domain = study.compiler.domain
     declared = np.column_stack([domain.lower, -domain.upper])
     floors = [(-np.inf, -np.inf) if objective.slot is None else declared[objective.slot] for objective in objectives]
-    is_estimate = np.isclose(found, estimates, rtol=NEGLIGIBLE, atol=0) & np.isfinite(found)
+    is_estimate = np.isclose(found, estimates, rtol=NEGLIGIBLE, atol=ACCUMULATED_ROUNDING) & np.isfinite(found)
     return bool((is_estimate & (found > floors)).any())
 
 

@@ -16,9 +16,11 @@ from policybounds.inference.levels import Levels
 
 def beside_lone_rows(compiler: Compiler) -> Rows:
     """The row of each level that has one observation, at the extremes that other levels show."""
-    features, levels = compiler.features, Levels.of(compiler)
-    lone = np.flatnonzero(features.is_seen & (levels.observations[levels.of_row] == 1))
-    held = {variable.name for column in levels.columns for variable in column.variables}
+    features, is_lone, held = compiler.features, np.zeros(compiler.features.rows, dtype=bool), set()
+    for levels in Levels.every(compiler):
+        is_lone |= levels.observations[levels.of_row] == 1
+        held |= {variable.name for column in levels.columns for variable in column.variables}
+    lone = np.flatnonzero(features.is_seen & is_lone)
     extremes = {}
     for name, column in compiler.sample.columns.items():
         if len(lone) and name not in held and is_continuous(features, compiler.model[name]):

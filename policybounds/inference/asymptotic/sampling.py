@@ -10,28 +10,25 @@ random sign. That only serves to find critical values: standard errors come from
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, log, sqrt
+from math import log, sqrt
 from numbers import Integral
 
 import numpy as np
 from scipy import sparse
 
-from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.sample.cells import Cells
 from policybounds.errors import DataError, ModelError, TooLarge
+from policybounds.inference.asymptotic.jackknife import Jackknife
 from policybounds.inference.asymptotic.tails import Spread
+from policybounds.inference.held_out.blocks import are_thin
 from policybounds.inference.levels import Levels
 
 _MOST_FACTORS, _FEWEST_CLUSTERS = 1024, 5
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
-# With this many degrees of freedom, Student's quantiles are the normal ones to three digits.
-_NORMAL_FREEDOM = 2000
-# A level with less than this share of the variance has none, but for rounding.
-_NO_VARIANCE = 1e-12
-# For the degrees of freedom, a level's variance is taken at the upper limit that it exceeds this often.
-_BY_CHANCE = 0.05
+_USUAL_CRITICAL = 1.96
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Sampling:
     real : how many units are the sample's own.
     """
 
-    def __init__(self, cells: Cells, levels: Levels, draws: Draws) -> None:
+    def __init__(self, cells: Cells, levels: Sequence[Levels], draws: Draws) -> None:
         """The cells are those of a merged sample."""
         features, sample = cells.features, cells.features.sample
         assert sample.weights is not None
@@ -85,10 +82,10 @@ class Sampling:
         self.totals = sparse.csr_array((np.append(amount, share), (unit, np.append(seen, np.arange(rows)))))
         self.copies = np.append(copies, prior)
         self._normals: dict[int, np.ndarray] = {}
-        self.levels = levels
-        # The noise of plain counts is a function of their shares, so no variance has to be estimated.
-        self._is_multinomial = not (self.is_clustered or cells.continuous or np.ptp(sample.weights[seen]) > 0)
-        self._measure_levels()
+        # The noise of plain counts in full levels follows from their shares, so no variance has to be estimated.
+        is_plain = not (self.is_clustered or cells.continuous or np.ptp(sample.weights[seen]) > 0)
+        own = self.totals[: self.real], self.copies[: self.real], self.is_clustered
+        self._jackknives = [Jackknife(each, *own) for each in levels if not is_plain or are_thin(each)]
 
     @property
     def amplification(self) -> float:
@@ -125,54 +122,12 @@ class Sampling:
         return self._normals[factors]
 
     def spread(self, influence: np.ndarray) -> Spread:
-        """Of an estimate with this centred influence function, by row.
-
-        A unit pulls its level's mean toward itself, which hides part of its error. The jackknife gives that back.
-        """
+        """Of an estimate with this centred influence function, by row: the widest that any set of levels suggests."""
         terms = self.totals @ influence
-        plain = Spread.of(terms, self.copies)
-        if self._is_multinomial:
-            return plain
-        level, masses = self.levels.of_row, self._masses
-        level_masses = np.bincount(level, masses)
-        means = np.bincount(level, masses * influence) / np.where(level_masses > 0, level_masses, 1)
-        within = influence - means[level]
-        terms[: self.real] += self._hidden @ within
-        variances = level_masses * np.bincount(level, masses * within**2)
-        is_used = variances > _NO_VARIANCE * variances.sum()
-        if (is_used & self._is_one_of_several).any():
-            return Spread(inf)
-        return replace(plain, error=sqrt(self.copies @ terms**2), freedom=self._freedom(variances * is_used))
+        plain, prior_variance = Spread.of(terms, self.copies), self.copies[self.real :] @ terms[self.real :] ** 2
+        found = [replace(own.spread(influence, prior_variance), skew=plain.skew) for own in self._jackknives]
+        return max([plain, *found], key=lambda spread: spread.margin(_USUAL_CRITICAL))
 
-    def _freedom(self, variances: np.ndarray) -> float:
-        """Satterthwaite's. A level of few units can look precise by chance, so each counts as noisy as it may be."""
-        from scipy.special import chdtri  # slow to import
-
-        own = np.maximum(self._units - 1, 1)
-        parts = variances * self._concentration * (self._units > 1) * own / chdtri(own, 1 - _BY_CHANCE)
-        most = self.real - 1.0 if self.is_clustered else inf
-        if not parts.any():
-            return most
-        freedom = parts.sum() ** 2 / (parts**2 / own).sum()
-        return min(float(freedom), most) if freedom < _NORMAL_FREEDOM else most
-
-    def _measure_levels(self) -> None:
-        """Each unit's share of each level that it is in."""
-        level, own = self.levels.of_row, self.totals[: self.real].tocoo()
-        self._masses = self.copies[: self.real] @ self.totals[: self.real]
-        pair, member = number_groups([own.row, level[own.col]], own.nnz)
-        unit, pair_level = own.row[member], level[own.col][member]
-        leverage = np.bincount(pair, own.data) / np.bincount(level, self._masses)[pair_level]
-        self._units = np.bincount(pair_level, self.copies[unit], len(self.levels))
-        self._concentration = np.bincount(pair_level, self.copies[unit] * leverage**2, len(self.levels))
-        is_alone = self._units[pair_level] == 1
-        jackknife = np.sqrt(1 - 1 / self._units[pair_level]) / np.where(is_alone, 1.0, 1 - leverage)
-        inflation = np.where(is_alone, 0.0, jackknife - 1)
-        self._hidden = sparse.csr_array((own.data * inflation[pair], (own.row, own.col)), shape=own.shape)
-        # A lone cluster shows no error of its own, unless all that it is compared with lies in the same cluster.
-        family = self.levels.family
-        in_family = np.bincount(
-            family[pair_level][number_groups([family[pair_level], unit], len(unit))[1]], minlength=family.max() + 1
-        )
-        is_compared = (in_family[family] > 1) | (np.bincount(family)[family] == 1)
-        self._is_one_of_several = self.is_clustered & (self._units == 1) & is_compared
+    def bias(self, influence: np.ndarray) -> float:
+        """As in `Jackknife`."""
+        return max((own.bias(influence) for own in self._jackknives), default=0.0)

@@ -18,12 +18,14 @@ class Setting:
     Attributes
     ----------
     blocks : set where levels are thin.
+    is_just_identified : every optimal certificate gives the same estimator, so there is no selection to allow for.
     """
 
     compiler: Compiler
     sampling: Sampling
     first_stage: FirstStage | None
     blocks: Blocks | None
+    is_just_identified: bool
     runtime: Runtime
     _folds: WeakKeyDictionary[Minimiser, Folds | None] = field(default_factory=WeakKeyDictionary)
     _holds_out: set[bool] = field(default_factory=set)
@@ -39,6 +41,7 @@ class Setting:
             return None
         if minimiser not in self._folds:
             is_dropped = Folds.dropped_moments(self.compiler, minimiser.program, self.blocks)
-            self._folds[minimiser] = None if is_dropped is None else Folds(minimiser, self.blocks, is_dropped)
+            folds = None if is_dropped is None else Folds(minimiser, self.blocks, is_dropped, self.sampling)
+            self._folds[minimiser] = folds
             self._holds_out.add(is_dropped is not None)
         return self._folds[minimiser]

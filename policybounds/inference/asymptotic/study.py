@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -33,6 +34,7 @@ from policybounds.inference.asymptotic.sampling import Draws, Sampling
 from policybounds.inference.asymptotic.setting import Setting
 from policybounds.inference.held_out.blocks import Blocks, are_thin, are_tiny
 from policybounds.inference.levels import Levels
+from policybounds.language.moments import Moment
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -60,8 +62,9 @@ class Study:
         self.compiler, has_cells, has_pieces = _PREPARED[compiler]
         self.has_estimates = bool(estimated_columns(compiler.model))
         levels = Levels.of(self.compiler)
-        self.sampling = Sampling(self.compiler.cells, levels, draws)
-        self.blocks = Blocks.of(levels, draws.seed, has_cells) if are_thin(levels) else None
+        self.sampling = Sampling(self.compiler.cells, Levels.every(self.compiler), draws)
+        self.is_thin, self._is_just_identified = are_thin(levels), False
+        self.blocks = Blocks.of(levels, draws.seed, has_cells) if self.is_thin else None
         self.has_tiny_levels = are_tiny(levels)
         self.notes = []
         if not has_cells:
@@ -75,6 +78,19 @@ class Study:
             )
         if self.sampling.is_clustered:
             self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
+
+    def for_a_point(self) -> Study:
+        """For a sample that fits, and gives a single value.
+
+        Thin levels would not, if equalities alone left any choice of multipliers. So none have to be held out or drawn.
+        """
+        bodies = [statement.body for statement in self.compiler.moments]
+        has_inequalities = any(isinstance(body, Moment) and body.mean.terms and not body.equality for body in bodies)
+        if has_inequalities or self.compiler.compared or not self.is_thin:
+            return self
+        study = copy(self)
+        study.blocks, study._is_just_identified = None, True
+        return study
 
     def run(
         self, task: Callable[[Route], Found], policy: np.ndarray | None, runtime: Runtime, substitute: bool = False
@@ -106,7 +122,7 @@ class Study:
         return Route(
             Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
             queries,
-            Setting(compiler, self.sampling, stage, self.blocks, runtime),
+            Setting(compiler, self.sampling, stage, self.blocks, self._is_just_identified, runtime),
             lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
         )
 

@@ -35,12 +35,14 @@ class Spread:
         the observations that pull it down, and then its standard error is too small as well.
     freedom : the degrees of freedom of `error`.
     curvature : how fast its variance grows with the square of that distance.
+    bias : how much too high it may be on average.
     """
 
     error: float
     skew: float = 0.0
     freedom: float = inf
     curvature: float = 0.0
+    bias: float = 0.0
 
     @classmethod
     def of(cls, terms: np.ndarray, copies: np.ndarray, freedom: float = inf) -> Spread:
@@ -61,10 +63,11 @@ class Spread:
         if (room := 1 - critical**2 * self.curvature) <= 0:
             return inf
         drift = critical**2 * self.skew / 2
-        return (drift + hypot(drift, critical * self.error * sqrt(room))) / room
+        return self.bias + (drift + hypot(drift, critical * self.error * sqrt(room))) / room
 
     def score(self, value: float) -> float:
         """The critical value whose margin is a positive `value`."""
+        value = max(value - self.bias, 0.0)
         if self.error == 0:
             return inf
         score = value / sqrt(self.error**2 + self.skew * value)

@@ -21,6 +21,8 @@ _OBSERVATIONS_A_PAIR = 20
 _TINY = 20
 # With fewer clusters in a block, its multipliers would rest on too few.
 _FEWEST_CLUSTERS = 5 * BLOCKS
+# Where parting the groups would leave blocks without some levels, two groups a block have to do.
+_FEWEST_GROUPS = 2 * BLOCKS
 
 
 def are_thin(levels: Levels) -> bool:
@@ -88,14 +90,21 @@ def _by_observation(levels: Levels, random: np.random.Generator) -> np.ndarray:
 
 
 def _by_cluster(levels: Levels, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Clusters that a family compares stay together, as matched pairs must, if that leaves enough groups."""
+    """Clusters that a family compares stay together, as matched pairs must, if there are enough such groups.
+
+    Otherwise each level's clusters are dealt out evenly.
+    """
     from scipy.sparse.csgraph import connected_components  # slow to import
 
     seen, count = levels.features.is_seen, clusters.max() + 1
     places = clusters[seen], levels.family[levels.of_row[seen]]
     meets = sparse.csr_array((np.ones(len(places[0])), places))
     groups, group = connected_components(meets @ meets.T, directed=False)
-    if groups < _FEWEST_CLUSTERS:
-        groups, group = count, np.arange(count)
-    block = (random.permutation(groups) % BLOCKS)[group][clusters]
+    level = np.zeros(count, dtype=int)
+    level[clusters[seen]] = levels.of_row[seen]
+    is_dealt_evenly = np.bincount(level)[level].min() >= BLOCKS
+    if groups >= (_FEWEST_CLUSTERS if is_dealt_evenly else _FEWEST_GROUPS):
+        block = (random.permutation(groups) % BLOCKS)[group][clusters]
+    else:
+        block = (np.argsort(np.lexsort((random.random(count), level))) % BLOCKS)[clusters]
     return levels.features.observations * (np.arange(BLOCKS)[:, None] == block)

@@ -7,6 +7,7 @@ the limit is then that of one mean.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from math import inf
 
@@ -15,6 +16,7 @@ import numpy as np
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Program
+from policybounds.inference.asymptotic.sampling import Sampling
 from policybounds.inference.asymptotic.tails import OneNormal, Spread, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.held_out.blocks import BLOCKS, Blocks
@@ -29,7 +31,8 @@ _THICK = 100
 class Folds:
     """One program's blocks, which all its targets share."""
 
-    def __init__(self, minimiser: Minimiser, blocks: Blocks, is_dropped: np.ndarray) -> None:
+    def __init__(self, minimiser: Minimiser, blocks: Blocks, is_dropped: np.ndarray, sampling: Sampling) -> None:
+        self._sampling = sampling
         self.program, strata = minimiser.program, Strata(minimiser.program)
         filled = [block for block in range(BLOCKS) if blocks.counts[block].any()]
         self.folds = [Fold(minimiser, strata, blocks, block, is_dropped) for block in filled]
@@ -65,7 +68,10 @@ class Folds:
             terms, copies = [totals * np.sqrt(len(totals) / freedom)], [np.ones(len(totals))]
         terms += [usual * own.of_points for own in scores]
         copies += [fold.prior for fold in self.folds]
-        return value, Spread.of(np.concatenate(terms), np.concatenate(copies), freedom)
+        spread = Spread.of(np.concatenate(terms), np.concatenate(copies), freedom)
+        totals = np.sum([fold.counts * own.of_rows for fold, own in pairs], axis=0)
+        influence = totals / np.maximum(self.program.cells.features.observations, 1)
+        return value, replace(spread, bias=self._sampling.bias(influence))
 
     @cached_property
     def score(self) -> float:

@@ -101,6 +101,7 @@ class Fold:
         self._is_used = np.ones(len(constraints), dtype=bool)
         self._is_used[: len(moments)] = ~is_dropped
         self._is_used[row[~is_known[own_event]]] = False
+        self._is_used[: len(moments)] &= ~self._is_vacuous(dead)
         self._ball = self._program_around_forecast(level_shares, size=cells.features.effective_size)
 
     def limit(self, target: Target) -> Scores:
@@ -128,6 +129,14 @@ class Fold:
     @cached_property
     def _nearest(self) -> Outcome:
         return self._ball.nearest()
+
+    def _is_vacuous(self, dead: np.ndarray) -> np.ndarray:
+        """By moment: whether its terms cancel, as when a stratum is compared with its only level in this block."""
+        moments, constraints = self._program.moments, self._proof.constraints
+        entries, (row, column, value) = moments.entries, constraints.masses
+        sizes = np.abs(entries.values).sum(axis=1) / moments.probabilities(self._cell_shares)[entries.event]
+        gross = np.bincount(entries.row, sizes * ~dead[entries.column], len(moments))
+        return np.asarray(np.bincount(row, np.abs(value).sum(axis=1) * ~dead[column], len(moments)) < _ACCURACY * gross)
 
     def _program_around_forecast(self, level_shares: np.ndarray, size: float) -> Ball:
         """Each point's share moves by some standard errors, and each level keeps its own."""
