@@ -130,7 +130,7 @@ class Brackets:
     @property
     def status(self) -> np.ndarray:
         is_sharp = np.asarray(self.is_sharp.all(axis=1))
-        if not (self.is_complete and self.fit.is_complete) or self.fit.may_be_needless:
+        if not self.is_complete or self.fit.may_be_needless:
             return np.full(len(is_sharp), "outer")
         return np.full(len(is_sharp), "relaxed") if self.fit.relaxation else np.where(is_sharp, "sharp", "outer")
 

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import re
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -16,6 +17,8 @@ from scipy.stats import norm
 import policybounds as pb
 from designs.declarations import airline_entry, instrument
 from designs.tables import AIRLINES, LIPID, frame, outside_file
+from policybounds.bounds.fitting.fit import Misfit
+from policybounds.bounds.options import Options
 
 # P(y = 0, d = 0 | z = 0) + P(y = 1, d = 0 | z = 1) > 1, against the instrumental inequality.
 BROKEN = frame("z d y", dict(zip(np.ndindex(2, 2, 2), [130, 20, 30, 20, 15, 85, 40, 60], strict=True)))
@@ -418,3 +421,12 @@ def test_the_plain_estimate_ranges_over_all_fits_that_are_as_likely(code):
     model = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="z", monotone_response="increasing")
     bounds = pb.Problem(model, frame("z d y", counts), counts="n").bounds(tolerance=1)
     assert ends(bounds) == pytest.approx((0, 1 / 3), abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [0.0, 0.1])
+def test_nothing_counts_as_attained_under_a_fit_that_ran_out_of_time(size):
+    """Its states may lie far from the sample, however little the fit so far has moved."""
+    engine = pb.Problem(instrument([0, 1]), LIPID, counts="n")._engine
+    found = engine.brackets(engine.space.every(), Options())
+    unfinished = replace(found, fit=replace(found.fit, misfits=(Misfit(size=size, is_complete=False),)))
+    assert np.isfinite(found.attained).all() and np.isnan(unfinished.attained).all()

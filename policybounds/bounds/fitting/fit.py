@@ -100,7 +100,7 @@ class Fit:
     @property
     def may_be_needless(self) -> bool:
         """Whether the states may be farther from the sample than they need be."""
-        return any(misfit.size != 0 and not (misfit.is_proven and misfit.is_complete) for misfit in self.misfits)
+        return not self.is_complete or any(misfit.size != 0 and not misfit.is_proven for misfit in self.misfits)
 
     @property
     def is_complete(self) -> bool:

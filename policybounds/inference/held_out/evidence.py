@@ -26,6 +26,8 @@ from policybounds.programs.strata import Strata
 
 # In a block with a third of this many observations, an event's share is known well enough to be treated as linear.
 _THICK = 100
+# Under a true model, each level adds a term like ab + bc + ca in the blocks' errors. Five such have this skewness.
+_SKEWNESS_OF_A_CIRCLE = 0.52
 
 
 class Folds:
@@ -77,6 +79,8 @@ class Folds:
     def score(self) -> float:
         """The standard normal's value at which the program is just not rejected; 0 if nothing speaks against it."""
         value, spread = self.estimate([fold.misfit for fold in self.folds])
+        # A skewness moves a quantile as a third of it in `Spread.skew` does (Cornish and Fisher).
+        spread = replace(spread, skew=spread.skew + _SKEWNESS_OF_A_CIRCLE * spread.error / 3)
         return spread.score(value) if value > 0 and spread.error > 0 else 0.0
 
 
