@@ -31,7 +31,7 @@ from policybounds.solvers.separable import Separable, resolution_of
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
 _SHALLOW_DIP = 10.0
-_ROUNDS, _GROUPS_KEPT = 200, 60
+_ROUNDS, _MOST_IDLE_ROUNDS, _GROUPS_KEPT = 200, 3, 60
 # A program on bins spreads each cell's rows in runs: at most so many, on so many features, for so many masses in all.
 _MOST_RUNS, _MOST_SPREAD, _SPREAD_COLUMNS = 64, 4, 10_000
 _MOST_ADDED_COLUMNS = 200_000
@@ -271,7 +271,7 @@ class Minimiser:
 
     def _refined(self, cost: Cost) -> Solution:
         """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""
-        best = Solution(-inf)
+        best, least_gap, idle_rounds = Solution(-inf), inf, 0
         for _ in range(_ROUNDS):
             outcome, duals, found = self.solve(cost)
             if outcome.status == "infeasible" and duals is not None and self.proof.shows_no_state(duals):
@@ -306,6 +306,12 @@ class Minimiser:
                 best.value - best.bound <= (NEGLIGIBLE if is_broken else cost.gap) * best.scale
                 or monotonic() > self.deadline
             ):
+                break
+            # Among many curves, some dip is always left at the solver's tolerance, and refining it gains nothing.
+            gap = best.value - best.bound
+            is_idle = is_broken and dip <= _SHALLOW_DIP and gap < inf and gap > least_gap - NEGLIGIBLE * best.scale
+            least_gap, idle_rounds = gap, idle_rounds + is_idle
+            if is_idle and (gap <= SHARP_GAP * best.scale or idle_rounds >= _MOST_IDLE_ROUNDS):
                 break
             is_full = len(self.linear.column) > len(self.program.columns) + _MOST_ADDED_COLUMNS
             if (is_full or not self.split_groups()) and not is_broken:
