@@ -18,8 +18,9 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import terms_of
 from policybounds.compiler.program import Program
 from policybounds.errors import ModelRejected
-from policybounds.numerics import NEAR_FIT
+from policybounds.numerics import NEAR_FIT, ROUNDING
 from policybounds.programs.allowance import Allowance
+from policybounds.programs.costs import State
 from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -75,8 +76,9 @@ class MomentFitter:
         statistic = float(standardised @ standardised)
         size = self.compiler.features.effective_size
         unit = "standard errors" if self.compiler.sample.clusters is None else "unclustered standard errors"
+        is_real = (largest > NEAR_FIT * np.sqrt(size) or is_proven) and not _is_rounding(state, errors)
         misfit = Misfit(
-            size=largest if largest > NEAR_FIT * np.sqrt(size) or is_proven else 0.0,
+            size=largest if is_real else 0.0,
             finding=f"At the nearest parameters, the sample misses by up to {largest:.3g} {unit}.{strain}",
             statistic=statistic,
             statistic_name="GMM statistic",
@@ -119,6 +121,18 @@ class MomentFitter:
             columns = {"statement": name, "level": levels, "miss": own + 0.0, "standard_error": errors[place]}
             parts.append(pd.DataFrame(columns))
         return pd.concat(parts, ignore_index=True)
+
+
+def _is_rounding(state: State, errors: dict[int, np.ndarray]) -> bool:
+    """Whether every miss is in the last digits of its terms in θ, as after a large offset."""
+    assert state.moves is not None
+    moments, shares = state.program.moments, state.program.cells.shares
+    terms = moments.parameter_entries
+    sizes = (
+        np.abs(terms.value * state.theta[terms.slot]) * shares[terms.cell] / moments.probabilities(shares)[terms.event]
+    )
+    by_row = np.bincount(terms.row, sizes, len(moments))[np.isin(moments.statement, list(errors))]
+    return bool((np.abs(state.moves) <= ROUNDING * by_row).all())
 
 
 def _by_level(by_row: np.ndarray, program: Program, errors: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
