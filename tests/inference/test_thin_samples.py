@@ -37,6 +37,13 @@ def test_equal_means_give_about_the_interval_of_the_pooled_mean():
     )
 
 
+def test_a_true_model_on_thin_levels_is_seldom_rejected():
+    """At 5%, four of 20 are rejected once in sixty runs."""
+    model = THIN_DESIGNS["equal-means"].model()
+    results = [pb.Problem(model, skewed_groups(np.random.default_rng(seed), 600)).test() for seed in range(20)]
+    assert sum(result.rejected for result in results) <= 3
+
+
 def test_thin_levels_still_reject_a_false_model():
     data = skewed_groups(np.random.default_rng(0), 600)
     with pytest.raises(pb.ModelRejected):

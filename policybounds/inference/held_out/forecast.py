@@ -71,7 +71,10 @@ def forecast(program: Program, levels: Levels, counts: np.ndarray, has_all_cells
 
     every = np.arange(len(cells))
     cell = np.concatenate([own_cell, pooled_cell, every])
-    features = np.vstack([own.features, pooled.features[point], np.column_stack([np.ones(len(cells)), cells.means])])
+    # A cell's own means would give away the scored block's outcomes, so made-up observations have their sort's.
+    usual = [np.bincount(sort, cells.shares * means) / np.bincount(sort, cells.shares) for means in cells.means.T]
+    made_up = np.column_stack([np.ones(sort.max() + 1), *usual])[sort]
+    features = np.vstack([own.features, pooled.features[point], made_up])
     chance = np.concatenate([own_chance, pooled_chance, _PRIOR / (1 + pool_size[pool[level]])]) * is_usable[cell]
     prior = np.append(np.zeros(len(cell) - len(cells)), _PRIOR / np.bincount(pool)[pool[level]])
 
