@@ -136,9 +136,9 @@ class ShareFitter:
             low = np.minimum(tolerance * moves - margin, 0)
             high = np.maximum(tolerance * moves + margin, 0)
             if fitted is plain and isinstance(self._criterion, Deviance):
-                # The likelihood does not care which empty cells take what the others give up.
-                given_up = np.bincount(self._level, -low)[self._level]
-                high = np.where(self._is_seen, high, given_up)
+                # The likelihood does not care which of a level's empty cells take the mass that it gives to some.
+                to_empty_cells = np.bincount(self._level, high * ~self._is_seen)[self._level]
+                high = np.where(self._is_seen, high, to_empty_cells)
         else:
             # The final fit will be no farther than this one, and pseudo-observations add about twice their number.
             high = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
