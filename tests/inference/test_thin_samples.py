@@ -166,3 +166,13 @@ def test_an_objective_on_few_rows_gets_at_least_their_t_interval(rows):
     interval = pb.Problem(m, data).confidence_interval()
     least = 2 if rows == 1 else stats.t.ppf(0.975, rows - 1) * stats.sem(data["y"][:rows])
     assert min(interval.upper - interval.estimate[1], interval.estimate[0] - interval.lower) >= 0.99 * least
+
+
+def test_a_threshold_on_a_continuous_outcome_does_not_reject_a_true_model():
+    m = pb.Model()
+    (y, z), u = m.observed("y", "z"), m.latent("u", bounds=(-np.inf, np.inf))
+    m.support(y == u)
+    m.moment(pb.E(u > 0.3, given=z) == pb.E(u > 0.3), pb.E(u, given=z) == pb.E(u))
+    randoms = map(np.random.default_rng, range(20))
+    samples = (pd.DataFrame({"z": random.integers(20, size=400), "y": random.normal(size=400)}) for random in randoms)
+    assert sum(pb.Problem(m, data).test().rejected for data in samples) <= 2

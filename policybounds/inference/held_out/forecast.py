@@ -53,11 +53,14 @@ def forecast(program: Program, levels: Levels, counts: np.ndarray, has_all_cells
     weights, level = counts * sample.weights, levels.of_row[cells.member]
     pool, kind = _pools(levels, counts.sum()), _kinds(cells, level)
     has_own = np.bincount(cells.of_row, counts, len(cells)) > 0
+    # Where comparisons cut a continuous column, only the scored rows would tell which pieces a level has, and where.
+    is_cut = len(cells) > len(cells.levels(cells.discrete)[1])
+    has_all_cells = has_all_cells and not is_cut
     is_informed = has_all_cells | (np.bincount(level, has_own) > 0)
     # Without the empty cells, which cells there are would give away the scored block's outcomes.
     is_usable = (np.diff(program.columns.starts) > 0) & (has_all_cells | has_own | ~is_informed[level])
 
-    own_weight = _own_weights(cells, levels, pool, kind, counts)
+    own_weight = np.ones(len(levels)) if is_cut else _own_weights(cells, levels, pool, kind, counts)
     own = _points(cells, cells.of_row, weights, _OWN_BINS)
     own_cell = cells.of_row[own.row]
     own_chance = own_weight[level[own_cell]] * own.weight / np.bincount(level[own_cell], own.weight)[level[own_cell]]
