@@ -176,3 +176,12 @@ def test_a_threshold_on_a_continuous_outcome_does_not_reject_a_true_model():
     randoms = map(np.random.default_rng, range(20))
     samples = (pd.DataFrame({"z": random.integers(20, size=400), "y": random.normal(size=400)}) for random in randoms)
     assert sum(pb.Problem(m, data).test().rejected for data in samples) <= 2
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1e7, 1), (0, 1e-15)])
+def test_a_set_is_not_taken_for_a_point_after_an_offset_or_in_tiny_units(offset, unit):
+    design = THIN_DESIGNS["weak-strata"]
+    m = design.model()
+    m.objective(offset + unit * (m["y1"] - m["y0"]))
+    table = design.draw(np.random.default_rng(0), design.n).assign(n=2)
+    assert "multipliers that other rows chose" in str(pb.Problem(m, table, counts="n").confidence_interval())

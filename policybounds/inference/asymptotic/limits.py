@@ -23,7 +23,7 @@ from policybounds.inference.asymptotic.study import Route, Study
 from policybounds.inference.asymptotic.tails import Supremum, joint_criticals, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.asymptotic.verdicts import limit
-from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, SHARP_GAP
+from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, VERTEX_ROUNDING
 from policybounds.runtime import Runtime, check_time, mapped_in_time
 
 _CURVE_POINTS = 65
@@ -39,8 +39,9 @@ class Objective(NamedTuple):
 
     @property
     def is_a_point(self) -> bool:
+        """Up to rounding only: after an offset or in tiny units, any wider gap may be the whole set."""
         lower, upper = self.bounds
-        return self.is_sharp and bool(np.isclose(lower, upper, rtol=SHARP_GAP, atol=ACCUMULATED_ROUNDING))
+        return self.is_sharp and bool(np.isclose(lower, upper, rtol=VERTEX_ROUNDING, atol=0))
 
 
 @dataclass(frozen=True)
