@@ -31,7 +31,9 @@ from policybounds.solvers.separable import Separable, resolution_of
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
 _SHALLOW_DIP = 10.0
-_ROUNDS, _MOST_IDLE_ROUNDS, _GROUPS_KEPT = 200, 3, 60
+_ROUNDS, _MOST_IDLE_ROUNDS = 200, 3
+# With more added groups or points of shapes than this, the next cost is solved faster from the first ones.
+_GROUPS_KEPT, _POINTS_KEPT = 60, 500
 # A program on bins spreads each cell's rows in runs: at most so many, on so many features, for so many masses in all.
 _MOST_RUNS, _MOST_SPREAD, _SPREAD_COLUMNS = 64, 4, 10_000
 _MOST_ADDED_COLUMNS = 200_000
@@ -71,7 +73,7 @@ class Minimiser:
         self.constraints = Constraints(program, allowance, self._held_shares, self._shapes.necessary())
         self._spreads = bool(program.binned) and 0 < len(cells.continuous) <= _MOST_SPREAD
         self.groups, self._keeps_groups = self._first_groups(), keeps_groups or self._spreads
-        self._first_count = len(self.groups.cell)
+        self._first_count, self._first_points = len(self.groups.cell), self._shapes.count
         self._linear: ReducedLP | None = None
         self._solver: Solver | None = None
         self.has_no_state = bool(((np.diff(program.columns.starts) == 0) & must_have_mass).any())
@@ -137,16 +139,16 @@ class Minimiser:
             return Solution(inf)
         if (cost.lines[:, :, 0] == -inf).any():
             return self._with_infinite_cost(cost)
-        # One cost's groups are of little use to the next, and slow it down.
         if len(self.groups.cell) > self._first_count + _GROUPS_KEPT and not self._keeps_groups:
             self.groups, self._linear = self._first_groups(), None
+        if self._shapes.count > self._first_points + _POINTS_KEPT:
+            self._forget_points()
         is_warm = self._has_found_state
         solution = self._refined(cost)
         is_unproven = SHARP_GAP * solution.scale < solution.value - solution.bound and abs(solution.value) < inf
         if is_warm and is_unproven and monotonic() < self.deadline:
             # The basis and the shapes' points that earlier costs left can be so ill-conditioned as to spoil the proof.
-            self._shapes = Shapes(self.program)
-            self._restrict(self._shapes.necessary())
+            self._forget_points()
             again = self._refined(cost)
             solution = replace(min(again, solution, key=lambda own: own.value), bound=max(again.bound, solution.bound))
         if not self._rays_checked and self._uses_empty_atom(solution):
@@ -330,6 +332,10 @@ class Minimiser:
             return False
         theta = ray[self.linear.places(slice(self.constraints.slots))]
         return self._shapes.add_violations(theta, is_ray=True) > 0
+
+    def _forget_points(self) -> None:
+        self._shapes = Shapes(self.program)
+        self._restrict(self._shapes.necessary())
 
     def _restrict(self, forms: Forms) -> None:
         self.constraints = Constraints(self.program, self.allowance, self._held_shares, forms)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.arrays import matches, number_groups
 from policybounds.compiler.sample.cells import Cells
 from policybounds.programs.allowance import ShareRanges
 from policybounds.programs.groups import spread_to_corners
@@ -47,22 +47,42 @@ class MovingGroups:
             cheapest = np.full(len(cells), np.inf)
             cheapest[filled] = np.minimum.reduceat(lines[:, 0], starts[filled])
             return np.bincount(self.stratum, self.shares * cheapest[self.cell]) / self._totals
-        prices = np.full(len(self._masses), np.inf)
-        by_cell = np.argsort(self._row_cell, kind="stable")
-        first_row = np.searchsorted(self._row_cell[by_cell], np.arange(len(cells) + 1))
-        for cell in filled:
+        means, is_contested = self._cheapest_at_means(lines, starts)
+        totals = np.bincount(self.stratum, np.where(is_contested, 0, self.shares * means))
+        self._winner[:] = 0
+        contested = np.flatnonzero(is_contested[self._group])
+        contested = contested[np.argsort(self._row_cell[contested], kind="stable")]
+        first_row = np.searchsorted(self._row_cell[contested], np.arange(len(cells) + 1))
+        for cell in np.flatnonzero(np.diff(first_row)):
             own = lines[starts[cell] : starts[cell + 1]]
-            rows = by_cell[first_row[cell] : first_row[cell + 1]]
+            rows = contested[first_row[cell] : first_row[cell + 1]]
             for chunk in np.array_split(rows, 1 + len(rows) * len(own) // _CHUNK):
                 at_rows = own[:, :1] + own[:, 1:] @ self._values[:, chunk]
-                prices[chunk], self._winner[chunk] = at_rows.min(axis=0), at_rows.argmin(axis=0)
-        return np.bincount(self._row_stratum, self._masses * prices) / self._totals
+                self._winner[chunk] = at_rows.argmin(axis=0)
+                prices = self._masses[chunk] * at_rows.min(axis=0)
+                totals += np.bincount(self._row_stratum[chunk], prices, len(totals))
+        return totals / self._totals
+
+    def _cheapest_at_means(self, lines: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By group: its cheapest line's mean, and whether some other line may be cheaper for one of its rows."""
+        group, line = matches(self.cell, np.repeat(np.arange(len(self.cells)), np.diff(starts)))
+        is_allowed = lines[line, 0] < np.inf
+        group, own = group[is_allowed], lines[line[is_allowed]]
+        at_mean = (own * self.features[group]).sum(axis=1)
+        order = np.lexsort((at_mean, group))
+        best = order[np.searchsorted(group[order], group)]
+        means = np.full(len(self.cell), np.inf)
+        means[group] = at_mean[best]
+        excess = own - own[best]
+        least_excess = excess[:, 0] + np.minimum(*(excess[:, 1:] * end[group] for end in self._extent)).sum(axis=1)
+        return means, np.bincount(group, ~(least_excess >= 0), len(means)) > 0
 
     def split(self) -> bool:
         """Split groups whose rows preferred different lines. Returns whether any was split."""
         before = len(self.cell)
-        if self.cells.continuous:
+        if self._winner.any():
             self._summarise([self._group, self._winner])
+            self._winner[:] = 0
         return len(self.cell) > before
 
     def _summarise(self, keys: list[np.ndarray]) -> None:
@@ -75,3 +95,7 @@ class MovingGroups:
             # Measured from a member, the mean of equal values is exactly that value.
             gaps = values - values[member][self._group]
             self.centred_means[:, place] = values[member] + np.bincount(self._group, self._masses * gaps) / self.shares
+        self._extent = np.array([self._values.T[member]] * 2)
+        for place, values in enumerate(self._values):
+            np.minimum.at(self._extent[0, :, place], self._group, values)
+            np.maximum.at(self._extent[1, :, place], self._group, values)

@@ -1,14 +1,17 @@
 """Shape restrictions on polynomials, which hold at every point of [0, 1].
 
 Imposing them at some points relaxes the LP, which keeps its bound valid. Imposing them on the Bernstein coefficients
-between those points restricts it, which gives real states. Points are added wherever the first LP's solution dips
+of its pieces restricts it, which gives real states. Points are added wherever the first LP's solution dips
 below zero, found through the roots of its derivative, until the two meet.
 """
 
 from collections.abc import Sequence
+from functools import cache
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from policybounds.compiler.evaluation.splines import Polynomial, bernstein
 from policybounds.compiler.program import Program
@@ -23,8 +26,6 @@ _SHARE_OF_DIFFERENCES = 1e-7
 _CLOSEST = 1e-6
 # The gap around a dip is cut into this many parts, since the next solution will move the dip a little.
 _PARTS = 4
-# A coefficient above this share of the largest leaves room for the next solution to differ.
-_MARGIN = 1e-5
 
 
 class Forms(NamedTuple):
@@ -62,6 +63,11 @@ class Shapes:
         self._tolerance = max(_SHARE_OF_DIFFERENCES * program.fineness, ROUNDING) if program.is_fine else _TOLERANCE
         self._points = [_first_points(polynomial) for polynomial in program.shapes]
 
+    @property
+    def count(self) -> int:
+        """Of the points."""
+        return sum(map(len, self._points))
+
     def necessary(self) -> Forms:
         pairs = zip(self._polynomials, self._points, strict=True)
         return Forms.of([Polynomial(slots, _at(coefficients, points)) for (slots, coefficients), points in pairs])
@@ -75,10 +81,11 @@ class Shapes:
     def sufficient(self, theta: np.ndarray) -> Forms:
         """Fine only where a polynomial comes near zero at θ, which is where the next solution will need that."""
         restated = []
-        for (slots, coefficients), points in zip(self._polynomials, self._points, strict=True):
+        for slots, coefficients in self._polynomials:
             check_time()
-            values = coefficients @ np.append(1, theta[slots])
-            restated.append(Polynomial(slots, _subdivided(coefficients, _needed(points, values))))
+            pieces = _subdivided(coefficients, _breaks(coefficients @ np.append(1, theta[slots])))
+            # Each piece starts with the coefficient that ends the one before.
+            restated.append(Polynomial(slots, np.vstack([pieces[0, :1], *pieces[:, 1:]])))
         return Forms.of(restated)
 
     def add_violations(self, theta: np.ndarray, is_ray: bool = False) -> float:
@@ -95,34 +102,51 @@ class Shapes:
             if len(values) <= 2 or values.min() >= -allowed:
                 continue
             check_time()
-            nodes, points = _nodes(len(values)), self._points[index]
-            heights = _at(values, nodes)
+            turns, points = _turns(values), self._points[index]
+            heights = _at(values, np.append(turns, [0, 1]))
             # At a high degree the coefficients swing far more widely than the curve, and would excuse a real dip.
             allowed *= max(np.abs(heights).max() / np.abs(values).max(), ROUNDING / self._tolerance)
-            curve = np.polynomial.Chebyshev.fit(nodes, heights, len(values) - 1)
-            turns = np.clip(curve.deriv().roots().real, 0, 1)
-            dips = turns[curve(turns) < -allowed]
+            depths = -heights[: len(turns)]
+            dips = turns[depths > allowed]
             if not len(dips):
                 continue
             after = np.clip(np.searchsorted(points, dips), 1, len(points) - 1)
             around = np.linspace(points[after - 1], points[after], _PARTS + 1).ravel()
-            points = np.unique(np.concatenate([points, dips, around]))
-            self._points[index] = points[np.append(np.diff(points) > _CLOSEST, True) | (points == 0)]
-            deepest = max(deepest, -curve(dips).min() / allowed)
+            self._points[index] = _apart(np.unique(np.concatenate([points, dips, around])))
+            deepest = max(deepest, depths.max() / allowed)
         return deepest
 
 
-def _needed(points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Some of the points, between which a polynomial's Bernstein coefficients are well above zero, if any are."""
-    margin = _MARGIN * np.abs(coefficients).max()
-    kept = np.unique([0, len(points) - 1])
-    while len(kept) < len(points):
-        least = _subdivided(coefficients, points[kept]).reshape(len(kept) - 1, -1).min(axis=1)
-        is_halved = (least <= margin) & (np.diff(kept) > 1)
+def _turns(coefficients: np.ndarray) -> np.ndarray:
+    """Places in [0, 1] that include all where a polynomial's slope is zero."""
+    slope = _to_chebyshev_slope(len(coefficients) - 1) @ coefficients
+    return np.clip((1 + chebyshev.chebroots(slope).real) / 2, 0, 1)
+
+
+def _breaks(coefficients: np.ndarray) -> np.ndarray:
+    """Between these, a polynomial's Bernstein coefficients fall little farther below zero than it does itself."""
+    ends = np.array([0.0, 1.0])
+    if len(coefficients) <= 2 or coefficients.min() >= 0:
+        return ends
+    places = np.append(ends, _turns(coefficients))
+    heights = _at(coefficients, places)
+    size = np.abs(heights).max()
+    depth = max(-heights.min(), _TOLERANCE * size)
+    # A dip is about as wide as the root of its depth. The next solution may move it by that much.
+    width = np.sqrt(depth / size) if size else 1.0
+    lowest = places[heights <= depth]
+    breaks = np.unique(np.clip(np.concatenate([ends, lowest - width, lowest, lowest + width]), 0, 1))
+    breaks = _apart(breaks)
+    while True:
+        is_halved = (_subdivided(coefficients, breaks).min(axis=1) < -2 * depth) & (np.diff(breaks) > width)
         if not is_halved.any():
-            break
-        kept = np.union1d(kept, (kept[:-1] + kept[1:])[is_halved] // 2)
-    return points[kept]
+            return breaks
+        breaks = np.union1d(breaks, (breaks[:-1] + breaks[1:])[is_halved] / 2)
+
+
+def _apart(points: np.ndarray) -> np.ndarray:
+    """Some sorted points from 0 to 1, less those that are too close to the next."""
+    return points[np.append(np.diff(points) > _CLOSEST, True) | (points == 0)]
 
 
 def _first_points(polynomial: Polynomial) -> np.ndarray:
@@ -138,10 +162,28 @@ def _at(coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _subdivided(coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The Bernstein coefficients between consecutive points: the polynomial's blossom at their ends."""
-    degree = len(coefficients) - 1
-    weights = np.broadcast_to(np.eye(degree + 1), (max(1, len(points) - 1), degree + 1, degree + 1, degree + 1))
-    for step in range(degree):
-        at = np.where(np.arange(degree + 1) > step, points[1:, None], points[:-1, None])[:, :, None, None]
-        weights = (1 - at) * weights[:, :, :-1] + at * weights[:, :, 1:]
-    return weights.reshape(-1, degree + 1) @ coefficients
+    """The Bernstein coefficients, by piece between consecutive points: de Casteljau's rule, at each of its ends."""
+    starts, stops = points[:-1], points[1:]
+    up_to_stop = _restriction(len(coefficients) - 1, stops)
+    # The same rule from the other end.
+    from_start = _restriction(len(coefficients) - 1, 1 - starts / stops)[:, ::-1, ::-1]
+    return from_start @ up_to_stop @ coefficients
+
+
+def _restriction(degree: int, stops: np.ndarray) -> np.ndarray:
+    """For each stop, the matrix that takes the Bernstein coefficients on [0, 1] to those on [0, stop]."""
+    row, column = np.arange(degree + 1)[:, None], np.arange(degree + 1)
+    stop = stops[:, None, None]
+    return _binomials(degree) * stop**column * (1 - stop) ** np.maximum(row - column, 0)
+
+
+@cache
+def _binomials(degree: int) -> np.ndarray:
+    return np.array([[comb(row, column) for column in range(degree + 1)] for row in range(degree + 1)], dtype=float)
+
+
+@cache
+def _to_chebyshev_slope(degree: int) -> np.ndarray:
+    """The matrix from Bernstein coefficients to the slope's Chebyshev ones, from which roots lose fewer digits."""
+    nodes = _nodes(degree + 1)
+    return np.asarray(chebyshev.chebder(chebyshev.chebfit(2 * nodes - 1, bernstein(degree, nodes), degree)))

@@ -28,10 +28,11 @@ from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Program, Query
 from policybounds.errors import TooLarge
 from policybounds.language.expressions import Expression
-from policybounds.numerics import NEAR_FIT
+from policybounds.numerics import FINE, NEAR_FIT, ROUNDING
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares
+from policybounds.programs.goals import any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
 from policybounds.programs.strata import Strata
@@ -46,8 +47,10 @@ _STRATA_A_CELL = 32
 _MOST_MASSES, _FEWEST_STRATA = 5000, 4
 # A cell that was seen keeps at least this much of its share, since the likelihood ends at zero.
 _LEAST_KEPT = 1e-6
-# A smaller move is the rounding of the sample's shares.
+# A move of less than this share of its level is the rounding of the sample's shares.
 _ROUNDING = 1e-12
+# Ranges that miss the fitted state get the least of these shares of each level as room, with which they have a state.
+_ROOMS = (0.0, 1e-11, 1e-9, NEAR_FIT)
 # A level is named as straining if it has at least this share of the largest level's misfit.
 _NAMED_MISFIT = 0.01
 
@@ -116,38 +119,27 @@ class ShareFitter:
     def fit(self, tolerance: float, runtime: Runtime, is_refuted: bool) -> tuple[Misfit | None, Tree]:
         """The misfit, if there is any, and the states that allow for it. `is_refuted` says that there must be one."""
         is_complete = self._move_margins(runtime) and self.search.run(runtime)
-        ranges, plain = replace(self._ranges, criterion=None), self.search.best
+        plain = self.search.best
         is_proven = is_refuted or self.search.bound > 0
         # Where every program was exact and none proves a misfit, what the solver found is its own inaccuracy.
         is_inaccuracy = is_complete and self.search.is_exhaustive and not is_proven
-        if is_inaccuracy or (plain.state is not None and not _moves(plain).any() and not is_refuted):
+        if is_inaccuracy or (plain.state is not None and not self._moves(plain).any() and not is_refuted):
             return None, Tree(self._original, self._root, self._allowance, by_pattern=True)
         if plain.state is None:
-            return UNDECIDED, self._tree(replace(ranges, low=-ranges.shares))
+            return UNDECIDED, self._tree(replace(self._ranges, low=-self._ranges.shares, criterion=None))
 
         misfit, fitted = self._misfit(plain, is_proven), plain
         if is_complete and tolerance > 1 and misfit.size:
             smoothed = self._with_pseudo_observations(plain, runtime)
             is_complete, fitted = smoothed is not None, smoothed or plain
         if is_complete:
-            assert fitted.state is not None and fitted.state.move_errors is not None
-            moves = _moves(fitted)
-            margin = fitted.state.move_errors * (moves != 0)
-            low = np.minimum(tolerance * moves - margin, 0)
-            high = np.maximum(tolerance * moves + margin, 0)
-            if fitted is plain and isinstance(self._criterion, Deviance):
-                # The likelihood does not care which of a level's empty cells take the mass that it gives to some.
-                to_empty_cells = np.bincount(self._level, high * ~self._is_seen)[self._level]
-                high = np.where(self._is_seen, high, to_empty_cells)
+            ranges = self._ranges_around(fitted, tolerance, is_plain=fitted is plain)
         else:
             # The final fit will be no farther than this one, and pseudo-observations add about twice their number.
-            high = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
-            low = -high
-        low = np.where(self._is_seen, np.maximum(low, -ranges.shares), -ranges.shares)
-        high = np.where(self._is_seen | (high > 0), high, low)
-        farthest = np.maximum(self._criterion.costs(low), self._criterion.costs(high)).sum()
-        tree = self._tree(replace(ranges, low=low, high=high), most_misfit=sqrt(farthest))
-        return replace(misfit, is_complete=is_complete), tree
+            reach = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
+            ranges = self._ranges_between(-reach, reach)
+        farthest = np.maximum(self._criterion.costs(ranges.low), self._criterion.costs(ranges.high)).sum()
+        return replace(misfit, is_complete=is_complete), self._tree(ranges, most_misfit=sqrt(farthest))
 
     @property
     def hints(self) -> tuple[np.ndarray, ...]:
@@ -177,10 +169,45 @@ class ShareFitter:
         if not self._for_margins.run(runtime):
             return False
         if self._for_margins.best.state is not None:
-            self._ranges = replace(self._ranges, base=_moves(self._for_margins.best))
+            self._ranges = replace(self._ranges, base=self._moves(self._for_margins.best))
             self.search = NearestSearch(self._tree(self._ranges), self._queries, self._hints)
         self._for_margins = None
         return True
+
+    def _ranges_around(self, fitted: Solution, tolerance: float, is_plain: bool) -> ShareRanges:
+        """From the sample's shares to `tolerance` times as far as a fit moved them."""
+        state = fitted.state
+        assert state is not None and state.moves is not None and state.move_errors is not None
+        moves = self._moves(fitted)
+        margin = state.move_errors * (moves != 0)
+        low = np.minimum(tolerance * moves - margin, 0)
+        high = np.maximum(tolerance * moves + margin, 0)
+        if is_plain and isinstance(self._criterion, Deviance):
+            # The likelihood does not care which of a level's empty cells take the mass that it gives to some.
+            to_empty_cells = np.bincount(self._level, high * ~self._is_seen)[self._level]
+            high = np.where(self._is_seen, high, to_empty_cells)
+        if np.abs(moves).sum() > FINE:
+            return self._ranges_between(low, high)
+        # A fit that moves so little can owe its success to the solver's tolerance, or to moves that pass for rounding.
+        for room in _ROOMS:
+            extra = room * self._level_shares()[self._level] * self._is_seen
+            ranges = self._ranges_between(low - extra, high + extra)
+            if any_state(Minimiser(state.program, replace(self._allowance, shares=ranges))).state is not None:
+                break
+        return ranges
+
+    def _ranges_between(self, low: np.ndarray, high: np.ndarray) -> ShareRanges:
+        """No share falls below zero, and an empty cell that does not gain stays empty."""
+        shares = self._ranges.shares
+        low = np.where(self._is_seen, np.maximum(low, -shares), -shares)
+        high = np.where(self._is_seen | (high > 0), high, low)
+        return replace(self._ranges, low=low, high=high, criterion=None)
+
+    def _moves(self, solution: Solution) -> np.ndarray:
+        assert solution.state is not None and solution.state.moves is not None
+        moves = solution.state.moves
+        rounding = np.maximum(_ROUNDING * self._level_shares()[self._level], ROUNDING)
+        return np.where(np.abs(moves) > rounding, moves, 0.0)
 
     def _tree(self, ranges: ShareRanges, most_misfit: float = np.inf) -> Tree:
         allowance = replace(self._allowance, shares=ranges, most_misfit=most_misfit)
@@ -205,7 +232,7 @@ class ShareFitter:
         if not isinstance(self._criterion, Deviance) or self._original.sample.is_table_of_shares:
             return plain
         program = plain.state.program
-        strain = self._strain_by_level(_moves(plain))
+        strain = self._strain_by_level(self._moves(plain))
         block = np.zeros(len(strain), dtype=int)
         block[self._level] = self._levels_of(unlinked_columns(self.compiler.model))
         by_block = np.bincount(block, strain)[block]
@@ -226,7 +253,7 @@ class ShareFitter:
 
     def _misfit(self, plain: Solution, is_proven: bool) -> Misfit:
         assert plain.state is not None
-        program, moves = plain.state.program, _moves(plain)
+        program, moves = plain.state.program, self._moves(plain)
         strain = self._strain_by_level(moves)
         share = float(np.abs(moves).sum() / 2) if strain.any() else 0.0
         columns = held_columns(self.compiler.model)
@@ -255,8 +282,3 @@ class ShareFitter:
             ),
             is_proven=is_proven,
         )
-
-
-def _moves(solution: Solution) -> np.ndarray:
-    assert solution.state is not None and solution.state.moves is not None
-    return np.where(np.abs(solution.state.moves) > _ROUNDING, solution.state.moves, 0.0)

@@ -173,8 +173,13 @@ def conditioning_sets(model: Model) -> list[tuple[Expression, ...]]:
 
 def is_among_first(columns: list[np.ndarray], first: int) -> np.ndarray:
     """For each row after the first few, whether one of those has the same values."""
-    number = number_groups(columns, len(columns[0]))[0]
-    return np.isin(number[first:], number[:first])
+    # Numbering a million distinct values is slow, and few of them can match.
+    may_match = np.arange(first)
+    for column in columns:
+        may_match = may_match[np.isin(column[may_match], np.unique(column[first:]))]
+    kept = np.append(may_match, np.arange(first, len(columns[0])))
+    number = number_groups([column[kept] for column in columns], len(kept))[0]
+    return np.isin(number[len(may_match) :], number[: len(may_match)])
 
 
 def all_nodes(model: Model) -> list[Expression]:
