@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,8 @@ _MOST_POINT_MASSES = 40
 _LEAST_GAP_OF_FAMILIES = 1000 * VERTEX_ROUNDING
 # With more atoms than this, types that act alike at a level share their atoms there.
 _MOST_ATOMS_OF_TYPES = 5000
+# With fewer regions times circuits than this, a policy cuts them all within a second, and a refusal can wait for that.
+_FORECAST_FROM = 100_000
 
 
 @dataclass
@@ -44,6 +47,17 @@ class Atoms:
     """If there are patterns, each atom's. The atom then stands for all types that have it."""
     listed_types: Partition | None = None
     """Their pieces of the latent space, if they are listed."""
+
+
+class Route(NamedTuple):
+    """How the statements about some latents, which comparisons tie together, are imposed."""
+
+    statements: list[Statement]
+    is_binned: bool
+    by_value: bool
+    is_whole: bool
+    """On one partition of all those latents. Otherwise each has a grid."""
+    by_families: bool
 
 
 class AtomBuilder:
@@ -84,8 +98,7 @@ class AtomBuilder:
             for latent in statement.body.variables:
                 if latent.values:
                     table.expand(latent, None)
-        stated = sorted({k for statement in self.statements for k in self._continuous(statement)})
-        plans = {component: self._plan(component) for component in dict.fromkeys(map(self.space.component, stated))}
+        plans = {component: self._plan(component) for component in self._components()}
         atoms.row = np.arange(len(table))
         for partition in (partition for plan in plans.values() for partition in plan or ()):
             self._join(partition, *partition.meeting(table.regions, self.block_of_cell[table.cell]))
@@ -95,6 +108,31 @@ class AtomBuilder:
             kind = self._kinds(component) if component == by_families[-1] else np.arange(len(table))
             self._join_families(component, kind)
         return atoms
+
+    def forecast(self) -> None:
+        """Refuse a table that would have too many atoms even if no policy cut it. It is left as it is."""
+        table = self.table
+        for component in self._components():
+            if len(table) * len(self.space.circuits(2 * component[0])[1]) < _FORECAST_FROM:
+                continue
+            route = self._route(component)
+            if route.by_families:
+                refiner = Refiner(table.regions, table.regions, np.arange(len(table)), component, table.statement)
+                refiner.forecast(*self._levels(component))
+            elif route.is_whole and route.by_value:
+                thresholds = self._thresholds(component, route, finest=_MOST_PIECES)
+                thresholds.forecast(table.regions, self.block_of_cell, table.check_size)
+
+    def _components(self) -> list[tuple[int, ...]]:
+        """Of the continuous latents that some statement is about."""
+        stated = sorted({k for statement in self.statements for k in self._continuous(statement)})
+        return list(dict.fromkeys(map(self.space.component, stated)))
+
+    def _levels(self, component: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level in the statements about some latents, and each level's block."""
+        bodies = [statement.body for statement in self._touching(component)]
+        level, member = self.evaluator.cells.levels([column for body in bodies for column in (*body.given, *body.of)])
+        return level[self.table.cell], self.block_of_cell[member]
 
     def _join(self, partition: Partition, number: np.ndarray, region: np.ndarray, piece: np.ndarray) -> None:
         """Split the atoms by a partition. Each row has a number, and pairs (that number, piece) say what it meets."""
@@ -107,13 +145,10 @@ class AtomBuilder:
 
     def _join_families(self, component: tuple[int, ...], kind: np.ndarray) -> None:
         """Split the atoms by the common refinement of all levels' regions. One row stands for each kind."""
-        table, touching = self.table, self._touching(component)
-        name = touching[0].name
-        columns = [column for statement in touching for column in (*statement.body.given, *statement.body.of)]
-        level, member = self.evaluator.cells.levels(columns)
+        table, name = self.table, self._touching(component)[0].name
         ancestors = self.factual.take(table.align(np.arange(len(self.factual))))
         refiner = Refiner(table.regions, ancestors, kind, component, name)
-        found = refiner.refinement(level[table.cell], self.block_of_cell[member])
+        found = refiner.refinement(*self._levels(component))
         partition = Partition(
             component, self.space.directions(component), found.pieces, found.block, name, is_nested=True
         )
@@ -145,53 +180,56 @@ class AtomBuilder:
     def _continuous(self, statement: Statement) -> set[int]:
         return {self.space.latents.index(latent) for latent in statement.body.variables if latent.bounds}
 
-    def _plan(self, component: tuple[int, ...]) -> list[Partition] | None:
-        """Partitions for latents that comparisons tie together; or None if they are to be refined by families."""
+    def _route(self, component: tuple[int, ...]) -> Route:
         table, space, symbols = self.table, self.space, self.table.symbols
         touching = self._touching(component)
-        names = {statement.name for statement in touching}
         table.statement = touching[0].name
         table.regions.widen()
-        is_binned = bool(symbols.on_data(table.regions.limit[:, space.directions(component)]).any())
+        limits = table.regions.limit[:, space.directions(component)]
+        is_binned = bool(symbols.on_data(limits).any())
         if is_binned and self._can_list_types(component):
             raise NotAffine(features=self.evaluator.cells.continuous)
         is_binned |= any(self._is_crowded(latent) for latent in component)
-        if is_binned:
-            self.by_value.update(component)
-            self.atoms.binned |= names
-        by_value = bool(self.by_value & set(component))
+        by_value = is_binned or bool(self.by_value & set(component))
         # Pieces decide the comparisons only if each statement covers all these latents, and a law knows boxes only.
-        is_whole = len(component) == 1 or all(
-            not s.body.law and self._continuous(s) >= set(component) for s in touching
-        )
-        if not is_whole or (by_value and len(touching) > 1):
-            self.atoms.weakened |= names
-        if (
-            is_whole
+        covers_all = all(not s.body.law and self._continuous(s) >= set(component) for s in touching)
+        by_families = (
+            covers_all
             and len(component) > 1
             and not by_value
             and symbols.width == 1
             and not space.pinned[list(component)].any()
-            and least_gap(table.regions.limit[:, space.directions(component), 0]) > _LEAST_GAP_OF_FAMILIES
-        ):
+            and least_gap(limits[:, :, 0]) > _LEAST_GAP_OF_FAMILIES
+        )
+        return Route(touching, is_binned, by_value, is_whole=covers_all or len(component) == 1, by_families=by_families)
+
+    def _plan(self, component: tuple[int, ...]) -> list[Partition] | None:
+        """Partitions for latents that comparisons tie together; or None if they are to be refined by families."""
+        table, route = self.table, self._route(component)
+        names = {statement.name for statement in route.statements}
+        if route.is_binned:
+            self.by_value.update(component)
+            self.atoms.binned |= names
+        if not route.is_whole or (route.by_value and len(route.statements) > 1):
+            self.atoms.weakened |= names
+        if route.by_families:
             return None
 
-        stated = sorted(set(component) & set().union(*map(self._continuous, touching)))
+        stated = sorted(set(component) & set().union(*map(self._continuous, route.statements)))
         finest = _MOST_PIECES
-        if not is_whole:
+        if not route.is_whole:
             finest = min(finest, int((_ATOMS_OF_GRIDS / max(len(self.factual), 1)) ** (1 / max(len(stated), 1))))
         plans = []
-        for latents in [component] if is_whole else [(latent,) for latent in stated]:
-            thresholds = self._thresholds(latents, touching, is_binned, needs_grid=not is_whole, finest=finest)
-            if by_value or not is_whole:
+        for latents in [component] if route.is_whole else [(latent,) for latent in stated]:
+            thresholds = self._thresholds(latents, route, finest)
+            if route.by_value or not route.is_whole:
                 thresholds.forecast(table.regions, self.block_of_cell, table.check_size)
                 thresholds.apply(self.blocks, lambda: self.block_of_cell[table.cell], table.cut)
-            plans.append(Partition.whole(space, latents, self.blocks, table.statement).cut(thresholds))
+            plans.append(Partition.whole(self.space, latents, self.blocks, table.statement).cut(thresholds))
         return plans
 
-    def _thresholds(
-        self, latents: tuple[int, ...], touching: list[Statement], is_binned: bool, needs_grid: bool, finest: int
-    ) -> Thresholds:
+    def _thresholds(self, latents: tuple[int, ...], route: Route, finest: int) -> Thresholds:
+        touching, is_binned, needs_grid = route.statements, route.is_binned, not route.is_whole
         table, space, symbols = self.table, self.space, self.table.symbols
         declared = space.whole(np.zeros(1, dtype=int))
         found = Thresholds.of(table.regions, self.block_of_cell[table.cell], space.directions(latents), declared)

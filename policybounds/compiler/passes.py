@@ -3,6 +3,7 @@
 The passes are: cells → a table cut by G⁻, the moments, G* and φ → atoms → columns → moment rows and payoffs.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -106,6 +107,8 @@ def evaluate(source: Source, plan: Plan, request: Request, symbols: Symbols) -> 
             table.statement = statement.name
             shapes += shape_polynomials(statement.body, evaluator)
     factual = table.regions.take(np.arange(len(table)))
+    if request.queries and not request.by_order:
+        AtomBuilder(evaluator, _linking(statements.values()), set(), factual, list, request.by_pattern).forecast()
 
     # The factual world's open signs come first, since settling them prunes the search for every policy.
     asked_before = symbols.branching_hyperplane
@@ -128,8 +131,7 @@ def columns_of(evaluated: Evaluated, by_pattern: bool) -> Columns:
     """The rows are joined with the latents' types into atoms, and those become their vertices and rays."""
     table, statements = evaluated.evaluator.table, evaluated.statements.values()
     needed = _needed_latents(evaluated)
-    linking = [statement for statement in statements if isinstance(statement.body, Independence)]
-    by_value = set(needed)
+    linking, by_value = _linking(statements), set(needed)
     atoms = AtomBuilder(evaluated.evaluator, linking, by_value, evaluated.factual, evaluated.arrays, by_pattern).run()
     table.symbols.branching_hyperplane = table.symbols.branching_hyperplane or evaluated.asked_by_policy
     for partition in atoms.partitions:
@@ -199,6 +201,10 @@ def assemble_by_order(source: Source, plan: Plan, request: Request, evaluated: E
     if not symbols.is_settled:
         raise HasNoOrders
     return replace(assemble(source, plan, request, evaluated, columns), orders=orders)
+
+
+def _linking(statements: Iterable[Statement]) -> list[Statement]:
+    return [statement for statement in statements if isinstance(statement.body, Independence)]
 
 
 def _apply_support(model: Model, evaluator: Evaluator) -> dict[int, str]:

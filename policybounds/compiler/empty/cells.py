@@ -38,6 +38,8 @@ from policybounds.language.moments import Independence
 
 # A column that never varies within levels of this many rows is taken to be set by them, as a market sets its prices.
 _ROWS_THAT_TIE = 5
+# Two columns with more values than this have hundreds of combinations a level, which would slow a fit as many times.
+_MANY = 12
 # However small the sample, this many empty cells are allowed.
 _ALWAYS_ALLOWED = 2000
 
@@ -54,6 +56,8 @@ class Scope:
     """Copy a row of each level, whose conditioning and estimated columns stay. Otherwise sampling units stay apart."""
     keeps_ties: bool = False
     """A column that never varies within those levels stays as it is too."""
+    thins_out: bool = False
+    """Where several numeric columns have many values, they stand at their ends, as a continuous column does."""
     confines: bool = False
     """In an empty cell, latents keep to the range that the data show."""
     new_levels: bool = False
@@ -62,7 +66,7 @@ class Scope:
     """A cell with a continuous column gets rows at that column's ends, even if it has others."""
 
 
-FOR_A_FIT = Scope(with_ends=False, most_growth=4, within_levels=True, keeps_ties=True, confines=True)
+FOR_A_FIT = Scope(with_ends=False, most_growth=4, within_levels=True, keeps_ties=True, thins_out=True, confines=True)
 FOR_A_LAST_FIT = Scope(with_ends=True, most_growth=4, within_levels=True)
 FOR_LARGE_SAMPLES = Scope(with_ends=False, most_growth=1, confines=True, adds_to_seen_cells=False)
 FOR_A_GUARANTEE = Scope(with_ends=True, most_growth=inf, new_levels=True)
@@ -103,6 +107,10 @@ def _candidates(seen: Compiler, scope: Scope) -> Rows:
         values[name] = candidate_values(model, features, name, scope.with_ends, scope.new_levels)
         if model.variables[name].only_where is not None:
             values[name] = np.union1d(values[name], [MISSING])
+    many_valued = [name for name, own in values.items() if len(own) > _MANY and not sample.columns[name].is_text]
+    for name in many_valued if scope.thins_out and len(many_valued) > 1 else ():
+        is_missing = (values[name] == MISSING) & (model.variables[name].only_where is not None)
+        values[name] = np.union1d(values[name][~is_missing][[0, -1]], values[name][is_missing])
     rows = Rows.grid(member, values, MAX_CANDIDATES)
     keys = [np.append(level, level[rows.source])]
     keys += [np.append(sample.columns[name].values, added) for name, added in rows.values.items()]

@@ -34,6 +34,13 @@ class Cone(NamedTuple):
     """By ray and constraint: whether it holds with equality there."""
 
 
+class Differences(NamedTuple):
+    """Directions u[plus] - u[minus]."""
+
+    plus: np.ndarray
+    minus: np.ndarray
+
+
 def vertices_and_rays(normals: np.ndarray, limits: np.ndarray) -> Generators:
     """The generators of {u: normals @ u <= limits}."""
     # A power of two divides without rounding.
@@ -82,7 +89,36 @@ def cone_generators(constraints: np.ndarray, equalities: int = 0) -> Cone:
 def circuits(directions: tuple[tuple[float, ...], ...]) -> np.ndarray:
     """The minimal w >= 0 with w @ directions = 0. {u: directions @ u < b} is non-empty iff all have w @ b > 0."""
     matrix = np.array(directions)
+    if (graph := as_differences(matrix)) is not None:
+        return _cycles(graph)
     return cone_generators(np.vstack([-np.eye(len(matrix)), matrix.T]), equalities=matrix.shape[1]).rays
+
+
+def as_differences(directions: np.ndarray) -> Differences | None:
+    """With one more coordinate that is always zero, a limit on one coordinate is a limit on a difference too."""
+    padded = np.column_stack([directions, -directions.sum(axis=1)])
+    if np.isin(padded, (-1, 0, 1)).all() and (np.abs(padded).sum(axis=1) == 2).all():
+        return Differences(plus=padded.argmax(axis=1), minus=padded.argmin(axis=1))
+    return None
+
+
+def _cycles(graph: Differences) -> np.ndarray:
+    """The circuits of differences are the cycles of their graph. Each is found from its lowest coordinate."""
+    edges, nodes = np.eye(len(graph.plus), dtype=bool), np.eye(graph.plus.max() + 1, dtype=bool)
+    start = end = np.arange(len(nodes))
+    used, visited, found = np.zeros((len(nodes), len(edges)), dtype=bool), nodes, []
+    while len(start):
+        path, edge = np.nonzero(end[:, None] == graph.plus)
+        reached = graph.minus[edge]
+        closes = reached == start[path]
+        found.append(used[path[closes]] | edges[edge[closes]])
+        _check(sum(map(len, found)))
+        goes_on = (reached > start[path]) & ~visited[path, reached]
+        path, edge = path[goes_on], edge[goes_on]
+        _check(len(path) / len(nodes))
+        start, end = start[path], graph.minus[edge]
+        used, visited = used[path] | edges[edge], visited[path] | nodes[end]
+    return np.vstack(found).astype(float)
 
 
 def _adjacent_pairs(tight: np.ndarray, side: np.ndarray, dimension: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,6 +131,7 @@ def _adjacent_pairs(tight: np.ndarray, side: np.ndarray, dimension: int) -> tupl
     _check(len(outside) * len(tight) / 200_000)
     adjacent = np.zeros(len(outside), dtype=bool)
     for start in range(0, len(outside), 1000):
+        check_time()
         part = slice(start, start + 1000)
         shared = flags[outside[part]] * flags[inside[part]]
         adjacent[part] = (shared @ flags.T == shared.sum(axis=1, keepdims=True)).sum(axis=1) == 2

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from policybounds.compiler.geometry.polyhedra import as_differences
 from policybounds.compiler.geometry.regions import Space
 
 # Stands for infinity in matrix products, where zero times infinity must be zero.
@@ -19,10 +20,8 @@ _CHUNK = 100_000
 def reach_in(space: Space, latents: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
     """The function from limits to reaches, on the directions of one component."""
     vectors = space.vectors(space.directions(latents))[:, latents]
-    # With one more latent that is always zero, a limit on one latent is a limit on a difference too.
-    padded = np.column_stack([vectors, -vectors.sum(axis=1)])
-    if np.isin(padded, (-1, 0, 1)).all() and (np.abs(padded).sum(axis=1) == 2).all():
-        return partial(_by_shortest_paths, padded.argmax(axis=1), padded.argmin(axis=1))
+    if (graph := as_differences(vectors)) is not None:
+        return partial(_by_shortest_paths, graph.plus, graph.minus)
     circuits = space.circuits(2 * latents[0])[1]
     ways = []
     for direction in range(len(vectors)):

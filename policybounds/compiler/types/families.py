@@ -91,7 +91,7 @@ class Refiner:
 
     def refinement(self, level: np.ndarray, block_of_level: np.ndarray) -> Refinement:
         """`level` is each row's. Levels are refined together if they share a block."""
-        rows_by_level = np.split(np.argsort(level), np.cumsum(np.bincount(level, minlength=len(block_of_level)))[:-1])
+        rows_by_level = _members(level, len(block_of_level))
         limits, groups, levels, patterns, kinds = [], [], [], [], []
         pattern_count = entry_count = piece_count = 0
         for block in range(block_of_level.max() + 1):
@@ -124,6 +124,13 @@ class Refiner:
             patterns=Patterns(level=np.concatenate(levels), groups=tuple(groups)),
             pattern_kinds=(np.concatenate(patterns), np.concatenate(kinds)),
         )
+
+    def forecast(self, level: np.ndarray, block_of_level: np.ndarray) -> None:
+        """Refuse if the factual regions of the block with the most levels would make too many pieces."""
+        rows_by_level = _members(level, len(block_of_level))
+        levels = np.flatnonzero(block_of_level == np.bincount(block_of_level).argmax())
+        families = (self.factual_parts(rows_by_level[own]) for own in levels)
+        self._forecast(self._whole, families, most=min(MAX_COLUMNS, MAX_TYPE_ENTRIES // len(levels)))
 
     def factual_parts(self, rows: np.ndarray) -> Parts:
         """Of the family of some rows, before any policy cut them."""
@@ -231,6 +238,10 @@ class Refiner:
             np.concatenate([whole, crossed[exists]]),
             np.concatenate([whole_part, part[exists]]),
         )
+
+
+def _members(level: np.ndarray, levels: int) -> list[np.ndarray]:
+    return np.split(np.argsort(level), np.cumsum(np.bincount(level, minlength=levels))[:-1])
 
 
 class _Families:
