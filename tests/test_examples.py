@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+import policybounds as pb
+from designs.declarations import airline_entry
 from designs.tables import AIRLINES, frame, outside_file
 
 
@@ -22,8 +24,9 @@ def test_the_airline_bounds_hold_however_soon_it_stops(tmp_path, capsys):
     example("airline")["main"](["--time-limit", "0.2", "--output", str(tmp_path)])
     assert "Maximin choice" in capsys.readouterr().out
     found = pd.read_csv(tmp_path / "airline-envelopes.csv")
-    assert (found.lower <= [0.192362, 0.364673, 0.253355]).all()
-    assert (found.upper >= [0.689811, 0.879606, 0.818449]).all()
+    finished = pb.Problem(airline_entry(), AIRLINES, counts="n").envelopes(tolerance=2)
+    assert (found.lower <= finished.lower + 1e-9).all()
+    assert (found.upper >= finished.upper - 1e-9).all()
     assert (tmp_path / "airline.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -81,7 +81,7 @@ def number_groups(columns: Sequence[np.ndarray], length: int) -> tuple[np.ndarra
     if size > 4 * length + 64:
         key, size = _codes(key)
     member = np.full(size, -1)
-    member[key] = np.arange(length)
+    member[key] = np.arange(length, dtype=np.min_scalar_type(length))
     present = member >= 0
     return (key if present.all() else (np.cumsum(present) - 1)[key]), member[present]
 
@@ -113,7 +113,8 @@ def _codes(column: np.ndarray) -> tuple[np.ndarray, int]:
     if column.dtype.kind in "biu":
         low, high = int(column.min()), int(column.max())
         if high - low <= len(column) + 64:
-            codes = column if column.dtype.kind == "b" and not low else column.astype(np.int64, copy=False)
+            is_as_it_stands = not low and column.dtype.kind != "u"
+            codes = column if is_as_it_stands else column.astype(np.int64, copy=False)
             return codes - low if low else codes, high - low + 1
     if len(column) < 5000:  # below this, sorting beats the set-up of a hash table
         distinct, codes = np.unique(column, return_inverse=True)

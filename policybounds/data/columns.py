@@ -64,13 +64,16 @@ def _numbers(name: str, series: pd.Series) -> np.ndarray:
     stored_type = getattr(series.dtype, "numpy_dtype", series.dtype)
     if stored_type.kind == "f":
         return as_typed(series.to_numpy(dtype=stored_type, na_value=np.nan))
-    whole = series.dropna().to_numpy(dtype=stored_type)
-    require_exact(name, whole)
+    whole = (series.dropna() if series.hasnans else series).to_numpy(dtype=stored_type)
+    is_small = not len(whole) or (whole.min() >= 0 and whole.max() <= np.iinfo(np.int8).max)
+    if not is_small:
+        require_exact(name, whole)
     if len(whole) < len(series):
         return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if stored_type.kind == "b":
         return whole.astype(np.int64)
-    return whole.astype(stored_type.newbyteorder("="), copy=True)
+    # Most whole numbers are codes, and copying millions of those at full width takes longer than bounding them.
+    return whole.astype(np.int8 if is_small else stored_type.newbyteorder("="), copy=True)
 
 
 def _factorize(name: str, series: pd.Series) -> tuple[np.ndarray, pd.Series]:

@@ -24,7 +24,7 @@ from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
 from policybounds.solvers.leniency import nearly_feasible
-from policybounds.solvers.linear import LinearProgram, Outcome
+from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram, Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
 # A value of zero has no size of its own, so its scale is this share of the largest cost.
@@ -261,8 +261,14 @@ class Minimiser:
     def _minimised(self, cost: np.ndarray, precision: float | None) -> Outcome:
         linear, criterion = self.linear, self.constraints.criterion
         if precision is not None and criterion is not None:
-            solver = Separable(self._started(linear.reduced), linear.places(self.constraints.moves), criterion)
-            return solver.minimise(cost, self.deadline - monotonic(), precision)
+            # Moves that are too fine for the solver are none to speak of, so a rougher fit will then do.
+            for tolerance in sorted({linear.reduced.tolerance, USUAL_TOLERANCE}):
+                reduced = replace(self._started(linear.reduced), tolerance=tolerance)
+                solver = Separable(reduced, linear.places(self.constraints.moves), criterion)
+                outcome = solver.minimise(cost, self.deadline - monotonic(), precision)
+                if outcome.status != "stopped" or monotonic() > self.deadline:
+                    break
+            return outcome
         self._solver = self._solver or solver_for(self._started(linear.reduced))
         outcome = self._solver.minimise(cost, self.deadline - monotonic())
         is_moved = self.allowance.shares is not None or bool(self.allowance.misses)

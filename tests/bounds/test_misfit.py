@@ -344,6 +344,28 @@ def test_shares_that_miss_by_about_a_solvers_tolerance(miss):
     assert ends(bounds) == pytest.approx((0.3, 0.3), abs=miss + 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("noise", [1e-12, 1e-11, 1e-10, 1e-8])
+def test_propensities_that_part_in_their_last_digits(noise, seed):
+    shares = np.tile([0.285667, 0.283, 0.21, 0.221333], 3) * (1 + noise * np.random.default_rng(seed).normal(size=12))
+    table = pd.DataFrame(np.ndindex(3, 2, 2), columns=["z", "d", "y"]).assign(share=shares)
+    model = pb.models.program_evaluation("y", "d", "z", [0, 1, 2], values=[0, 1])
+    found = pb.Problem(model, table, weights="share").bounds({"z_star": 2})
+    assert ends(found) == pytest.approx((0.504333, 0.504333), abs=1e-6)
+
+
+def test_two_columns_of_many_values_move_to_their_ends_only():
+    random = np.random.default_rng(0)
+    x = np.repeat([0, 1, 2], [200, 1, 200])
+    low = np.floor(5 * (0.3 * x + random.normal(size=len(x)) + 2 * (x == 1))) / 5
+    data = pd.DataFrame({"x": x, "low": low, "high": low + 0.2})
+    fit = pb.Problem(pb.models.interval_regression("low", "high", "x", linear_mean=True), data).fit().to_frame()
+    gained = fit[fit["sample_share"] == 0]
+    assert set(gained["x"]) == {1}
+    assert set(gained["low"]) == {data["low"].min()}
+    assert set(gained["high"]) <= {data["high"].min(), data["high"].max()}
+
+
 def test_a_good_that_nobody_buys_may_have_a_label():
     def bounds(nothing, first, second):
         rows = [(nothing, 1, 1, 6), (first, 1, 1, 2), (nothing, 3, 1, 4), (first, 3, 1, 4)]

@@ -6,7 +6,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from policybounds.compiler.geometry.polyhedra import vertices_and_rays
+import policybounds as pb
+from designs import large
+from policybounds.compiler.geometry.polyhedra import circuits, vertices_and_rays
 
 SIDES = np.array([[1, 0], [-1, 0], [0, 1], [0, -1], [1, -1], [-1, 1]], dtype=float)
 
@@ -38,3 +40,21 @@ def test_a_half_plane_has_a_line_and_a_ray():
     found = vertices_and_rays(np.array([[1.0, 0.0]]), np.array([2.0]))
     assert found.vertices[:, 0].tolist() == [2]
     assert sorted(map(tuple, np.sign(found.rays))) == [(-1, 0), (0, -1), (0, 1)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_circuits_of_differences_are_those_of_any_directions(seed):
+    points = np.vstack([np.eye(4), np.zeros(4)])
+    lines = np.array([a - b for a, b in combinations(points, 2)])[np.random.default_rng(seed).permutation(10)[:7]]
+    directions = np.vstack([lines, -lines])
+    # Doubled, they are no longer differences, and have the same circuits.
+    found, expected = (circuits(tuple(map(tuple, factor * directions))) for factor in (1, 2))
+    assert sorted(map(tuple, found)) == sorted(map(tuple, expected / expected.max(axis=1, keepdims=True)))
+
+
+@pytest.mark.parametrize(("goods", "vectors"), [(7, 30), (7, 100), (12, 5)])
+def test_too_many_goods_are_refused_before_a_policy_cuts_their_regions(goods, vectors, monkeypatch):
+    model, table, policy, _truth = large.demand(goods, vectors)
+    monkeypatch.delattr("policybounds.compiler.passes.Outcomes")
+    with pytest.raises(pb.TooLarge):
+        pb.Problem(model, table, counts="n").bounds(policy)

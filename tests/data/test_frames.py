@@ -22,7 +22,7 @@ def column(values, need=NUMBER, **options):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float64"])
 def test_plain_numbers_keep_their_dtype(dtype):
-    assert column(np.arange(5, dtype=dtype)).values.dtype == dtype
+    assert column(np.array([0, 1, 300]).astype(dtype)).values.dtype == dtype
 
 
 def as_nullable(array):

@@ -31,7 +31,7 @@ def test_a_generated_model_has_no_fault(seed):
     assert report.refusal is None
 
 
-@pytest.mark.parametrize("seed", [10, 45, 51, 109, 129, 146, 224, 240, 246, 390, 408, 426, 484, 599])
+@pytest.mark.parametrize("seed", [10, 45, 51, 109, 129, 146, 224, 240, 246, 390, 408, 426, 484, 599, 60095])
 def test_samples_from_a_generated_population_have_no_fault(seed):
     report = check_samples(generate(seed))
     assert not report.faults

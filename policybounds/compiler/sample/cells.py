@@ -121,9 +121,8 @@ class Cells:
         """The continuous features and the weights, by cell; within a cell in order, if there is one such feature."""
         # NumPy sorts small integers in linear time.
         order = np.argsort(self.of_row.astype(np.min_scalar_type(len(self))), kind="stable")
-        values = np.column_stack([self.features[feature][order] for feature in self.continuous]).astype(
-            float, copy=False
-        )
+        columns = [self.features[feature][order].astype(float, copy=False) for feature in self.continuous]
+        values = columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
         weights = None if self.features.masses is None else self.features.masses[order]
         for start, stop in zip(self.starts[:-1], self.starts[1:], strict=True) if values.shape[1] == 1 else ():
             if weights is None:
