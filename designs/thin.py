@@ -1,6 +1,8 @@
 """Populations whose samples have thin levels, few clusters or rare events. Each has a sample size of its own."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import inf
 
 import numpy as np
@@ -66,6 +68,57 @@ def experiment(**outcome):
     return partial(pb.models.treatment_effects, "y", "d", instrument="d", **outcome)
 
 
+def binned_regression():
+    """The data multiply a parameter, so no multipliers can be held out."""
+    m = pb.Model()
+    (low, high, x, level), (a, b) = m.observed("low", "high", "x", "level"), m.parameter("a", "b", bounds=(-10, 10))
+    m.moment(pb.E(low - a - b * x, given=level) <= 0, pb.E(high - a - b * x, given=level) >= 0)
+    m.objective(b)
+    return m
+
+
+def bracketed_line(count, n):
+    """A slope of 0.5 within brackets of 0.2, on equal bins of a uniform regressor."""
+
+    def draw(random, n):
+        x = random.random(n)
+        middle = 0.5 * x + 0.3 * (random.exponential(size=n) - 1)
+        return pd.DataFrame({"x": x, "level": np.floor(count * x), "low": middle - 0.1, "high": middle + 0.1})
+
+    room = 0.2 * count / (count - 1)
+    return Design(binned_regression, draw, (0.5 - room, 0.5 + room), RUNS, n=n)
+
+
+def in_few_clusters(design, count):
+    """Too few to be dealt into blocks."""
+
+    def draw(random, n):
+        cells = design.draw(random, n)
+        rows = cells.loc[cells.index.repeat(cells["n"])].drop(columns="n")
+        return rows.assign(village=random.integers(count, size=n))
+
+    return replace(design, draw=draw, columns={"cluster": "village"})
+
+
+def weak_regression(instruments, strength=1.5):
+    """A constant and a slope, with some instruments whose first-stage t is `strength` in all."""
+
+    def model():
+        m = pb.Model()
+        (y, d), (constant, slope) = m.observed("y", "d"), m.parameter("constant", "slope", bounds=(-20, 20))
+        columns = [1, *(m.observed(f"z{k}") for k in range(instruments))]
+        m.moment([pb.E(column * (y - constant - slope * d)) == 0 for column in columns])
+        m.objective(slope)
+        return m
+
+    def draw(random, n):
+        z, (v, e) = random.normal(size=(n, instruments)), random.normal(size=(2, n))
+        d = 1 + strength * z.sum(axis=1) / np.sqrt(n * instruments) + v
+        return pd.DataFrame(z).add_prefix("z").assign(d=d, y=2 + d + 0.95 * v + 0.31 * e)
+
+    return Design(model, draw, (1, 1), RUNS, n=500)
+
+
 def villages(sizes, treated):
     """Whole villages are treated, to no effect, and each has a rate of its own."""
 
@@ -114,9 +167,14 @@ THIN_DESIGNS = {
     "one-treated": few_treated(1),
     "two-treated": few_treated(2),
     "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),
+    "line-10x50": bracketed_line(10, n=500),
+    "line-40x10": bracketed_line(40, n=400),
+    "clustered-strata": in_few_clusters(strata(20, _WEAK, n=400), count=10),
+    "weak-slope": weak_regression(instruments=1),
+    "weak-slope-10": weak_regression(instruments=10),
+    "middling-slope-10": weak_regression(instruments=10, strength=7),
 }
-# Multipliers are held out from five levels on, and below 20 rows a level for each level. These lie on both sides.
-for _levels, _rows in [*((count, rows) for count in (4, 10) for rows in (5, 10, 20, 50)), (5, 110), (10, 220)]:
+# Multipliers are held out from three levels on, and below 20 rows a level for each level. These lie on both sides.
+for _levels, _rows in [*product((2, 4, 10), (5, 10, 20, 50)), (4, 90), (10, 220)]:
     THIN_DESIGNS[f"inequalities-{_levels}x{_rows}"] = inequalities(_levels, stats.expon(), n=_levels * _rows)
-    if _levels % 2 == 0:
-        THIN_DESIGNS[f"strata-{_levels}x{_rows}"] = strata(_levels // 2, _WEAK, n=_levels * _rows)
+    THIN_DESIGNS[f"strata-{_levels}x{_rows}"] = strata(_levels // 2, _WEAK, n=_levels * _rows)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from generator.case import Case, Quantity, Variable, require
+from generator.expressions import names
 from generator.population import OUTCOMES
 from generator.quantities import draw_condition, draw_quantity, draw_where
 from generator.restrictions import Independence, MeanBound, MeanIndependence, MeanOrder, ParameterOrder, Restriction
@@ -56,6 +57,9 @@ def impossible_event(case: Case) -> None:
     require(not case.people.evaluate(event).any())
     if case.chance(0.5):
         case.support.append(f"~({event})")
+        # Any equality in the support lets its latents have point masses, even one that is denied.
+        for name in names(event) & set(OUTCOMES) if "==" in event or "!=" in event else ():
+            case.variables[name].is_pinned = True
     else:
         _assume(case, MeanBound(event, relation="<=", bound="0"))
 

@@ -35,6 +35,7 @@ _GRACE_SECONDS, _GRACE_SHARE = 0.7, 0.07
 # After Ctrl-C, what has been found gets this long to become an answer.
 _SECONDS_AFTER_INTERRUPT = 0.5
 _ENFORCED: ContextVar[Runtime | None] = ContextVar("enforced", default=None)
+_IS_METERED = ContextVar("is_metered", default=False)
 
 
 class OutOfTime(Exception):
@@ -62,7 +63,7 @@ class Runtime:
     patience: float = DEFAULT_PATIENCE
     """How long one search over Θ may run."""
     progress: bool | None = None
-    """None shows progress on a terminal, once a search has run for a few seconds."""
+    """None shows progress on a terminal, once some work has run for a few seconds."""
     seed: int = 0
     n_jobs: int | None = None
     cutoff: float = inf
@@ -126,6 +127,36 @@ class Runtime:
         self._interrupts.append(monotonic())
 
 
+class Meter:
+    """Counts the steps of some work on a terminal. Within another meter, it shows nothing."""
+
+    def __init__(self, runtime: Runtime, label: str, unit: str, total: int | None = None) -> None:
+        self._progress = False if _IS_METERED.get() else runtime.progress
+        self._options = {"desc": label, "unit": f" {unit}", "total": total, "leave": False}
+        self._started, self._count = monotonic(), 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Meter:
+        self._before = _IS_METERED.set(True)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        _IS_METERED.reset(self._before)
+        if self._bar is not None:
+            self._bar.close()
+
+    def update(self, steps: int = 1, remark: Callable[[], str] = str) -> None:
+        is_slow = self._progress is None and monotonic() > self._started + QUIET_SECONDS
+        if self._bar is None and (self._progress or is_slow):
+            from tqdm.auto import tqdm  # slow to import
+
+            self._bar = tqdm(initial=self._count, disable=False if self._progress else None, **self._options)
+        self._count += steps
+        if self._bar is not None:
+            self._bar.set_postfix_str(remark(), refresh=False)
+            self._bar.update(steps)
+
+
 def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:
     """The results in order. In one process, each is computed only when it is asked for."""
     if not _is_spread(n_jobs, items):
@@ -155,19 +186,20 @@ def mapped_in_time(
 
     def run(place: int) -> Found:
         seconds = max(0.0, end - time()) * min(1.0, at_once / (len(items) - place))
-        own = replace(runtime, deadline=monotonic() + seconds, patience=patience, progress=False)
+        own = replace(runtime, deadline=monotonic() + seconds, patience=patience)
         own = replace(own, cutoff=monotonic() + cutoff - time())
-        return task(items[place], replace(own, n_jobs=None) if is_spread else own)
+        return task(items[place], replace(own, n_jobs=None, progress=False) if is_spread else own)
 
     with one_thread():
-        found = mapped(run, range(len(items)), runtime.n_jobs)
-        # The two ends of one interval are too few steps to show.
-        if runtime.progress is False or (runtime.progress is None and len(items) <= 2):
-            return list(found)
-        from tqdm.auto import tqdm  # slow to import
-
-        shown = {"disable": False} if runtime.progress else {"disable": None, "delay": QUIET_SECONDS}
-        return list(tqdm(found, desc=label, total=len(items), leave=False, **shown))
+        if len(items) == 1:
+            # One task is no count of the work, and shows its own progress.
+            return [run(0)]
+        results = []
+        with Meter(runtime, label, unit="objectives", total=len(items)) as meter:
+            for found in mapped(run, range(len(items)), runtime.n_jobs):
+                results.append(found)
+                meter.update()
+        return results
 
 
 def spread(

@@ -29,8 +29,11 @@ class Convex(Protocol):
     """A convex cost for each variable."""
 
     @property
-    def spread(self) -> np.ndarray:
-        """How far each must move to cost about as much as the others do."""
+    def is_curved(self) -> np.ndarray | bool:
+        """Whether each one's cost is not linear."""
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """How far each must move from some values to cost about as much as the others do."""
 
     def costs(self, values: np.ndarray) -> np.ndarray:
         """The variables run along the last axis."""
@@ -61,8 +64,8 @@ class Separable:
     def minimise(self, cost: np.ndarray, time_limit: float, precision: float) -> Outcome:
         """Until the grid is as fine as `precision`, relative to the largest move. The bound is not kept."""
         deadline = monotonic() + time_limit
-        spread = self._convex.spread
-        centre, step = np.zeros(len(spread)), _FIRST_STEP
+        centre, step = np.zeros(len(self._columns)), _FIRST_STEP
+        spread = self._convex.spread(centre)
         # If staying put costs nothing, a tiny move is all there is to find. Otherwise it may only be the first.
         least_size = float(self._convex.costs(centre).any())
         best, least_cost = Outcome("stopped"), np.inf
@@ -75,12 +78,15 @@ class Separable:
             move = outcome.x[self._width :].reshape(-1, len(centre)).sum(axis=0)
             x = outcome.x[: self._width].copy()
             x[self._columns] = np.clip(centre + move, self._lower, self._upper)
+            # A chord is exact for a linear cost, and such variables may trade places for ever.
+            move *= self._convex.is_curved
             total = cost @ x + self._convex.costs(x[self._columns]).sum()
             if total > least_cost and (np.abs(move) > _GRID[-1] * steps).any():
                 # Beyond the grid the last chord is too cheap, and led astray.
                 step /= _SHRINKAGE
                 continue
             best, least_cost, centre = replace(outcome, x=x, bound=-np.inf), total, x[self._columns]
+            spread = self._convex.spread(centre)
             size = max(np.abs(centre / spread).max(initial=0), least_size)
             # A variable on its finest grid wanders among the nearest points, however near the others are.
             has_moved = np.abs(move) > _GRID[-3] * self._finest

@@ -21,7 +21,7 @@ CHAIN = [
     "compiler",
     "language",
 ]
-LEAVES = {"data", "solvers", "report", "numerics", "runtime", "errors"}
+LEAVES = {"data", "solvers", "report", "jackknife", "numerics", "runtime", "errors"}
 ALLOWED = {
     **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
     **{leaf: {leaf, "errors"} for leaf in LEAVES},

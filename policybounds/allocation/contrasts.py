@@ -3,17 +3,17 @@
 The variance is the cluster jackknife, CV3, of the held-out scores; no model is fitted again. Leaving a cluster out can
 be done in two ways. With the propensities held fixed, the jackknife sees the noise in each arm's size. With each arm's
 propensity rescaled, so that its other clusters take over the weight, it sees the leverage of a cluster within its arm.
-The larger variance counts.
-
-The degrees of freedom are at most Satterthwaite's over the arms, so the arm with the fewest clusters counts most.
+The larger variance counts. The second way, and the degrees of freedom, are those of `policybounds.jackknife`.
 """
 
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import sparse
 
 from policybounds.allocation.intervals import Means
 from policybounds.errors import DataError
+from policybounds.jackknife import Jackknife, degrees_of_freedom
 from policybounds.learning.arms import Arms
 from policybounds.learning.people import People
 from policybounds.learning.scores import Scores
@@ -35,8 +35,8 @@ def leverage_factor(scores: Scores, loadings: np.ndarray, variance: float) -> fl
     people = scores.people
     if people.clusters is None:
         return 1.0
-    contrast = _contrast(scores.values, loadings)
-    sandwich = np.sum(people.unit_totals(contrast - people.mean(contrast)) ** 2)
+    values = contrast(scores.values, loadings)
+    sandwich = np.sum(people.unit_totals(values - people.mean(values)) ** 2)
     if not sandwich:
         return 1.0
     return float(variance / sandwich)
@@ -61,13 +61,14 @@ def require_clusters_in_arms(people: People, received: np.ndarray | None, arms: 
         raise DataError(f"{notes[0]} Check cluster=, or use a sample with more clusters in that arm.")
 
 
-def _contrast(values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+def contrast(values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """Each row's, as one column."""
     return (loadings * values).sum(axis=1, keepdims=True)
 
 
 def _contrast_mean(scores: Scores, loadings: np.ndarray) -> Means:
     people = scores.people
-    fixed = Means.of(_contrast(scores.values, loadings), people)
+    fixed = Means.of(contrast(scores.values, loadings), people)
     if people.clusters is None or scores.received is None:
         return fixed
     loadings = np.broadcast_to(loadings, scores.values.shape)
@@ -78,32 +79,17 @@ def _contrast_mean(scores: Scores, loadings: np.ndarray) -> Means:
     if lone_arms(people, scores.received, arms)[is_used].any():
         return Means(fixed.estimate, np.array([np.inf]), np.ones(1), fixed.deviations)
 
-    inverse_chances = np.eye(arms)[scores.received] / scores.propensity
-    residual_weights = loadings * inverse_chances
-    corrections = residual_weights * scores.residuals[:, None]
-    predictions = _contrast(scores.values, loadings) - corrections.sum(axis=1, keepdims=True)
-    changes = _leave_one_out(people.unit_totals(predictions), people.unit_shares[:, None])
-    changes += _leave_one_out(
-        people.unit_totals(corrections[:, is_used]), people.unit_totals(inverse_chances[:, is_used])
-    )
-    rescaled = changes * np.sqrt(1 - 1 / people.units)
+    rows = np.arange(len(scores.received))
+    residuals = loadings[rows, scores.received] * scores.residuals
+    inverse_chances = 1 / np.broadcast_to(scores.propensity, loadings.shape)[rows, scores.received]
+    predictions = contrast(scores.values, loadings)[:, 0] - residuals * inverse_chances
+    # The estimate is a mean of residuals in each arm, and one of predictions over all people, which is a last level.
+    shares = np.append(people.masses * inverse_chances, people.masses) / people.masses.sum()
+    totals = sparse.csr_array((shares, (np.tile(people.clusters, 2), np.arange(len(shares)))))
+    jackknife = Jackknife(np.append(scores.received, np.full(len(rows), arms)), totals, people.unit_counts)
+    influence = jackknife.within(np.append(residuals, predictions))
 
+    rescaled = jackknife.deviations(influence)[:, None]
     deviations = max(fixed.deviations, rescaled, key=lambda each: float(np.sum(each**2)))
-    freedom = _freedom(people.mean(np.abs(loadings)), people.unit_totals(np.abs(residual_weights)))
+    freedom = degrees_of_freedom(jackknife.level_variances(influence), jackknife.units)
     return Means(fixed.estimate, (deviations**2).sum(axis=0), np.minimum(fixed.freedom, freedom), deviations)
-
-
-def _leave_one_out(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """How far the sum of `totals` falls without each cluster, if in each column the others take over its weight."""
-    leverage = weights / weights.sum(axis=0)
-    changes = (totals - leverage * totals.sum(axis=0)) / np.maximum(1 - leverage, np.finfo(float).eps)
-    return changes.sum(axis=1, keepdims=True)
-
-
-def _freedom(arm_loadings: np.ndarray, weights: np.ndarray) -> float:
-    """Satterthwaite's, if clusters differed as much in every arm. `weights` is what each one's residuals get by arm."""
-    squares = (weights**2).sum(axis=0)
-    # Kish's effective number. Where no cluster got the arm that the rule gives it, the model counts as one.
-    clusters = np.divide(weights.sum(axis=0) ** 2, squares, out=np.ones(len(squares)), where=squares > 0)
-    variances = (arm_loadings / arm_loadings.max()) ** 2 / clusters
-    return float(variances.sum() ** 2 / np.sum(variances**2 / np.maximum(clusters - 1, 1)))

@@ -12,7 +12,7 @@ from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.thin_levels import thin_level_notes
 from policybounds.compiler.arrays import tied
 from policybounds.errors import keyword
-from policybounds.numerics import NEGLIGIBLE, SHARP_GAP
+from policybounds.numerics import NEGLIGIBLE, ROUNDING, SHARP_GAP
 from policybounds.programs.costs import Solution
 from policybounds.search.minimum import Search
 
@@ -172,6 +172,9 @@ class Brackets:
         unseen = NEGLIGIBLE / 100 * np.minimum(self.scale, _LARGEST_PLAIN_END)
         with np.errstate(invalid="ignore"):
             is_noise = (np.abs(rounded - ends) <= unseen) | (tied(ends, rounded) & (np.abs(ends) <= self.scale))
+            if self.fit.tree.compiler.features.has_offsets:
+                # An end can then lie at the offset, while its own program shows no sign of one.
+                is_noise &= np.abs(rounded - ends) <= ROUNDING * sizes
         return np.where(is_noise, rounded, ends) + 0.0
 
 

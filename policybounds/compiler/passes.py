@@ -14,7 +14,7 @@ from policybounds.compiler.columns import Columns
 from policybounds.compiler.evaluation.affine import Value
 from policybounds.compiler.evaluation.counterfactuals import Options, Outcomes
 from policybounds.compiler.evaluation.evaluator import Evaluator
-from policybounds.compiler.evaluation.splines import Polynomial, shape_polynomials
+from policybounds.compiler.evaluation.splines import Polynomial, implied_ends, shape_polynomials
 from policybounds.compiler.evaluation.table import Table
 from policybounds.compiler.geometry.regions import Regions, Space
 from policybounds.compiler.geometry.symbols import NotAffine, Symbols
@@ -155,6 +155,7 @@ def assemble(source: Source, plan: Plan, request: Request, evaluated: Evaluated,
     payoffs = tuple(payoff_of(query, found, columns) for query, found in pairs)
     moments = rows.result()
 
+    shapes = [statement.body for statement in evaluated.statements.values() if isinstance(statement.body, Shape)]
     latents = evaluator.table.space.latents
     finenesses = [rows.fineness, source.fineness, request.domain.fineness, _shape_fineness(moments, evaluated.shapes)]
     finenesses += [payoff_fineness(payoff, columns) for payoff in payoffs]
@@ -168,6 +169,7 @@ def assemble(source: Source, plan: Plan, request: Request, evaluated: Evaluated,
         moments=moments,
         payoffs=payoffs,
         shapes=tuple(evaluated.shapes),
+        ends_from_shapes=implied_ends(shapes, evaluator),
         coarse_cell=cells.levels([f for f in source.beyond_support if f.key not in cells.position])[0],
         unexplained=evaluated.unexplained,
         branching_hyperplane=evaluator.symbols.branching_hyperplane,

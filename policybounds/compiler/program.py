@@ -146,6 +146,8 @@ class Program:
     payoffs: tuple[Payoff, ...]
     shapes: tuple[Polynomial, ...]
     """Those that must not be negative on [0, 1]."""
+    ends_from_shapes: tuple[np.ndarray, np.ndarray]
+    """The least and the most that each slot of θ can be under them alone."""
     coarse_cell: np.ndarray
     """Cells that only G⁻ tells apart share a number."""
     unexplained: dict[int, str]

@@ -17,12 +17,12 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.errors import ModelError, TooLarge, did_you_mean
 from policybounds.inference.asymptotic.limits import Limits, Objective, Promise, limits, out_of_time
-from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Study
 from policybounds.inference.finite.regions import region_ends
 from policybounds.inference.finite.support import ASSUMPTION
+from policybounds.inference.noise.sampling import Draws
 from policybounds.report import Result, Summary
-from policybounds.report.inference_plots import plot_bands, plot_limits
+from policybounds.report.plots.inference import plot_bands, plot_limits
 from policybounds.results.bounds import Context, flat_policy, policy_text
 from policybounds.results.identified_set import slots_named
 

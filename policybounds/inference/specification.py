@@ -21,17 +21,20 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.errors import DataError, ModelRejected, TooLarge, how_to_drop, keyword
 from policybounds.inference.asymptotic.parameter_search import ParameterSearch, point_of
-from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Route, Study
 from policybounds.inference.asymptotic.verdicts import Plausibility
 from policybounds.inference.intervals import Request
+from policybounds.inference.noise.sampling import Draws
 from policybounds.report import Result, Summary
 from policybounds.results.bounds import Context
 from policybounds.runtime import Runtime, one_thread
 
 # No test at any allowed level rejects beyond this, so the search over Θ for a higher p-value may end.
 _AMPLE_P = 0.5
-_SMALLEST_P, _MOST_SUBSETS, _CONFLICT_SECONDS = 1e-12, 64, 15.0
+# No smaller p-value is worth more search, or means more in an approximation.
+_SMALLEST_P = 1e-12
+# Naming a conflict only adds to a message, so it gets few tests and little time.
+_MOST_SUBSETS, _CONFLICT_SECONDS = 64, 15.0
 _UNDECIDED = (
     "This misfit looks too large for sampling noise, but its test is undecided. Call test() before you rely on it."
 )
@@ -74,9 +77,12 @@ def _p_value(study: Study, runtime: Runtime, hints: Sequence[Domain], level: flo
             enough=-(level or _AMPLE_P),
             is_yes_or_no=level is not None,
             hints=hints,
+            checkpoint=route.unfinished.pop(level, None),
         )
         value = min(-union.least(runtime), 1.0)
-        if 0 < value < _AMPLE_P and study.has_tiny_levels and not route.setting.holds_out:
+        if not union.is_complete:
+            route.unfinished[level] = union.checkpoint
+        if 0 < value < _AMPLE_P and study.levels.are_tiny and not route.setting.holds_out:
             return PValue(1.0, (_TOO_THIN,), is_complete=False)
         notes = [*study.notes]
         if union.is_complete and union.open_parts and value < 1:

@@ -140,6 +140,12 @@ class Expression(Symbolic):
     def __rfloordiv__(self, other: Any) -> Expression:
         return applied(np.floor_divide, other, self)
 
+    def __divmod__(self, other: Any) -> tuple[Expression, Expression]:
+        return self // other, self % other
+
+    def mean(self, *_arguments: Any, **_options: Any) -> NoReturn:
+        raise ModelError(f"An expression has no .mean(). Write pb.E({self}) in a moment or an objective.")
+
     def __round__(self, digits: Any = None) -> Expression:
         if digits is not None and not isinstance(digits, Integral):
             raise ModelError(f"round({self}, digits) takes a whole number of digits, but got {digits!r}.")

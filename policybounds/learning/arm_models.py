@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.learning import default_learner
+from policybounds.learning.default import default_learner
 from policybounds.learning.features import Features
 from policybounds.learning.learners import Constant, OnMatrix, Predictor, fit_mean
 from policybounds.learning.study import Study

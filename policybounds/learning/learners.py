@@ -9,7 +9,8 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 
 from policybounds.errors import DataError, ModelError, PolicyBoundsError
-from policybounds.learning import default_learner, estimators
+from policybounds.learning import estimators
+from policybounds.learning.default import default_learner
 from policybounds.learning.features import Features
 from policybounds.learning.people import People
 

@@ -104,7 +104,7 @@ class Constraints:
             parts.append((missing, first_move + np.arange(len(missing)), -1.0))
             lower.append(np.full(len(missing), -inf))
             upper.append(np.full(len(missing), inf))
-            self.criterion = Squares(spread=errors[missing], size=program.cells.features.effective_size)
+            self.criterion = Squares(errors=errors[missing], size=program.cells.features.effective_size)
         self.low, self.high = np.concatenate(low), np.concatenate(high)
         self.lower, self.upper = np.concatenate(lower), np.concatenate(upper)
         self.moves = slice(first_move, len(self.lower))

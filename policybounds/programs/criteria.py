@@ -11,23 +11,27 @@ _GRANTED = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Squares:
-    """Σ (move / spread)²: the GMM statistic of moments' misses, or the χ² distance of shares, over n."""
+    """Σ (move / error)²: the GMM statistic of moments' misses, or the χ² distance of shares, over n."""
 
-    spread: np.ndarray
+    errors: np.ndarray
     """Each move's standard error."""
     size: float
     """The effective number of observations, n."""
+    is_curved = True
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        return self.errors
 
     def costs(self, values: np.ndarray) -> np.ndarray:
-        return (values / self.spread) ** 2 / self.size
+        return (values / self.errors) ** 2 / self.size
 
     def best_moves(self, slopes: np.ndarray) -> np.ndarray:
         """Those that minimise the cost plus slope·move."""
-        return -slopes * self.spread**2 * self.size / 2
+        return -slopes * self.errors**2 * self.size / 2
 
     def radius(self, total: float) -> np.ndarray:
         """No move is longer if the costs add up to `total`."""
-        return self.spread * np.sqrt(total * self.size)
+        return self.errors * np.sqrt(total * self.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +47,14 @@ class Deviance:
     pseudo_shares: np.ndarray | float = 0.0
     """Added to the shares in the likelihood only."""
 
-    @cached_property
-    def spread(self) -> np.ndarray:
-        # An empty cell can take about as much as the rarest one holds.
-        least = min(1 / self.size, self.shares[self.shares > 0].min())
-        return np.sqrt(np.maximum(self.shares, least) / self.size)
+    @property
+    def is_curved(self) -> np.ndarray:
+        return np.asarray(self.shares + self.pseudo_shares > 0)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """By the curvature after some moves, which falls as a cell fills. An empty one counts as having one row."""
+        weights = np.maximum(self.shares, min(1 / self.size, self.shares[self.shares > 0].min()))
+        return np.maximum(self.shares + values, weights) / np.sqrt(weights * self.size)
 
     @cached_property
     def _wanted(self) -> np.ndarray:

@@ -17,8 +17,8 @@ from policybounds.numerics import LAST_DIGITS, NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Cost, Solution, State
-from policybounds.programs.groups import Groups, SpreadGroups
-from policybounds.programs.moving_groups import MovingGroups
+from policybounds.programs.grouping.groups import Groups, SpreadGroups
+from policybounds.programs.grouping.moving_groups import MovingGroups
 from policybounds.programs.proof import FLOAT_ERROR, Proof
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
@@ -31,7 +31,7 @@ from policybounds.solvers.separable import Separable, resolution_of
 _LEAST_SCALE = 1e-5
 # A shape that is broken by fewer than this many tolerances is nearly met.
 _SHALLOW_DIP = 10.0
-_ROUNDS, _MOST_IDLE_ROUNDS = 200, 3
+_ROUNDS, _MOST_IDLE_ROUNDS = 200, 5
 # With more added groups or points of shapes than this, the next cost is solved faster from the first ones.
 _GROUPS_KEPT, _POINTS_KEPT = 60, 500
 # A program on bins spreads each cell's rows in runs: at most so many, on so many features, for so many masses in all.
@@ -279,7 +279,7 @@ class Minimiser:
 
     def _refined(self, cost: Cost) -> Solution:
         """Solve, price, split groups and add violated shape restrictions, until the state meets the bound."""
-        best, least_gap, idle_rounds = Solution(-inf), inf, 0
+        best, least_gap, idle_rounds, last_value = Solution(-inf), inf, 0, -inf
         for _ in range(_ROUNDS):
             outcome, duals, found = self.solve(cost)
             if outcome.status == "infeasible" and duals is not None and self.proof.shows_no_state(duals):
@@ -296,8 +296,11 @@ class Minimiser:
                 continue
             dip = 0.0 if found.state is None else self._shapes.add_violations(found.state.theta)
             is_broken = dip > 0
+            # Where more points leave the value as it was, solutions are many, and each will dip somewhere else.
+            is_deep = dip > _SHALLOW_DIP and found.value > last_value + NEGLIGIBLE * found.scale
+            last_value = found.value
             # The restricted LP is the slower one. It gives a first state, and can meet the bound once dips are shallow.
-            if dip > _SHALLOW_DIP and self._has_found_state and outcome.status != "unbounded":
+            if is_deep and self._has_found_state and outcome.status != "unbounded":
                 found = Solution(-inf)
                 self._restrict(self._shapes.necessary())
             elif is_broken or (self.program.shapes and outcome.status == "stopped"):
@@ -317,7 +320,7 @@ class Minimiser:
                 break
             # Among many curves, some dip is always left at the solver's tolerance, and refining it gains nothing.
             gap = best.value - best.bound
-            is_idle = is_broken and dip <= _SHALLOW_DIP and gap < inf and gap > least_gap - NEGLIGIBLE * best.scale
+            is_idle = is_broken and not is_deep and gap < inf and gap > least_gap - NEGLIGIBLE * best.scale
             least_gap, idle_rounds = gap, idle_rounds + is_idle
             if is_idle and (gap <= SHARP_GAP * best.scale or idle_rounds >= _MOST_IDLE_ROUNDS):
                 break

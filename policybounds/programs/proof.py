@@ -18,8 +18,8 @@ from policybounds.numerics import ACCUMULATED_ROUNDING, FINE, NEGLIGIBLE
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Cost
-from policybounds.programs.groups import Groups
-from policybounds.programs.moving_groups import MovingGroups
+from policybounds.programs.grouping.groups import Groups
+from policybounds.programs.grouping.moving_groups import MovingGroups
 
 # The error of a short sum of products, as a share of its terms.
 FLOAT_ERROR = 2 * np.finfo(float).eps
@@ -120,6 +120,11 @@ class Proof:
         reduced = costs - np.bincount(column, terms, len(costs))
         size = np.bincount(column, np.abs(terms), len(costs))
         end = np.where(reduced > 0, constraints.lower, constraints.upper)
+        if self.program.shapes and not self.accuracy:
+            # A curve's coefficients can be millions of times its values, so even a slight slope along them counts.
+            slots = slice(constraints.slots)
+            implied = np.where(reduced[slots] > 0, *self.program.ends_from_shapes)
+            end[slots] = np.where(np.isinf(end[slots]), implied, end[slots])
         is_tolerance = self._is_rounding(reduced, size, largest / self.units)
         is_flat = np.where(np.isinf(end), is_tolerance, np.abs(reduced) <= ACCUMULATED_ROUNDING * size)
         return reduced, product(reduced, np.where(is_flat, 0, end))
@@ -135,7 +140,8 @@ class Proof:
     def _rounding_error(self) -> float:
         """As a share of the priced terms, where that could matter; otherwise zero."""
         program, cells = self.program, self.program.cells
-        if not (program.is_fine or cells.offsets.any() or cells.sizes.min() < FINE):
+        # A curve's moments are nearly parallel, so their multipliers are huge.
+        if not (program.is_fine or program.shapes or cells.offsets.any() or cells.sizes.min() < FINE):
             return 0.0
         # A cell's share is a sum of weights, whose rounding grows like the root of their number. Counts are exact.
         sums_weights = program.is_fine and cells.features.sample.weights is not None

@@ -19,6 +19,7 @@ from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, SHARP_GAP, V
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.goals import Goal
 from policybounds.programs.minimiser import Minimiser
+from policybounds.programs.shapes import vanishes_in_part
 from policybounds.programs.states import interior_points
 
 # Mass that stands in for a ray must be this small a part of its cell, or it would itself move the objective.
@@ -82,6 +83,8 @@ class Reached:
         if minimiser.allowance.penalty is None and not (program.binned or program.weakened):
             found = self._without_stuck_atoms(minimiser, solution)
         if found.state is not None and program.columns.table.space.opened and not _is_in_declared_ranges(found):
+            found = Solution(-inf)
+        if (state := found.state) is not None and any(vanishes_in_part(own, state.theta) for own in program.shapes):
             found = Solution(-inf)
         return replace(found, bound=solution.bound, multipliers=solution.multipliers)
 

@@ -14,9 +14,9 @@ from policybounds.compiler.arrays import matches, number_groups, snapped
 from policybounds.compiler.program import Program
 from policybounds.numerics import ACCUMULATED_ROUNDING, MAX_COLUMNS, check_size
 from policybounds.programs.constraints import Constraints, Triplets
-from policybounds.programs.groups import Groups
+from policybounds.programs.grouping.groups import Groups
+from policybounds.programs.grouping.moving_groups import MovingGroups
 from policybounds.programs.merges import Merges
-from policybounds.programs.moving_groups import MovingGroups
 from policybounds.solvers.hulls import Hull
 from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram
 

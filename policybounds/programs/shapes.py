@@ -26,6 +26,8 @@ _SHARE_OF_DIFFERENCES = 1e-7
 _CLOSEST = 1e-6
 # The gap around a dip is cut into this many parts, since the next solution will move the dip a little.
 _PARTS = 4
+# A polynomial that keeps below this share of its height for two of these many steps may owe that height to tolerances.
+_UNSEEN, _STRETCHES = 100 * _TOLERANCE, 20
 
 
 class Forms(NamedTuple):
@@ -115,6 +117,15 @@ class Shapes:
             self._points[index] = _apart(np.unique(np.concatenate([points, dips, around])))
             deepest = max(deepest, depths.max() / allowed)
         return deepest
+
+
+def vanishes_in_part(polynomial: Polynomial, theta: np.ndarray) -> bool:
+    """Whether it is zero, as far as a solver can tell, along a stretch but not throughout. No real polynomial is."""
+    point = np.append(1, theta[polynomial.slots])
+    heights = np.abs(_at(polynomial.coefficients @ point, np.linspace(0, 1, _STRETCHES + 1)))
+    terms = (np.abs(polynomial.coefficients) @ np.abs(point)).max()
+    is_zero = heights <= _UNSEEN * heights.max()
+    return bool(heights.max() > _UNSEEN * terms and (is_zero[:-2] & is_zero[1:-1] & is_zero[2:]).any())
 
 
 def _turns(coefficients: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Tables and plots, from tidy frames."""
 
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.plots.figures import COLORS, axes
 from policybounds.report.result import Result
 from policybounds.report.spreadsheets import write_table
 from policybounds.report.summary import Summary

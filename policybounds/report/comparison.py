@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from policybounds.errors import ModelError
-from policybounds.report.inference_plots import plot_limits
+from policybounds.report.plots.inference import plot_limits
 from policybounds.report.result import Result
 from policybounds.report.summary import Summary
 

@@ -13,7 +13,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.exact_penalty import exact_penalty
 from policybounds.bounds.options import SIGNS, Options
 from policybounds.report import Result, Summary
-from policybounds.report.envelope_plots import plot_envelopes
+from policybounds.report.plots.envelopes import plot_envelopes
 from policybounds.results.deferred import Deferred
 from policybounds.results.states import ReachedState
 

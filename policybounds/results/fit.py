@@ -16,7 +16,7 @@ from policybounds.bounds.options import Options
 from policybounds.programs.goals import any_state
 from policybounds.programs.states import theta_of
 from policybounds.report import Result, Summary
-from policybounds.report.fit_plots import plot_misses, plot_shares
+from policybounds.report.plots.fit import plot_misses, plot_shares
 from policybounds.results.bounds import Context, flat_policy
 from policybounds.runtime import Runtime
 

@@ -21,7 +21,7 @@ from policybounds.programs.costs import Cost
 from policybounds.programs.goals import any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.report import Result, Summary
-from policybounds.report.parameter_plots import plot_intervals, plot_polygons
+from policybounds.report.plots.parameters import plot_intervals, plot_polygons
 from policybounds.results.bounds import Context
 from policybounds.results.deferred import Deferred
 from policybounds.runtime import Runtime

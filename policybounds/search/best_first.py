@@ -10,11 +10,12 @@ import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import Generic, TypeVar
 
-from policybounds.runtime import QUIET_SECONDS, Runtime
+from policybounds.runtime import Meter, Runtime
 
 Part = TypeVar("Part")
 
@@ -88,27 +89,20 @@ def run(searches: Sequence[BestFirst], runtime: Runtime, label: str = "Searching
 
     Every search takes its first step, if it can be compiled in time, since that gives its first bound.
     """
-    started, meter = monotonic(), None
-    try:
-        with runtime.stoppable():
-            for search in searches:
-                if not search.is_started:
-                    search.step(runtime)
-            while active := [search for search in searches if not search.is_done]:
-                for search in active:
-                    if runtime.is_spent(started):
-                        return False
-                    search.step(runtime)
-                is_slow = runtime.progress is None and monotonic() > started + QUIET_SECONDS
-                if meter is None and (runtime.progress or is_slow):
-                    from tqdm.auto import tqdm  # slow to import
+    started = monotonic()
+    with runtime.stoppable(), Meter(runtime, label, unit="parts") as meter:
+        for search in searches:
+            if not search.is_started:
+                search.step(runtime)
+        while active := [search for search in searches if not search.is_done]:
+            for search in active:
+                if runtime.is_spent(started):
+                    return False
+                search.step(runtime)
+            meter.update(len(active), remark=partial(_widest_gap, active))
+        return True
+    return False
 
-                    meter = tqdm(desc=label, unit=" parts", leave=False, disable=False if runtime.progress else None)
-                if meter is not None:
-                    meter.set_postfix_str(f"widest gap {max(search.gap for search in active):.3g}", refresh=False)
-                    meter.update(len(active))
-            return True
-        return False
-    finally:
-        if meter is not None:
-            meter.close()
+
+def _widest_gap(searches: Sequence[BestFirst]) -> str:
+    return f"widest gap {max(search.gap for search in searches):.3g}"

@@ -26,8 +26,8 @@ from policybounds.compiler.program import Program, Query
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.costs import Cost, Solution, State
+from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
-from policybounds.programs.strata import Strata
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import Divergence
 from policybounds.solvers.builder import Builder

@@ -27,7 +27,7 @@ from policybounds.language.moments import E, Independence
 from policybounds.programs.goals import Mean
 from policybounds.programs.real_states import Reached
 from policybounds.report import Result, Summary
-from policybounds.report.inference_plots import plot_sensitivity
+from policybounds.report.plots.inference import plot_sensitivity
 from policybounds.results.bounds import Context, policy_text
 from policybounds.runtime import check_time
 from policybounds.search.best_first import run

@@ -33,19 +33,26 @@ def plain_gain(data, propensity):
     return np.average((data.g1 > data.g0) * (treated - control), weights=data.w)
 
 
-def arm_shares(data):
-    return data.groupby("d").w.sum() / data.w.sum()
+def parts_of_gain(data, propensity, like):
+    """The predicted gain, and each arm's correction if its rows had the whole weight that it has in `like`."""
+    is_chosen = data.g1 > data.g0
+    parts = [np.average(is_chosen * (data.g1 - data.g0), weights=data.w)]
+    for arm, sign in ((0, -1), (1, 1)):
+        residual = np.average(is_chosen * (data.y - data[f"g{arm}"]), weights=data.w * (data.d == arm))
+        parts.append(sign * residual * np.average(like.d == arm, weights=like.w) / propensity[arm])
+    return np.array(parts)
 
 
 def brute_force_variances(data, propensity):
     """Leave out each village: with the propensities fixed, and with them following the arms' shares."""
-    fixed, rescaled = [], []
-    for village in data.village.unique():
-        rest = data[data.village != village]
-        fixed.append(plain_gain(rest, propensity))
-        rescaled.append(plain_gain(rest, pd.Series(propensity) * arm_shares(rest) / arm_shares(data)))
-    errors = np.array([fixed, rescaled]) - plain_gain(data, propensity)
-    return (1 - 1 / len(fixed)) * (errors**2).sum(axis=1)
+    rests = [data[data.village != village] for village in data.village.unique()]
+    fixed = np.array([plain_gain(rest, propensity) for rest in rests]) - plain_gain(data, propensity)
+    changes = np.array([parts_of_gain(rest, propensity, data) for rest in rests]) - parts_of_gain(
+        data, propensity, data
+    )
+    villages = np.array([len(rests), *data.groupby("d").village.nunique()])
+    rescaled = changes @ np.sqrt(1 - 1 / villages)
+    return np.array([(1 - 1 / len(rests)) * fixed @ fixed, rescaled @ rescaled])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -68,12 +75,12 @@ def test_the_variance_is_that_of_leaving_out_each_cluster(intercept, larger, see
 
 
 @pytest.mark.parametrize("treated", [2, 3, 4])
-def test_degrees_of_freedom_are_welchs_for_clusters_of_one_size(treated):
+def test_degrees_of_freedom_lie_between_welchs_and_the_smaller_arms(treated):
     data = villages(treated, effect=50)
     rule = learn(data, **ROLES, propensity=chances(data), learner=LinearRegression(), scheme="crossfit", baseline=0)
     counts = np.array([treated, 20 - treated])
     welch = np.sum(1 / counts) ** 2 / np.sum(1 / counts**2 / (counts - 1))
-    assert (rule.ci[1] - rule.estimate) / rule.se == pytest.approx(t.ppf(0.975, welch))
+    assert t.ppf(0.975, welch) < (rule.ci[1] - rule.estimate) / rule.se < t.ppf(0.975, treated - 1)
 
 
 @pytest.mark.parametrize("ci", ["analytic", "percentile"])

@@ -366,6 +366,36 @@ def test_two_columns_of_many_values_move_to_their_ends_only():
     assert set(gained["high"]) <= {data["high"].min(), data["high"].max()}
 
 
+@pytest.mark.parametrize("times", [1, 1e3, 1e6])
+def test_the_plain_estimate_pools_two_levels_at_any_count(times):
+    people, buyers = times * np.array([174, 46, 194, 50, 37]), times * np.array([145, 31, 0, 12, 1])
+    model, table = take_up(buyers, people, lambda value, price: value >= 3)
+    found = pb.Problem(model, table[table["n"] > 0], counts="n").bounds(tolerance=1)
+    assert ends(found) == pytest.approx((12 / 244, 12 / 244), abs=1e-6)
+
+
+def monotone_means(data, scale=1, origin=0):
+    options = {"instrument": "z", "independence": "mean", "monotone_response": "increasing"}
+    model = pb.models.treatment_effects("y", "d", bounds=(origin, origin + 100 * scale), **options)
+    return pb.Problem(model, data.assign(y=origin + scale * data["y"]))
+
+
+def test_whole_outcomes_are_fitted_as_any_others_are():
+    data = pd.DataFrame(
+        {"z": [3, 2, 1, 0, 2, 1, 1, 1, 0, 1, 2, 2], "y": [3, 81, 52, 35, 32, 59, 31, 46, 33, 5, 23, 76]}
+    )
+    data["d"] = data["z"] > 0
+    tenths = monotone_means(data, scale=0.1).bounds()
+    assert ends(monotone_means(data).bounds()) == pytest.approx((10 * tenths.lower, 10 * tenths.upper))
+
+
+def test_the_likelihood_is_maximised_where_empty_cells_tie():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"z": [0] * 59 + [1], "d": 1, "y": [*random.integers(9, size=59), 8]})
+    deviances = [monotone_means(data, origin=origin).fit().deviance for origin in (0, -20, 0.25)]
+    assert deviances == pytest.approx([deviances[0]] * 3, rel=1e-6)
+
+
 def test_a_good_that_nobody_buys_may_have_a_label():
     def bounds(nothing, first, second):
         rows = [(nothing, 1, 1, 6), (first, 1, 1, 2), (nothing, 3, 1, 4), (first, 3, 1, 4)]

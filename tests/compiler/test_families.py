@@ -9,6 +9,7 @@ import pytest
 from scipy.optimize import linprog
 
 import policybounds as pb
+from designs import large
 from policybounds.compiler import atoms
 from policybounds.solvers import sifting
 
@@ -112,3 +113,10 @@ def test_prices_with_many_values_are_not_binned():
     bounds = pb.Problem(price_rise(DIFFERENCES), table).bounds()
     assert (bounds.lower, bounds.upper) == pytest.approx(expected, abs=1e-9)
     assert bounds.status == "sharp"
+
+
+def test_six_goods_at_two_prices_are_not_too_many():
+    model, table, policy, truth = large.demand(goods=7, vectors=2)
+    found = pb.Problem(model, table, counts="n").bounds(policy)
+    assert found.status == "sharp"
+    assert found.lower <= truth <= found.upper

@@ -10,8 +10,8 @@ from scipy import stats
 
 import policybounds as pb
 from policybounds.allocation.intervals import student
-from policybounds.inference.asymptotic.tails import Spread, Supremum
 from policybounds.inference.finite.proportions import clopper_pearson
+from policybounds.inference.noise.tails import Spread, Supremum
 
 
 def binomial_terms(trials, share, first, last):

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import policybounds as pb
-from designs.thin import THIN_DESIGNS, experiment, skewed_groups
+from designs.thin import THIN_DESIGNS, experiment, skewed_groups, weak_regression
 
 MEANS = {"bounds": (-np.inf, np.inf), "independence": "mean"}
 
@@ -185,3 +185,15 @@ def test_a_set_is_not_taken_for_a_point_after_an_offset_or_in_tiny_units(offset,
     m.objective(offset + unit * (m["y1"] - m["y0"]))
     table = design.draw(np.random.default_rng(0), design.n).assign(n=2)
     assert "multipliers that other rows chose" in str(pb.Problem(m, table, counts="n").confidence_interval())
+
+
+def test_many_weak_instruments_are_neither_rejected_nor_trusted():
+    """The estimate lies near least squares, where the residuals are a third of their true size."""
+    found = list(intervals("weak-slope-10", 8))
+    assert all(each.lower <= 1 <= each.upper for each in found)
+
+
+def test_a_strong_instrument_that_is_not_excluded_is_still_rejected():
+    design = weak_regression(instruments=2, strength=20)
+    data = design.draw(np.random.default_rng(0), design.n)
+    assert pb.Problem(design.model(), data.assign(y=data["y"] + data["z0"])).test().p_value < 1e-3

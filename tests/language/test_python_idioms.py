@@ -116,3 +116,15 @@ def test_a_function_of_the_whole_array_is_refused(function, role):
 def test_a_function_may_overwrite_its_argument():
     doubled = mean_of(lambda x: pb.apply(lambda a: np.multiply(a, 2, out=a), x))
     assert doubled == pytest.approx(np.average(2 * X, weights=TABLE["n"]))
+
+
+def test_divmod_gives_the_quotient_and_the_remainder():
+    m = pb.Model()
+    tens, units = divmod(m.observed("y"), 10)
+    m.objective(100 * tens + units)
+    assert pb.Problem(m, pd.DataFrame({"y": [37, 37]})).bounds().lower == 307
+
+
+def test_a_columns_mean_shows_the_right_spelling():
+    with pytest.raises(pb.ModelError, match=r"pb\.E\(y\)"):
+        pb.Model().observed("y").mean()

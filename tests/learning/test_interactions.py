@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from policybounds.learning.default_learner import classify, regress
-from policybounds.learning.interactions import missing_products
+from policybounds.learning.default.default_learner import classify, regress
+from policybounds.learning.default.interactions import missing_products
 from policybounds.learning.people import People
 
 N = 2000

@@ -26,7 +26,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from policybounds.allocation import budget_curve, compare_decisions, learn, roc
 from policybounds.errors import DataError, ModelError
-from policybounds.learning import default_learner
+from policybounds.learning.default import default_learner
 from policybounds.learning.people import People
 
 ROLES = {"outcome": "y", "treatment": "d", "covariates": ["region", "x"], "propensity": {0: 0.5, 1: 0.5}, "folds": 2}

@@ -3,7 +3,10 @@
 from math import inf
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.interpolate import BSpline
+from scipy.optimize import linprog
 
 import policybounds as pb
 from designs.tables import MST, frame, outside_file
@@ -130,3 +133,52 @@ def test_sampled_propensities_fall_on_their_own_knots(seed):
     )
     assert by_splines.status == by_latents.status == "sharp"
     assert (by_splines.lower, by_splines.upper) == pytest.approx((by_latents.lower, by_latents.upper))
+
+
+def treated_only(treated, successes, people=1000):
+    """Nobody succeeds without the treatment."""
+    rows = []
+    for z, (count, good) in enumerate(zip(treated, successes, strict=True)):
+        rows += [(z, 0, 0, people - count), (z, 1, 1, good), (z, 1, 0, count - good)]
+    return pd.DataFrame(rows, columns=["z", "d", "y", "n"])
+
+
+@pytest.mark.parametrize(("degree", "knots"), [(10, [0.1]), (10, [0.22, 0.27]), (8, [0.22, 0.27, 0.76]), (3, [0.5])])
+def test_a_monotone_spline_with_a_short_piece_matches_an_lp_on_a_grid(degree, knots):
+    treated, successes = np.array([150, 400, 700]), np.array([116, 299, 495])
+    padded = np.pad([0, *knots, 1], degree, mode="edge")
+    basis = BSpline(padded, np.eye(len(padded) - degree - 1), degree)
+    integral, grid = basis.antiderivative(), np.linspace(0, 1, 1500)
+    highest = -linprog(
+        -integral(1),
+        A_ub=np.vstack([-basis(grid), basis(grid), basis(grid, nu=1)]),
+        b_ub=np.repeat([0, 1, 0], len(grid)),
+        A_eq=integral(treated / 1000),
+        b_eq=successes / 1000,
+        bounds=(None, None),
+    ).fun
+    model = pb.models.marginal_treatment_effects(degree=degree, knots=knots, shape={"m1": "decreasing"})
+    found = pb.Problem(model, treated_only(treated, successes), counts="n").bounds()
+    assert found.upper == pytest.approx(highest, abs=1e-4)
+
+
+def test_a_polynomial_that_must_vanish_is_not_sharp_on_the_solvers_tolerance():
+    table = treated_only([65, 75], [40, 45], people=100)
+    models = (pb.models.marginal_treatment_effects(degree=10, response_bounds=own) for own in (None, {"m0": (0, 0)}))
+    found, exact = (pb.Problem(model, table, counts="n").bounds() for model in models)
+    assert found.lower <= exact.lower + 1e-6
+    assert found.status == "outer" or found.lower == pytest.approx(exact.lower, abs=1e-6)
+
+
+def test_responses_at_their_limits_are_not_rejected_at_a_high_degree():
+    options = {"degree": 15, "knots": [0.31, 0.75, 0.78], "shape": {"m0": "decreasing", "mte": "decreasing"}}
+    model = pb.models.marginal_treatment_effects(target={"up": lambda p: p + 0.1, "half": lambda p: p / 2}, **options)
+    found = pb.Problem(model, treated_only([60, 90], [60, 90], people=100), counts="n").envelopes()
+    assert (np.isfinite(found.lower) & (found.lower <= np.array([0.1, -0.375]) + 1e-7)).all()
+    assert (np.isfinite(found.upper) & (found.upper >= np.array([0.1, -0.375]) - 1e-7)).all()
+
+
+def test_a_cubic_spline_on_an_ordinary_table_is_sharp():
+    table = pd.DataFrame(np.ndindex(2, 2, 2), columns=["z", "d", "y"]).assign(n=[49, 21, 10, 20, 30, 10, 24, 36])
+    model = pb.models.marginal_treatment_effects(degree=3, knots=[0.25, 0.5, 0.75])
+    assert pb.Problem(model, table, counts="n").bounds().status == "sharp"

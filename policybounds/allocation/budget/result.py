@@ -9,7 +9,8 @@ from scipy.optimize import isotonic_regression
 
 from policybounds.allocation.budget.rule import BudgetRule
 from policybounds.errors import ModelError
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +77,7 @@ class BudgetCurve(Result):
     def plot(self, ax: "Axes | None" = None, *, concave: bool = False) -> "Axes":
         """The curve, or its concave projection, with its band and the no-targeting line."""
         band = f"{100 * self.level:g}% {'uniform' if concave else self.bands} band"
-        return allocation_plots.budget(self.concave() if concave else self._frame, self._untargeted, band, ax)
+        return plots.budget(self.concave() if concave else self._frame, self._untargeted, band, ax)
 
     def _only_budget(self) -> float:
         if len(self._frame) > 1:

@@ -21,7 +21,8 @@ from policybounds.allocation.roc_curves.scores import Scored, read_scores
 from policybounds.errors import DataError, ModelError
 from policybounds.learning import options
 from policybounds.learning.resampling import repeated
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +77,7 @@ class RocCurve(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The curve and its band."""
-        return allocation_plots.roc(self._frame, self.summary().facts[-1], ax)
+        return plots.roc(self._frame, self.summary().facts[-1], ax)
 
 
 def roc(

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,7 +57,7 @@ class Comparison(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The curve and the human's point. The bar is the gap's interval, and misses the curve unless undecided."""
-        return allocation_plots.human(self._curve, self.to_frame(), f"{100 * self.level:g}% interval", ax)
+        return plots.human(self._curve, self.to_frame(), f"{100 * self.level:g}% interval", ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,4 +98,4 @@ class RaterComparisons(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The curve on everyone's cases, and each rater's point, marked by the verdict on their own cases."""
-        return allocation_plots.raters(self._curve, self._frame, ax)
+        return plots.raters(self._curve, self._frame, ax)

@@ -19,7 +19,8 @@ from policybounds.allocation.rules.potential import NO_SAMPLING_ERROR, read_mean
 from policybounds.errors import ModelError, SolverError
 from policybounds.learning import options
 from policybounds.learning.arms import Arms
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +61,7 @@ class DualSolution(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each constraint's multiplier."""
-        return allocation_plots.bars(self.multipliers, "Value of one more unit of budget", ax)
+        return plots.bars(self.multipliers, "Value of one more unit of budget", ax)
 
 
 def lagrangian_dual(means: Any, costs: Mapping, budgets: Mapping, *, weights: Any = None) -> DualSolution:

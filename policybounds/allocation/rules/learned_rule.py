@@ -18,7 +18,8 @@ from policybounds.learning.arm_models import FEWEST_TO_LEARN, ArmModels
 from policybounds.learning.arms import Arms
 from policybounds.learning.features import Encoder, Features
 from policybounds.learning.scores import Scores
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ class WeightsBand(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The band, against the one weight that varies or else against each λ's position."""
-        return allocation_plots.weights_band(self._frame, self._quantity, self.summary().facts[0], ax)
+        return plots.weights_band(self._frame, self._quantity, self.summary().facts[0], ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -194,9 +195,7 @@ class LearnedRule(Result):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The rule's interval above those of giving one arm to everyone."""
         label = "Value" if self.baseline is None else f"Gain over {self.baseline}"
-        return allocation_plots.rule_and_arms(
-            self.to_frame(), self.by_arm(), f"{label} ({100 * self.level:g}% intervals)", ax
-        )
+        return plots.rule_and_arms(self.to_frame(), self.by_arm(), f"{label} ({100 * self.level:g}% intervals)", ax)
 
     @property
     def _quantity(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from policybounds.allocation import intervals
-from policybounds.allocation.contrasts import contrast_means
+from policybounds.allocation.contrasts import contrast, contrast_means
 from policybounds.allocation.rules.baselines import baseline_rule
 from policybounds.allocation.rules.fingerprints import Fingerprint
 from policybounds.allocation.rules.learned_rule import LearnedRule
@@ -125,8 +125,8 @@ def learn(
         lower, upper = means.estimate - margin, means.estimate + margin
     else:
         intervals.require_draws(draws, level)
-        contrast = (loadings * scores.values).sum(axis=1, keepdims=True)
-        samples = repeated(partial(_multiplier_draw, contrast, design.people), draws, seed, n_jobs)
+        gains = contrast(scores.values, loadings)
+        samples = repeated(partial(_multiplier_draw, gains, design.people), draws, seed, n_jobs)
         se = samples.std(axis=0, ddof=1)
         if ci == "percentile":
             lower, upper = intervals.percentiles(samples, critical)

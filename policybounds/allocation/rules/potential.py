@@ -15,7 +15,8 @@ from policybounds.errors import DataError, ModelError
 from policybounds.learning import options
 from policybounds.learning.arms import Arms
 from policybounds.learning.people import People
-from policybounds.report import Result, Summary, allocation_plots
+from policybounds.report import Result, Summary
+from policybounds.report.plots import allocation as plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +54,7 @@ class Potential(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The share of people in each arm."""
-        return allocation_plots.bars(self.shares, "Share of people", ax)
+        return plots.bars(self.shares, "Share of people", ax)
 
 
 def welfare_potential(means: Any, arm_weights: Any = None, *, weights: Any = None) -> Potential:

@@ -33,9 +33,9 @@ from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares
 from policybounds.programs.goals import any_state
+from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
-from policybounds.programs.strata import Strata
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
 
@@ -94,8 +94,8 @@ class ShareFitter:
         shares = strata.shares * self._is_seen
         self._criterion: Criterion = Deviance(shares=shares, size=self._size)
         if program.cells.continuous:
-            spread = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
-            self._criterion = Squares(spread=spread, size=self._size)
+            errors = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
+            self._criterion = Squares(errors=errors, size=self._size)
         margins = margins_of(compiler.model, compiler.features, self._member)
         if len(program.moments.parameter_entries.cell) and not is_generous:
             margins = without_implied([*margins, same_slopes(program)[strata.cell]])

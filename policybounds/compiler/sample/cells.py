@@ -19,16 +19,15 @@ from policybounds.language.expressions import Expression
 from policybounds.language.operators import CONDITIONS
 from policybounds.numerics import ACCUMULATED_ROUNDING
 
-_FEW_LEVELS = 32
+# A column with fewer values than the first is discrete, and one with more than the second is not.
+_FEWEST_VALUES, _FEW_LEVELS = 10, 32
+# This many rows mostly show that there are more.
 _PROBE = 2000
 
 
 def looks_continuous(features: Features, node: Expression) -> bool:
-    """Whether a column's values mostly fail to repeat, so that its levels are rows rather than groups."""
-    values = features[node]
-    codes, distinct = pd.factorize(values)
-    if len(distinct) < 10:
-        return False
+    """Whether a column with many values has so few repeats that its levels are rows rather than groups."""
+    codes, distinct = pd.factorize(features[node])
     seen_once = np.mean(np.bincount(codes, features.counts) == 1)
     if (distinct == np.round(distinct)).all():
         return len(distinct) > _FEW_LEVELS and seen_once >= 0.5
@@ -36,15 +35,21 @@ def looks_continuous(features: Features, node: Expression) -> bool:
 
 
 def has_many_values(features: Features, node: Expression) -> bool:
-    """Whether a feature is better kept as a symbol than given a cell for each value."""
+    """Whether a feature is better kept as a symbol than given a cell for each value. Its units do not matter."""
     values = features[node]
-    if len(values) < 10 or values.dtype == bool or features.is_text(node) or features.value_labels(node):
+    if len(values) < _FEWEST_VALUES or values.dtype == bool or features.is_text(node) or features.value_labels(node):
         return False
     if len(pd.unique(values[:: max(1, len(values) // _PROBE)])) > _FEW_LEVELS:
         return True
     if values.dtype.kind in "iu" and int(values.max()) - int(values.min()) < _FEW_LEVELS:
         return False
-    return len(pd.unique(values)) > _FEW_LEVELS or looks_continuous(features, node)
+    codes, distinct = pd.factorize(values)
+    if len(distinct) > _FEW_LEVELS or len(distinct) < _FEWEST_VALUES:
+        return len(distinct) > _FEW_LEVELS
+    # A short scale, such as of years of schooling, is discrete even where few of its values repeat.
+    gaps = np.diff(np.sort(distinct.astype(float)))
+    is_a_scale = np.round(gaps.sum() / gaps.min()) < _FEW_LEVELS
+    return not is_a_scale and bool(np.mean(np.bincount(codes, features.counts) == 1) >= 0.5)
 
 
 def is_continuous(features: Features, node: Expression) -> bool:

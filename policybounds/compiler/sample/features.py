@@ -13,13 +13,16 @@ import pandas as pd
 from policybounds.compiler.arrays import added, tied, with_ties_merged
 from policybounds.compiler.inspection import alike_operands, expressions_of, groupings, nodes, numeric_operands
 from policybounds.compiler.sample.user_functions import called, check_elementwise, without_residues
+from policybounds.compiler.scales import fineness
 from policybounds.data import Sample
 from policybounds.errors import DataError, ModelError, did_you_mean
 from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Model
 from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS, OPERATORS
+from policybounds.numerics import FINE
 
 _FIRST_LABEL = 2.0**36
+_ROWS_PROBED = 2000
 
 
 class Features:
@@ -59,6 +62,12 @@ class Features:
             return float(self.rows)
         masses = self.masses / self.masses.max()
         return float(masses.sum() ** 2 / (masses**2 / (1 if self.counts is None else self.counts)).sum())
+
+    @cached_property
+    def has_offsets(self) -> bool:
+        """Whether some column's values differ only in their late digits."""
+        columns = (column.values[:: max(1, self.rows // _ROWS_PROBED)] for column in self.sample.columns.values())
+        return any(fineness(values[values != 0].astype(float)) < FINE for values in columns)
 
     @cached_property
     def is_seen(self) -> np.ndarray:

@@ -29,9 +29,12 @@ from policybounds.numerics import (
     VERTEX_ROUNDING,
     check_size,
 )
+from policybounds.runtime import check_time
 
 # Until there are this many pieces, finishing is about as quick as forecasting.
 _FORECAST_FROM = 20_000
+# Pairs of a region and a piece at one level: those that take a few seconds, and those whose memory is of no concern.
+_MOST_PAIRS, _PAIRS_AT_ONCE = 1_000_000_000, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -185,17 +188,20 @@ class Refiner:
         for line, threshold in zip(lines, thresholds, strict=True):
             pieces, parent = self._cut(pieces, line, threshold)
             origin = origin[parent]
-            check_size(pieces.shape[1] * regions.shape[1], MAX_TYPE_ENTRIES, "pairs of regions", self._statement)
+            check_size(pieces.shape[1] * regions.shape[1], _MOST_PAIRS, "pairs of regions", self._statement)
 
         # Each direction has few distinct limits, so one matrix product counts those that each piece passes.
         distinct = [np.unique(limits[np.isfinite(limits)]) for limits in regions]
         has_limit = np.hstack([limits[:, None] == own for limits, own in zip(regions, distinct, strict=True)])
         passes = np.vstack([reach > own[:, None] + self._sliver for reach, own in zip(pieces, distinct, strict=True)])
-        is_within = has_limit.astype(np.float32) @ passes.astype(np.float32) == 0
         kinds, kind_number = np.unique(kind, return_inverse=True)
         has_kind = np.zeros((pieces.shape[1], len(kinds)), dtype=bool)
-        row, piece = np.divmod(np.flatnonzero(is_within), pieces.shape[1])
-        has_kind[piece, kind_number[row]] = True
+        step = max(1, _PAIRS_AT_ONCE // pieces.shape[1])
+        for first in range(0, len(has_limit), step):
+            check_time()
+            is_within = has_limit[first : first + step].astype(np.float32) @ passes.astype(np.float32) == 0
+            row, piece = np.divmod(np.flatnonzero(is_within), pieces.shape[1])
+            has_kind[piece, kind_number[first + row]] = True
         pattern, example = number_groups(list(np.packbits(has_kind, axis=1).T), len(has_kind))
         pattern_of_pair, kind_of_pair = np.nonzero(has_kind[example])
 

@@ -23,7 +23,7 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.scenarios import Menu
 from policybounds.errors import ModelError, did_you_mean
 from policybounds.report import Result, Summary
-from policybounds.report.envelope_plots import plot_envelopes
+from policybounds.report.plots.envelopes import plot_envelopes
 from policybounds.results.bounds import Bounds, Envelopes, policy_text
 from policybounds.results.deferred import Deferred
 from policybounds.runtime import Runtime

@@ -13,9 +13,9 @@ from policybounds.decisions.choice.rules import Policies, feasible_among
 from policybounds.decisions.guarantees.candidates import CONSTRAINED, Candidates, distinct
 from policybounds.errors import ModelError
 from policybounds.inference.asymptotic.contrasts import Regrets, regret_limits
-from policybounds.inference.asymptotic.sampling import Draws
 from policybounds.inference.asymptotic.study import Study
 from policybounds.inference.intervals import ConfidenceBands, Request, check_policy_count
+from policybounds.inference.noise.sampling import Draws
 from policybounds.results.bounds import Context, Envelopes
 
 _FROM_BANDS = "Conservative: the policies could not be compared draw by draw, so this rests on their confidence bands."

@@ -12,7 +12,7 @@ from policybounds.decisions.choice.rules import short_text
 from policybounds.decisions.guarantees.localisation import RATIO, Steps
 from policybounds.errors import ModelError
 from policybounds.report import Result, Summary
-from policybounds.report.decision_plots import plot_level_set, plot_steps
+from policybounds.report.plots.decisions import plot_level_set, plot_steps
 from policybounds.results.bounds import Context, Envelopes
 
 _LABELS = {

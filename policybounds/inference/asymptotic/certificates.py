@@ -14,33 +14,42 @@ Rays can reject a part of Θ, but never give a useful limit, so they enter the m
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.inference.asymptotic.elastic import PRICE, Elastic, Solved
-from policybounds.inference.asymptotic.noise import Noise, Statistics
+from policybounds.inference.asymptotic.coefficients import RandomCoefficients
+from policybounds.inference.asymptotic.elastic import PRICE, TIE_BREAK, Elastic, Solved
+from policybounds.inference.asymptotic.loadings import Noise, Statistics
 from policybounds.inference.asymptotic.setting import Setting
-from policybounds.inference.asymptotic.tails import OneNormal, Spread, Supremum
 from policybounds.inference.asymptotic.targets import Target
+from policybounds.inference.noise.tails import OneNormal, Spread, Supremum
+from policybounds.numerics import NEGLIGIBLE
+from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
-from policybounds.programs.strata import Strata
-from policybounds.runtime import mapped
+from policybounds.runtime import Meter, mapped
 
-# Loosening by this much only breaks ties, in favour of small multipliers.
-_TIE_BREAK = 1e-4
+# In standard errors: from what barely moves a solution, to what no moment can bind at.
 _LOOSENINGS = 2.0 ** np.array([-5, -3, *range(-2, 20)])
+# A tied certificate adds this multiple of its log excess noise to the critical value, up to a limit. Any such sharing
+# of α is valid. This one moves the lipid trial's lower limit in by a tenth of its margin.
 _HANDICAP, _MOST_HANDICAP = 2.0, 0.4
+# With a smaller handicap, the optimal certificate's own error is the maximum often enough to show the draws' error.
+_SLIGHT_HANDICAP = 0.1
+# Draws for one task of a worker; certificates that are priced row by row; and those that are compared at a time.
 _BATCH, _CHECKED, _CHUNK = 32, 12, 256
 # The search for certificates ends when a round raises its own draws' maxima by this little, on average; after some
-# draws, by the second amount. The other draws' maxima are then raised by as much.
+# draws, by the second amount. The other draws' maxima are then raised by as much, so these trade only length for time.
 _SETTLED, _NEARLY_SETTLED, _PATIENCE = 0.02, 0.15, 64
 # There may be hundreds of orders, so each solves this many draws at most, for a limit and for a test. Its law then
 # rests on those alone.
 _MOST_FOR_AN_ORDER = 64, 256
+# Below these shares of a standard error, a misfit is the solver's tolerance, and a difference in value is a tie.
+_NO_MISFIT, _NO_GAP = 1e-6, 1e-3
+# A moment that shows no noise is still loosened by this share of what its size suggests.
+_LEAST_UNIT = 1e-2
 
 
 class DrawnErrors(NamedTuple):
@@ -86,8 +95,9 @@ class DualCertificates:
         self._noise = self._noise_at(state)
         self.failed = self._noise.failed
         self._measure_plain_moments()
+        self._coefficients = RandomCoefficients(elastic, state, self._noise, self._noise_at)
 
-        found = [elastic.solve(solver, state.failure, _TIE_BREAK) or state, state]
+        found = [elastic.solve(solver, state.failure, TIE_BREAK) or state, state]
         for loosening in _LOOSENINGS if elastic.is_noisy.any() and not setting.is_just_identified else ():
             if (looser := elastic.solve(solver, loosening=loosening)) is None:
                 break
@@ -142,7 +152,13 @@ class DualCertificates:
         for index in [*np.argsort(-rough, kind="stable")[:_CHECKED], self._errors.argmin()]:
             if rough[index] > best:
                 value, spread = self._checked(int(index))
-                best = max(best, value - spread.margin(critical + self._handicaps(rays)[index]))
+                # Without draws, the critical value is Scheffé's, which allows for any selection.
+                own = (
+                    critical
+                    if rays not in self._laws
+                    else self._coefficients.raised(critical, spread, self._laws[rays])
+                )
+                best = max(best, value - spread.margin(own + self._handicaps(rays)[index]))
         return best
 
     @cached_property
@@ -150,8 +166,10 @@ class DualCertificates:
         """Where only the fit matters: the critical value at which the program is just not rejected."""
         if self.state is None:
             return inf if self.floor == inf else 0.0
-        rounding = 1e-6 * self._sizes(self._certificates)
-        ratios = np.where(self._values > rounding, self._values / np.maximum(self._errors, 1e-300 + rounding), 0)
+        rounding = _NO_MISFIT * self._sizes(self._certificates)
+        ratios = np.where(
+            self._values > rounding, self._values / np.maximum(self._errors, np.finfo(float).tiny + rounding), 0
+        )
         checked = ((k, *self._checked(int(k))) for k in np.argsort(-ratios, kind="stable")[:_CHECKED] if ratios[k] > 0)
         return max((spread.score(value) for k, value, spread in checked if value > rounding[k]), default=0.0)
 
@@ -170,8 +188,9 @@ class DualCertificates:
             return OneNormal()
         if strict not in self._laws:
             self._laws[strict] = self.scheffe
-            with self._setting.runtime.stoppable():
-                self._laws[strict] = self._drawn(strict) or self.scheffe
+            runtime = self._setting.runtime
+            with runtime.stoppable(), Meter(runtime, "Resampling", unit="draws") as meter:
+                self._laws[strict] = self._drawn(strict, meter) or self.scheffe
         return self._laws[strict]
 
     def drawn_errors(self, critical: float) -> DrawnErrors | None:
@@ -186,7 +205,7 @@ class DualCertificates:
         vertices = np.flatnonzero(~self._is_ray)
         for part in np.array_split(vertices, 1 + len(vertices) // _CHUNK):
             slack, loadings, own, apart = self._compared(part)
-            errors, is_tied = normals @ loadings, slack <= sampling.amplification * apart + _TIE_BREAK * self.error
+            errors, is_tied = normals @ loadings, slack <= sampling.amplification * apart + TIE_BREAK * self.error
             may_win = is_tied | (slack <= sampling.amplification * (errors - normals @ own))
             highest = np.maximum(highest, np.where(may_win, errors, -inf).max(axis=1))
             lowest = np.minimum(lowest, np.where(is_tied, errors, inf).min(axis=1))
@@ -194,7 +213,7 @@ class DualCertificates:
         inflation = self._checked(0)[1].margin(critical) / (critical * self.error) if self.error else 1.0
         return DrawnErrors(highest + unfound, lowest, max(inflation, 1.0)) if inflation < inf else None
 
-    def _drawn(self, strict: bool) -> Supremum | None:
+    def _drawn(self, strict: bool, meter: Meter) -> Supremum | None:
         """None if time ran out."""
         assert self.state is not None
         elastic, noise, runtime = self.elastic, self._noise, self._setting.runtime
@@ -208,6 +227,7 @@ class DualCertificates:
             shifts = [noise.shifts(amplification * part) + self.state.failure for part in parts]
             found: list[list[Solved]] = []
             for batch in mapped(partial(_solve_all, elastic, not rays), shifts, runtime.n_jobs):
+                meter.update(len(batch))
                 if runtime.is_spent():
                     return None
                 found += batch
@@ -229,7 +249,7 @@ class DualCertificates:
             # Among many ties, the sample's own noise steers each draw's certificate a little. The draw then has only
             # the share κ / √(1 + κ²) of the maximum's mean, and the rest is added back.
             maxima += (np.sqrt(1 + amplification**-2) - 1) * maxima.mean()
-        is_plain = self._errors[0] > 0 and self._handicaps(rays)[0] < 0.1
+        is_plain = self._errors[0] > 0 and self._handicaps(rays)[0] < _SLIGHT_HANDICAP
         single = normals @ noise.loadings(self._certificates[:1])[:, 0] / self._errors[0] if is_plain else None
         return Supremum(noise.dimension, np.where(failed, inf, maxima), single)
 
@@ -258,7 +278,7 @@ class DualCertificates:
         # Where the sample misfits, the nearest right-hand sides that fit stand for the population's.
         slack = self._values[0] - self._values[part] + np.minimum(0, (best - certificates) @ self.state.failure)
         loadings, own = self._noise.loadings(certificates), self._noise.loadings(best)
-        return slack - 1e-3 * self._errors[part], loadings, own, np.linalg.norm(loadings - own, axis=0)
+        return slack - _NO_GAP * self._errors[part], loadings, own, np.linalg.norm(loadings - own, axis=0)
 
     def _sizes(self, certificates: np.ndarray) -> np.ndarray:
         """The size of standard error against which each one's rounding is judged."""
@@ -277,7 +297,7 @@ class DualCertificates:
             self._certificates = np.vstack([self._certificates, certificates])
             self._is_ray = np.append(self._is_ray, [solved.is_ray for solved in new])
             self._values = np.append(self._values, [solved.value for solved in new])
-            self._errors = np.append(self._errors, np.where(errors > 1e-9 * self._sizes(certificates), errors, 0))
+            self._errors = np.append(self._errors, np.where(errors > NEGLIGIBLE * self._sizes(certificates), errors, 0))
 
     def _maxima(self, normals: np.ndarray, first: int, rays: bool) -> np.ndarray:
         """Each draw's largest studentised error, among the certificates from `first` on that it admits."""
@@ -312,25 +332,13 @@ class DualCertificates:
         return Noise(self._setting.sampling, self._statistics, slopes, replicates)
 
     def _spread(self, index: int) -> Spread:
-        """Where θ has estimated coefficients, the noise at the limit is not the noise at the estimate.
-
-        It is affine in θ, so one more state, on the way to the limit, gives it all along that way. For one instrument
-        and one coefficient this is Anderson and Rubin's interval, which is unbounded if the instrument may be useless.
-        """
         assert self.state is not None
-        elastic, noise, certificate, state = self.elastic, self._noise, self._certificates[index], self.state
-        spread, program = noise.spread(certificate), elastic.strata.program
-        has_coefficients = program.domain.free[program.moments.parameter_entries.slot].any()
-        if not (self.target.sign and has_coefficients and self._errors[index]) or self._is_ray[index]:
-            return spread
-        here = noise.loadings(certificate[None])[:, 0]
-        adverse = noise.shifts(-2 * here[None] / self._errors[index])[0]
-        moved = elastic.solve(elastic.solver(), state.failure + adverse, _TIE_BREAK)
-        if moved is None or (fall := elastic.total(state) - elastic.total(moved)) < 1e-3 * self._errors[index]:
-            return spread
-        there = self._noise_at(state._replace(auxiliary=moved.auxiliary)).loadings(certificate[None])[:, 0]
-        growth = (there - here) / fall
-        return replace(spread, skew=spread.skew + max(0.0, 2 * here @ growth), curvature=float(growth @ growth))
+        certificate = self._certificates[index]
+        if not self._errors[index]:
+            return self._noise.spread(certificate)
+        if not self.target.sign or self._is_ray[index]:
+            return self._coefficients.spread_of_misfit(certificate)
+        return self._coefficients.spread_of_limit(certificate)
 
     def _measure_plain_moments(self) -> None:
         """A moment without latents has a standard error of its own, which is a better unit than its size."""
@@ -340,7 +348,7 @@ class DualCertificates:
             single = np.zeros((len(part), elastic.width))
             single[np.arange(len(part)), elastic.rows.start + part] = 1
             errors = np.linalg.norm(self._noise.loadings(single), axis=0)
-            elastic.units[part] = np.maximum(errors, 1e-2 * elastic.units[part])
+            elastic.units[part] = np.maximum(errors, _LEAST_UNIT * elastic.units[part])
         elastic.set_price(elastic.price)
 
 
@@ -348,7 +356,7 @@ def _solve_all(elastic: Elastic, needs_vertex: bool, shifts: np.ndarray) -> list
     """For each draw, its certificates without their states; none if the solver failed."""
     solver, nothing, found, rung = elastic.solver(), np.zeros(0), [], 2
     for shift in shifts:
-        each = [elastic.solve(solver, shift, _TIE_BREAK)]
+        each = [elastic.solve(solver, shift, TIE_BREAK)]
         if needs_vertex and each[0] is not None and each[0].is_ray:
             # The loosening that the last draw needed is a good start.
             for rung in range(max(0, rung - 1), len(_LOOSENINGS)):  # noqa: B020

@@ -13,8 +13,8 @@ import numpy as np
 
 from policybounds.inference.asymptotic.certificates import DrawnErrors, DualCertificates
 from policybounds.inference.asymptotic.study import Route, Study
-from policybounds.inference.asymptotic.tails import normal_critical, upper_quantile
 from policybounds.inference.asymptotic.targets import Target
+from policybounds.inference.noise.tails import normal_critical, upper_quantile
 from policybounds.runtime import Runtime, check_time, mapped_in_time
 
 
@@ -30,7 +30,7 @@ def regret_limits(
 ) -> Regrets | None:
     """`envelopes` are the sample's lower ones. None unless each finite one is a single LP on well-filled levels."""
     is_finite = np.isfinite(envelopes)
-    if study.is_thin or not is_finite.any():
+    if study.levels.are_thin or not is_finite.any():
         return None
 
     def task(policy: np.ndarray, own: Runtime) -> DrawnErrors | None:

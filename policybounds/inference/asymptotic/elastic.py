@@ -15,12 +15,16 @@ from scipy import sparse
 
 from policybounds.programs.constraints import Constraints, Triplets
 from policybounds.programs.costs import Cost
-from policybounds.programs.strata import Strata
+from policybounds.programs.grouping.strata import Strata
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
+# Of a failure as large as a moment, over the objective's size: above any multiplier that could give a useful limit.
 PRICE = 1e3
+# Loosening by this many standard errors only breaks ties, in favour of small multipliers.
+TIE_BREAK = 1e-4
+# A coefficient this small beside its row's largest is what a cancellation left.
 _ROUNDING = 1e-10
 
 

@@ -26,17 +26,24 @@ from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Program, Query
 from policybounds.inference.asymptotic.elastic import Elastic, Solved
-from policybounds.inference.asymptotic.sampling import Sampling
 from policybounds.inference.asymptotic.targets import Target
+from policybounds.inference.noise.sampling import Sampling
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.shapes import Forms
-from policybounds.runtime import Runtime, mapped
+from policybounds.runtime import Meter, Runtime, mapped
 
-_MOST_REPLICATES, _FEWEST_REPLICATES, _ROUND = 128, 16, 32
+# With the most, a standard error is known within 6%, which Student's t allows for.
+_MOST_REPLICATES, _FEWEST_REPLICATES = 128, 16
+# Replicates between two looks at the clock.
+_ROUND = 32
+# Fay's half of a standard error; and then nearer to the sample, for a replicate that fails.
 _STEPS = (0.5, 0.1, 1e-2, 1e-4)
+# Past this share of failures, no usual level is left to attain.
+_MOST_FAILED = 0.1
+# Numbers in the replicates' programs, which the other end of an interval can use again.
 _MOST_CACHED = 10_000_000
 
 
@@ -101,14 +108,16 @@ class FirstStage:
         own = program if domain is program.domain else self.compiler.compile(domain, self.queries)
         refitted, failed = np.zeros((self.count, elastic.width)), np.ones(self.count, dtype=bool)
         base = _residual(elastic, state, target, own) if _is_alike(program, own) else None
-        for start in range(0, self.count if base is not None else 0, _ROUND):
-            if self.runtime.is_spent() or failed[:start].sum() > self.count / 10:
-                break
-            for replicate, found in enumerate(self._compiled(own, start), start):
-                if found is not None:
-                    change = (_residual(elastic, state, target, found[0]) - base) / found[1]
-                    failed[replicate] = not np.isfinite(change).all()
-                    refitted[replicate] = 0 if failed[replicate] else change
+        with Meter(self.runtime, "First stage", unit="refits", total=self.count) as meter:
+            for start in range(0, self.count if base is not None else 0, _ROUND):
+                if self.runtime.is_spent() or failed[:start].sum() > _MOST_FAILED * self.count:
+                    break
+                for replicate, found in enumerate(self._compiled(own, start), start):
+                    meter.update()
+                    if found is not None:
+                        change = (_residual(elastic, state, target, found[0]) - base) / found[1]
+                        failed[replicate] = not np.isfinite(change).all()
+                        refitted[replicate] = 0 if failed[replicate] else change
         moves = np.zeros((self.count, statistics.shape[1]))
         for replicate in range(self.count):
             change = np.zeros(len(strata.masses))

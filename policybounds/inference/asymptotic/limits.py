@@ -17,15 +17,16 @@ import numpy as np
 
 from policybounds.bounds.options import SIGNS
 from policybounds.errors import keyword
-from policybounds.inference.asymptotic.lone_values import check_columns_vary
-from policybounds.inference.asymptotic.parameter_search import ParameterSearch
+from policybounds.inference.asymptotic.parameter_search import Checkpoint, ParameterSearch
 from policybounds.inference.asymptotic.study import Route, Study
-from policybounds.inference.asymptotic.tails import Supremum, joint_criticals, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.asymptotic.verdicts import limit
+from policybounds.inference.noise.lone_values import check_columns_vary
+from policybounds.inference.noise.tails import Supremum, joint_criticals, normal_critical, normal_tail
 from policybounds.numerics import ACCUMULATED_ROUNDING, NEGLIGIBLE, VERTEX_ROUNDING
 from policybounds.runtime import Runtime, check_time, mapped_in_time
 
+# Rounding a critical value up to the next of this many adds under 0.03 to it.
 _CURVE_POINTS = 65
 
 
@@ -44,6 +45,21 @@ class Objective(NamedTuple):
         return self.is_sharp and bool(np.isclose(lower, upper, rtol=VERTEX_ROUNDING, atol=0))
 
 
+class Question(NamedTuple):
+    """One end that is to get a limit.
+
+    Attributes
+    ----------
+    estimate : the sample's own minimum.
+    tail, widest_tail : the probability of missing; and the most that sharing α with other ends may make of that.
+    """
+
+    target: Target
+    estimate: float
+    tail: float
+    widest_tail: float | None
+
+
 @dataclass(frozen=True)
 class End:
     """A lower confidence limit at the end's own share of α.
@@ -51,6 +67,7 @@ class End:
     Attributes
     ----------
     law, curve : where the end is one LP: the law of its error, and its limits at some lower critical values.
+    checkpoint : where it is a search over Θ: how far that got.
     """
 
     value: float
@@ -60,12 +77,13 @@ class End:
     law: Supremum | None = None
     curve: tuple[np.ndarray, np.ndarray] | None = None
     is_held_out: bool = False
+    checkpoint: Checkpoint | None = None
 
     def at(self, critical: float) -> float:
         """The limit at the next critical value of the curve."""
         assert self.curve is not None
         criticals, values = self.curve
-        return float(max(self.value, values[criticals >= critical - 1e-12].max(initial=-np.inf)))
+        return float(max(self.value, values[criticals >= critical - ACCUMULATED_ROUNDING].max(initial=-np.inf)))
 
 
 UNKNOWN_END = End(-np.inf, is_complete=False)
@@ -108,7 +126,7 @@ def limits(study: Study, objectives: Sequence[Objective], promise: Promise, runt
         with own.stoppable():
             check_time()
             first = own.share(1 / 2) if has_two_rounds else own
-            run = (study.for_a_point() if objective.is_a_point else study).run
+            run = partial(study.run, is_a_point=objective.is_a_point)
             ends = run(partial(_ends, objective, sides, tail, widest_tail), objective.policy, first)
             if has_two_rounds and (larger := _tail_for_a_point(ends, objective.bounds, promise.alpha)) > tail:
                 tighter = run(partial(_ends, objective, sides, larger, None), objective.policy, own)
@@ -116,6 +134,8 @@ def limits(study: Study, objectives: Sequence[Objective], promise: Promise, runt
         return ends
 
     ends = [end for own in mapped_in_time(task, objectives, runtime, "Resampling") for end in own]
+    if all(end.is_complete for end in ends):
+        study.forget()
     values, laws = [end.value for end in ends], [end.law for end in ends if end.law is not None]
     if widest_tail is not None and len(laws) == len(ends):
         values = [end.at(critical) for end, critical in zip(ends, joint_criticals(laws, promise.alpha), strict=True)]
@@ -153,24 +173,36 @@ def _tail_for_a_point(ends: Sequence[End], bounds: np.ndarray, alpha: float) -> 
 def _ends(
     objective: Objective, sides: Sequence[int], tail: float, widest_tail: float | None, route: Route
 ) -> list[End]:
-    ends, runtime = [UNKNOWN_END] * len(sides), route.setting.runtime
-    with runtime.stoppable():
-        for place, side in enumerate(sides):
-            target, share = Target(SIGNS[side], objective.slot), 1 / (len(sides) - place)
-            ends[place] = _end(target, SIGNS[side] * objective.bounds[side], tail, widest_tail, route, share)
-    return [replace(end, is_held_out=route.setting.holds_out) for end in ends]
+    """Each goes on from what an earlier call found for it."""
+    questions = [
+        Question(Target(SIGNS[s], objective.slot), SIGNS[s] * objective.bounds[s], tail, widest_tail) for s in sides
+    ]
+    with route.setting.runtime.stoppable():
+        for place, question in enumerate(questions):
+            earlier = route.unfinished.get(question, UNKNOWN_END)
+            if not earlier.is_complete:
+                end = _end(question, route, earlier.checkpoint, share=1 / (len(sides) - place))
+                end = replace(end, is_held_out=route.setting.holds_out or earlier.is_held_out)
+                route.unfinished[question] = (
+                    end if end.is_complete else replace(end, value=max(end.value, earlier.value))
+                )
+    return [route.unfinished.get(question, UNKNOWN_END) for question in questions]
 
 
-def _end(target: Target, estimate: float, tail: float, widest_tail: float | None, route: Route, share: float) -> End:
-    """`estimate` is the sample's own minimum. A search over Θ gets a `share` of the time."""
+def _end(question: Question, route: Route, checkpoint: Checkpoint | None, share: float) -> End:
+    """A search over Θ gets a `share` of the time."""
+    target, estimate, tail, widest_tail = question
     if np.isinf(estimate):
         return End(estimate)
     runtime, root = route.setting.runtime, route.tree.minimiser(route.tree.root, route.queries)
     judge = partial(limit, target, route.setting, tail)
     if root.program.is_relaxation or target.is_ratio(root.program):
-        search = ParameterSearch(route.tree, route.queries, judge, route.is_pinned, best=estimate)
-        value = search.least(replace(runtime.share(share), patience=runtime.patience / 2, progress=False))
-        return End(value, search.is_complete and not runtime.is_spent(), search.is_halving, search.failed)
+        search = ParameterSearch(
+            route.tree, route.queries, judge, route.is_pinned, best=estimate, checkpoint=checkpoint
+        )
+        value = search.least(replace(runtime.share(share), patience=runtime.patience / 2))
+        is_complete = search.is_complete and not runtime.is_spent()
+        return End(value, is_complete, search.is_halving, search.failed, checkpoint=search.checkpoint)
     verdict = judge(root, estimate)
     value, evidence = verdict.proven(strict=False, resample=True), verdict.evidence
     drawn = evidence.law(False)

@@ -38,6 +38,16 @@ class Judged(NamedTuple):
     verdict: Verdict
 
 
+class Checkpoint(NamedTuple):
+    """A search after the last step that it had the time to finish."""
+
+    open_nodes: list[Node]
+    least: float
+    best: float
+    is_halving: bool
+    failed: float
+
+
 class ParameterSearch(BestFirst[Judged]):
     """
     Parameters
@@ -48,6 +58,7 @@ class ParameterSearch(BestFirst[Judged]):
     enough : the search ends at the first exact program whose verdict is below this.
     is_yes_or_no : only that matters, so a rough verdict below `enough` will do.
     hints : parts of Θ that are worth judging first.
+    checkpoint : where the same search stopped in an earlier call. It is kept up to date.
     """
 
     def __init__(
@@ -61,12 +72,13 @@ class ParameterSearch(BestFirst[Judged]):
         enough: float = -inf,
         is_yes_or_no: bool = False,
         hints: Sequence[Domain] = (),
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         super().__init__()
         self.tree, self.queries, self.judge, self.is_pinned = tree, queries, judge, is_pinned
         self.best, self.enough, self.is_yes_or_no, self._hints = best, enough, is_yes_or_no, hints
         self.is_complete, self.is_halving, self.failed = False, False, 0.0
-        self._least = inf
+        self._least, self.checkpoint = inf, checkpoint
 
     def least(self, runtime: Runtime) -> float:
         """Run the search. Parts that time leaves open count with the verdicts that need no resampling."""
@@ -89,7 +101,19 @@ class ParameterSearch(BestFirst[Judged]):
     def gap(self) -> float:
         return max(self.best - self.least_open, 0.0)
 
+    def step(self, runtime: Runtime) -> None:
+        super().step(runtime)
+        # A step that time cut short may have settled for Scheffé's bound.
+        if not runtime.is_spent():
+            nodes = [part.node for part in self.open_parts]
+            self.checkpoint = Checkpoint(nodes, self._least, self.best, self.is_halving, self.failed)
+
     def start(self, runtime: Runtime) -> None:
+        if self.checkpoint is not None:
+            nodes, self._least, self.best, self.is_halving, self.failed = self.checkpoint
+            for node in nodes:
+                self._keep(self._judged(node))
+            return
         root = self._judged(self.tree.root)
         for domain in self._hints if root.program.is_relaxation else ():
             if not self.is_settled:

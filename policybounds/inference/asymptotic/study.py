@@ -7,13 +7,12 @@ halving is it substituted, and estimated again as a first stage.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,12 +27,12 @@ from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
 from policybounds.errors import ModelError, TooLarge, keyword
 from policybounds.inference.asymptotic.first_stage import FirstStage, estimated_columns, reweighted
-from policybounds.inference.asymptotic.lone_values import beside_lone_rows
 from policybounds.inference.asymptotic.parameter_search import PinnedSlotHalved
-from policybounds.inference.asymptotic.sampling import Draws, Sampling
 from policybounds.inference.asymptotic.setting import Setting
-from policybounds.inference.held_out.blocks import Blocks, are_thin, are_tiny
-from policybounds.inference.levels import Levels
+from policybounds.inference.held_out.blocks import Blocks
+from policybounds.inference.noise.levels import Levels
+from policybounds.inference.noise.lone_values import beside_lone_rows
+from policybounds.inference.noise.sampling import Draws, Sampling
 from policybounds.language.moments import Moment
 from policybounds.programs.allowance import Allowance
 from policybounds.runtime import Runtime
@@ -42,7 +41,21 @@ from policybounds.search.tree import Node, Tree
 Found = TypeVar("Found")
 # In standard errors of each row's weight.
 _JITTER = 5e-3
-_PREPARED: WeakKeyDictionary[Compiler, tuple[Compiler, bool, bool]] = WeakKeyDictionary()
+
+
+class Prepared(NamedTuple):
+    """What all studies of one problem share."""
+
+    compiler: Compiler
+    has_cells: bool
+    has_pieces: bool
+    """Whether the empty cells are listed, and the empty pieces of continuous columns."""
+    levels: list[Levels]
+    unfinished: dict[Hashable, dict[Hashable, Any]]
+    """By route, what calls that ran out of time have found."""
+
+
+_PREPARED: WeakKeyDictionary[Compiler, Prepared] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,19 +66,19 @@ class Route:
     queries: Sequence[Query]
     setting: Setting
     is_pinned: Callable[[np.ndarray], bool]
+    unfinished: dict[Hashable, Any]
+    """What earlier calls found on the same route before their time ran out, and this one adds to."""
 
 
 class Study:
     def __init__(self, compiler: Compiler, draws: Draws) -> None:
         if compiler not in _PREPARED:
             _PREPARED[compiler] = _prepared(compiler)
-        self.compiler, has_cells, has_pieces = _PREPARED[compiler]
+        self.compiler, has_cells, has_pieces, every_levels, self._unfinished = _PREPARED[compiler]
         self.has_estimates = bool(estimated_columns(compiler.model))
-        levels = Levels.of(self.compiler)
-        self.sampling = Sampling(self.compiler.cells, Levels.every(self.compiler), draws)
-        self.is_thin, self._is_just_identified = are_thin(levels), False
-        self.blocks = Blocks.of(levels, draws.seed, has_cells) if self.is_thin else None
-        self.has_tiny_levels = are_tiny(levels)
+        self.levels = every_levels[0]
+        self.sampling = Sampling(self.compiler.cells, every_levels, draws)
+        self._blocks = Blocks.of(self.levels, draws.seed, has_cells) if self.levels.are_thin else None
         self.notes = []
         if not has_cells:
             self.notes.append("There are too many possible cells to list, so those not seen are taken as impossible.")
@@ -79,31 +92,39 @@ class Study:
         if self.sampling.is_clustered:
             self.notes.append(f"Resampled by cluster, of which there are {self.sampling.real:,}.")
 
-    def for_a_point(self) -> Study:
-        """For a sample that fits, and gives a single value.
-
-        Thin levels would not, if equalities alone left any choice of multipliers. So none have to be held out or drawn.
-        """
-        bodies = [statement.body for statement in self.compiler.moments]
-        has_inequalities = any(isinstance(body, Moment) and body.mean.terms and not body.equality for body in bodies)
-        if has_inequalities or self.compiler.compared or not self.is_thin:
-            return self
-        study = copy(self)
-        study.blocks, study._is_just_identified = None, True
-        return study
-
     def run(
-        self, task: Callable[[Route], Found], policy: np.ndarray | None, runtime: Runtime, substitute: bool = False
+        self,
+        task: Callable[[Route], Found],
+        policy: np.ndarray | None,
+        runtime: Runtime,
+        substitute: bool = False,
+        is_a_point: bool = False,
     ) -> Found:
-        """With `substitute`, pinned parameters are a first stage even where they could be left free."""
+        """
+        Parameters
+        ----------
+        substitute : pinned parameters are a first stage even where they could be left free.
+        is_a_point : the sample fits, and gives a single value.
+        """
+        route = partial(self._route, policy, runtime, is_a_point and self._leaves_no_choice())
         if substitute and len(self._pinned[0]):
-            return task(self._route(policy, runtime, substitute=True))
+            return task(route(substitute=True))
         try:
-            return task(self._route(policy, runtime, substitute=False))
+            return task(route(substitute=False))
         except (PinnedSlotHalved, TooLarge):
             if not len(self._pinned[0]):
                 raise
-            return task(self._route(policy, runtime, substitute=True))
+            return task(route(substitute=True))
+
+    def forget(self) -> None:
+        """For a call that ran to its end, and leaves the next nothing to go on with."""
+        self._unfinished.clear()
+
+    def _leaves_no_choice(self) -> bool:
+        """Thin levels would not fit and give a point, if equalities alone left any choice of multipliers."""
+        bodies = [statement.body for statement in self.compiler.moments]
+        has_inequalities = any(isinstance(body, Moment) and body.mean.terms and not body.equality for body in bodies)
+        return self.levels.are_thin and not has_inequalities and not self.compiler.compared
 
     @cached_property
     def _pinned(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,26 +133,28 @@ class Study:
         slots = np.flatnonzero(self.compiler.domain.free & ~domain.free)
         return slots, domain.lower[slots]
 
-    def _route(self, policy: np.ndarray | None, runtime: Runtime, substitute: bool) -> Route:
+    def _route(self, policy: np.ndarray | None, runtime: Runtime, is_just_identified: bool, substitute: bool) -> Route:
         compiler = self.compiler.twin()
         queries = [] if policy is None else [compiler.query(policy)]
         slots, values = self._pinned if substitute else (np.arange(0), np.zeros(0))
-        stage = (
-            FirstStage(compiler, self.sampling, slots, queries, runtime) if substitute or self.has_estimates else None
-        )
+        stage = None
+        if substitute or self.has_estimates:
+            stage = FirstStage(compiler, self.sampling, slots, queries, runtime)
+        blocks = self._blocks if stage is None and not is_just_identified else None
+        key = self.sampling.draws, is_just_identified, substitute, *(query.key for query in queries)
         return Route(
-            Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
-            queries,
-            Setting(compiler, self.sampling, stage, self.blocks, self._is_just_identified, runtime),
-            lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
+            tree=Tree(compiler, Node(compiler.domain.with_ends(slots, values, values)), Allowance()),
+            queries=queries,
+            setting=Setting(compiler, self.sampling, stage, blocks, is_just_identified, runtime),
+            is_pinned=lambda halved: not substitute and bool(np.isin(halved, self._pinned[0]).any()),
+            unfinished=self._unfinished.setdefault(key, {}),
         )
 
 
-def _prepared(original: Compiler) -> tuple[Compiler, bool, bool]:
-    """With whether it has the empty cells, and the empty pieces of continuous columns."""
+def _prepared(original: Compiler) -> Prepared:
     compiler, has_cells, has_pieces = seen_only(original, FOR_LARGE_SAMPLES), False, False
     # Thin levels lack most of their cells, and a forecast needs them.
-    is_thin = are_thin(Levels.of(compiler))
+    is_thin = Levels.every(compiler)[0].are_thin
     scope = replace(FOR_LARGE_SAMPLES, most_growth=inf) if is_thin else FOR_LARGE_SAMPLES
     with suppress(TooLarge):
         compiler, has_cells = with_empty_cells(compiler, scope), True
@@ -145,7 +168,7 @@ def _prepared(original: Compiler) -> tuple[Compiler, bool, bool]:
         with suppress(Exception):
             compiler = _without_ties(compiler)
         _check_estimators(compiler)
-    return compiler, has_cells, has_pieces
+    return Prepared(compiler, has_cells, has_pieces, Levels.every(compiler), unfinished={})
 
 
 def _check_estimators(merged: Compiler) -> None:

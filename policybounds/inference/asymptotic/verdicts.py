@@ -10,13 +10,18 @@ import numpy as np
 
 from policybounds.inference.asymptotic.certificates import DualCertificates
 from policybounds.inference.asymptotic.setting import Setting
-from policybounds.inference.asymptotic.tails import normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.held_out.evidence import HeldOut
+from policybounds.inference.noise.tails import normal_critical, normal_tail
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.minimiser import Minimiser
 
+# Newton's method takes three or four. Stopping sooner only widens a limit.
 _RATIO_STEPS = 14
+# It aims this share of a standard error inside the limit, so as to land where that is proven.
+_AIM = 0.02
+# Halving does not try to resolve a ratio on an event that is rarer than this.
+_RARE_EVENT = 0.005
 
 
 class Verdict(Protocol):
@@ -99,7 +104,7 @@ class RatioLimit(Limit):
 
     @property
     def tolerance(self) -> float:
-        return self.evidence.error / max(2 * self.evidence.chance, 0.01)
+        return self.evidence.error / (2 * max(self.evidence.chance, _RARE_EVENT))
 
     def rough(self, strict: bool) -> float:
         excess = self._start.rough(normal_critical(self._tails[strict]), strict)
@@ -122,7 +127,7 @@ class RatioLimit(Limit):
             ratio, excess, chance = evidence.target.ratio, evidence.lower(critical, rays), evidence.chance
             if excess == -inf or evidence.failed > self.failed:
                 break
-            aim = 0.02 * evidence.error + NEGLIGIBLE * evidence.scale
+            aim = _AIM * evidence.error + NEGLIGIBLE * evidence.scale
             if excess > 0 and ratio > best[0]:
                 best = ratio, evidence
             if chance <= NEGLIGIBLE or 0 < excess <= 3 * aim:

@@ -9,30 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.compiler.sample.features import Features
-from policybounds.inference.levels import Levels
+from policybounds.inference.noise.levels import Levels
 
 # With three in a circle, no two choose for each other, so their errors are uncorrelated. More would lack more levels.
 BLOCKS = 3
-# Selection among this many levels biases their most extreme mean by over a standard error.
-_FEWEST_LEVELS = 5
-# That bias grows with the number of levels. Resampling follows it only if each has this many observations a level.
-_OBSERVATIONS_A_PAIR = 20
-# On fewer observations, a level's variance is too uncertain for the far tail of a maximum over levels.
-_TINY = 20
 # With fewer clusters in a block, its multipliers would rest on too few.
 _FEWEST_CLUSTERS = 5 * BLOCKS
 # Where parting the groups would leave blocks without some levels, two groups a block have to do.
 _FEWEST_GROUPS = 2 * BLOCKS
-
-
-def are_thin(levels: Levels) -> bool:
-    """Whether multipliers must be held out. It depends on the levels' sizes alone, and never on outcomes."""
-    return len(levels) >= _FEWEST_LEVELS and levels.observations.sum() < _OBSERVATIONS_A_PAIR * len(levels) ** 2
-
-
-def are_tiny(levels: Levels) -> bool:
-    """Whether they are so thin that the sample's own multipliers would reject true models."""
-    return are_thin(levels) and bool(np.median(levels.observations) < _TINY)
 
 
 @dataclass(frozen=True, eq=False)

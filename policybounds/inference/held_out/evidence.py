@@ -13,16 +13,15 @@ from math import inf
 
 import numpy as np
 
-from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Program
-from policybounds.inference.asymptotic.sampling import Sampling
-from policybounds.inference.asymptotic.tails import OneNormal, Spread, normal_critical, normal_tail
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.held_out.blocks import BLOCKS, Blocks
 from policybounds.inference.held_out.fold import Fold, Scores
+from policybounds.inference.noise.sampling import Sampling
+from policybounds.inference.noise.tails import OneNormal, Spread, normal_critical, normal_tail
+from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
-from policybounds.programs.strata import Strata
 
 # In a block with a third of this many observations, an event's share is known well enough to be treated as linear.
 _THICK = 100
@@ -48,7 +47,7 @@ class Folds:
         moments, cells = program.moments, program.cells
         (event, cell), (row, own_event) = moments.event_cells, moments.row_events
         is_thin = np.bincount(row, (np.bincount(event, cells.observations[cell]) < _THICK)[own_event], len(moments)) > 0
-        if is_thin[_with_random_slopes(program, blocks.levels.of_row[cells.member])].any():
+        if is_thin[blocks.levels.random_coefficients(program)[0]].any():
             return None
         is_exact = np.array([blocks.levels.holds_for_any_shares(statement) for statement in compiler.moments])
         return np.asarray(is_thin & ~is_exact[moments.statement])
@@ -61,13 +60,17 @@ class Folds:
             return -inf, Spread(0.0)
         clusters, usual = self.program.cells.features.sample.clusters, 1 / self.program.cells.features.effective_size
         terms = [fold.share * fold.weights * own.of_rows for fold, own in pairs]
-        copies, freedom = [fold.counts for fold in self.folds], inf
+        copies = [fold.counts for fold in self.folds]
         if clusters is not None:
             is_seen = clusters >= 0
             totals = np.bincount(clusters[is_seen], np.sum(np.multiply(terms, copies), axis=0)[is_seen])
-            # Each block's own mean was taken out.
-            freedom = len(totals) - len(pairs)
-            terms, copies = [totals * np.sqrt(len(totals) / freedom)], [np.ones(len(totals))]
+            terms, copies = [totals], [np.ones(len(totals))]
+        # Each block's own mean was taken out.
+        units = float(np.sum(copies))
+        freedom = units - len(pairs)
+        if freedom < 1:
+            return value, Spread(inf)
+        terms = [own * np.sqrt(units / freedom) for own in terms]
         terms += [usual * own.of_points for own in scores]
         copies += [fold.prior for fold in self.folds]
         spread = Spread.of(np.concatenate(terms), np.concatenate(copies), freedom)
@@ -81,7 +84,7 @@ class Folds:
         value, spread = self.estimate([fold.misfit for fold in self.folds])
         # A skewness moves a quantile as a third of it in `Spread.skew` does (Cornish and Fisher).
         spread = replace(spread, skew=spread.skew + _SKEWNESS_OF_A_CIRCLE * spread.error / 3)
-        return spread.score(value) if value > 0 and spread.error > 0 else 0.0
+        return spread.score(value) if value > 0 and 0 < spread.error < inf else 0.0
 
 
 class HeldOut:
@@ -123,18 +126,3 @@ class HeldOut:
         return self._value - self._spread.margin(critical) if critical < inf else -inf
 
     rough = lower
-
-
-def _with_random_slopes(program: Program, level: np.ndarray) -> np.ndarray:
-    """The moments in which a free parameter's coefficient differs within a level. `level` is each cell's."""
-    terms = program.moments.parameter_entries
-    row, event, slot, cell, value = (
-        part[program.domain.free[terms.slot]] for part in (terms.row, terms.event, terms.slot, terms.cell, terms.value)
-    )
-    entry, member = number_groups([row, event, slot, cell], len(row))
-    row, event, slot, cell, value = row[member], event[member], slot[member], cell[member], np.bincount(entry, value)
-    group, member = number_groups([row, event, slot, level[cell]], len(row))
-    # A cell without an entry has a coefficient of zero.
-    has_atoms = np.diff(program.columns.starts) > 0
-    is_everywhere = np.bincount(group) == np.bincount(level, has_atoms)[level[cell[member]]]
-    return row[(value != value[member][group]) | ~is_everywhere[group]]

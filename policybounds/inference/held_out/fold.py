@@ -21,9 +21,9 @@ from policybounds.inference.held_out.forecast import forecast
 from policybounds.programs.allowance import Allowance
 from policybounds.programs.constraints import Constraints
 from policybounds.programs.costs import Cost
+from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.shapes import Shapes
-from policybounds.programs.strata import Strata
 from policybounds.solvers.ball import Ball
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.linear import Outcome

@@ -13,7 +13,7 @@ from policybounds.compiler.arrays import matches, number_groups
 from policybounds.compiler.empty.ranges import IS_EMPTY
 from policybounds.compiler.program import Program
 from policybounds.compiler.sample.cells import Cells
-from policybounds.inference.levels import Levels
+from policybounds.inference.noise.levels import Levels
 
 # Levels are pooled within the values of their coarsest columns, as long as each pool keeps this many observations.
 _LEAST_POOL = 50

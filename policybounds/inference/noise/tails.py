@@ -13,7 +13,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+# A quantile is read off the draws down to this tail, as long as this many lie beyond it.
 _LAST_RESOLVED, _LEAST_BEYOND = 0.02, 8
+# A maximum within this of one variable moves with it: the gap is a twentieth of a usual critical value.
+_NEARLY_ONE = 0.1
 
 
 def normal_tail(z: float) -> float:
@@ -133,7 +136,9 @@ class Supremum:
         quantile = upper_quantile(self.maxima, tail)
         # The draws' own error cancels while the supremum is close to one variable, and is no guide once it is not.
         own = normal_critical(tail) if self.single is None else upper_quantile(self.single, tail)
-        weight = 0.0 if self.single is None else np.mean((self.maxima <= self.single + 0.1)[self.maxima >= quantile])
+        weight = (
+            0.0 if self.single is None else np.mean((self.maxima <= self.single + _NEARLY_ONE)[self.maxima >= quantile])
+        )
         return max(0.0, float(quantile - weight * own - (1 - weight) * normal_critical(tail)))
 
 

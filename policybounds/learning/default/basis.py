@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from policybounds.learning.interactions import missing_products
+from policybounds.learning.default.interactions import missing_products
 from policybounds.learning.people import People
 
 _KNOTS = (0.1, 0.35, 0.65, 0.9)

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.inference.asymptotic.first_stage import Replicates
-from policybounds.inference.asymptotic.sampling import Sampling
-from policybounds.inference.asymptotic.tails import Spread
-from policybounds.programs.strata import Strata
+from policybounds.inference.noise.sampling import Sampling
+from policybounds.inference.noise.tails import Spread
+from policybounds.programs.grouping.strata import Strata
 
 
 class Statistics:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes, literal
+from policybounds.report.plots.figures import COLORS, axes, literal
 
 _OUTER = "#C7E0F0"
 

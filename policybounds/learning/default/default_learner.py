@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 
-from policybounds.learning.basis import Basis, BasisFit, best_fit
+from policybounds.learning.default.basis import Basis, BasisFit, best_fit
 from policybounds.learning.people import People
 from policybounds.learning.splitting import deal
 

@@ -11,7 +11,7 @@ from policybounds.compiler.empty.rows import Rows, possible
 from policybounds.compiler.empty.values import MAX_CANDIDATES
 from policybounds.compiler.sample.cells import is_continuous
 from policybounds.errors import DataError
-from policybounds.inference.levels import Levels
+from policybounds.inference.noise.levels import Levels
 
 
 def beside_lone_rows(compiler: Compiler) -> Rows:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes, literal
+from policybounds.report.plots.figures import COLORS, axes, literal
 
 # More labels than this would overlap, so only the rows that move most are drawn.
 _MOST_ROWS = 24

@@ -21,13 +21,17 @@ from scipy import sparse
 
 from policybounds.compiler.sample.cells import Cells
 from policybounds.errors import DataError, ModelError, TooLarge
-from policybounds.inference.asymptotic.jackknife import Jackknife
-from policybounds.inference.asymptotic.tails import Spread
-from policybounds.inference.held_out.blocks import are_thin
-from policybounds.inference.levels import Levels
+from policybounds.inference.noise.level_noise import LevelNoise
+from policybounds.inference.noise.levels import Levels
+from policybounds.inference.noise.tails import Spread
 
-_MOST_FACTORS, _FEWEST_CLUSTERS = 1024, 5
+# Correlations between estimates come out within about 0.03 on this many factors.
+_MOST_FACTORS = 1024
+# With fewer, even the jackknife's variance is mostly chance.
+_FEWEST_CLUSTERS = 5
+# Fewer cannot place a 97.5% quantile, and more only take memory.
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
+# Spreads with different degrees of freedom are compared by their margins at this.
 _USUAL_CRITICAL = 1.96
 
 
@@ -54,12 +58,14 @@ class Sampling:
     totals : by unit and row: the share of the sample's weight that one copy of the unit puts on the row.
     copies : of each unit. The sample's own units come first, and then the half observations.
     real : how many units are the sample's own.
+    levels : the most numerous of the moments'.
     """
 
     def __init__(self, cells: Cells, levels: Sequence[Levels], draws: Draws) -> None:
         """The cells are those of a merged sample."""
         features, sample = cells.features, cells.features.sample
         assert sample.weights is not None
+        self.levels = levels[0]
         self.draws, self.is_clustered = draws, sample.clusters is not None
         counts, rows, seen = features.observations, features.rows, np.flatnonzero(features.is_seen)
         typical = np.average(sample.weights, weights=counts * sample.weights)
@@ -85,7 +91,7 @@ class Sampling:
         # The noise of plain counts in full levels follows from their shares, so no variance has to be estimated.
         is_plain = not (self.is_clustered or cells.continuous or np.ptp(sample.weights[seen]) > 0)
         own = self.totals[: self.real], self.copies[: self.real], self.is_clustered
-        self._jackknives = [Jackknife(each, *own) for each in levels if not is_plain or are_thin(each)]
+        self._by_level = [LevelNoise(each, *own) for each in levels if not is_plain or each.are_thin]
 
     @property
     def amplification(self) -> float:
@@ -125,9 +131,9 @@ class Sampling:
         """Of an estimate with this centred influence function, by row: the widest that any set of levels suggests."""
         terms = self.totals @ influence
         plain, prior_variance = Spread.of(terms, self.copies), self.copies[self.real :] @ terms[self.real :] ** 2
-        found = [replace(own.spread(influence, prior_variance), skew=plain.skew) for own in self._jackknives]
+        found = [replace(own.spread(influence, prior_variance), skew=plain.skew) for own in self._by_level]
         return max([plain, *found], key=lambda spread: spread.margin(_USUAL_CRITICAL))
 
     def bias(self, influence: np.ndarray) -> float:
         """As in `Jackknife`."""
-        return max((own.bias(influence) for own in self._jackknives), default=0.0)
+        return max((own.jackknife.bias(influence) for own in self._by_level), default=0.0)

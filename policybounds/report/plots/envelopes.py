@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes, legend_label, literal
+from policybounds.report.plots.figures import COLORS, axes, legend_label, literal
 
 _MOST_LABELS = 40
 

@@ -5,7 +5,7 @@ import numpy as np
 from policybounds.compiler.arrays import matches, number_groups
 from policybounds.compiler.sample.cells import Cells
 from policybounds.programs.allowance import ShareRanges
-from policybounds.programs.groups import spread_to_corners
+from policybounds.programs.grouping.groups import spread_to_corners
 
 # Rows are priced in chunks of about this many prices.
 _CHUNK = 2_000_000

@@ -10,10 +10,18 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.program import Program
 from policybounds.compiler.sample.features import Features
 from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Statement
 from policybounds.language.moments import Independence, Moment
+
+# Selection among this many levels biases their most extreme mean by nearly a standard error.
+_FEWEST_LEVELS = 3
+# That bias grows with the number of levels. Resampling follows it only if each has this many observations a level.
+_OBSERVATIONS_A_PAIR = 20
+# On fewer observations, a level's variance is too uncertain for the far tail of a maximum over levels.
+_TINY = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +39,12 @@ class Levels:
     linking: tuple[Expression, ...]
 
     @classmethod
-    def of(cls, compiler: Compiler) -> Levels:
-        """The most numerous."""
-        return max(cls._of_moments(compiler), key=len)
-
-    @classmethod
     def every(cls, compiler: Compiler) -> list[Levels]:
-        """Also those of an observed event that the objective conditions on."""
+        """Those of the moments, the most numerous first; and of an observed event that the objective conditions on."""
         objectives = compiler.model.section("objective")
         events = [term.where for statement in objectives for term in inspection.terms_of(statement)]
         own = [cls(compiler.features, (event,), ()) for event in events if event is not None and event.is_data]
-        return [*cls._of_moments(compiler), *own]
+        return [*sorted(cls._of_moments(compiler), key=len, reverse=True), *own]
 
     @classmethod
     def _of_moments(cls, compiler: Compiler) -> list[Levels]:
@@ -59,6 +62,16 @@ class Levels:
 
     def __len__(self) -> int:
         return int(self.of_row.max()) + 1
+
+    @property
+    def are_thin(self) -> bool:
+        """Whether multipliers must be held out. It depends on the levels' sizes alone, and never on outcomes."""
+        return len(self) >= _FEWEST_LEVELS and bool(self.observations.sum() < _OBSERVATIONS_A_PAIR * len(self) ** 2)
+
+    @property
+    def are_tiny(self) -> bool:
+        """Whether they are so thin that the sample's own multipliers would reject true models."""
+        return self.are_thin and bool(np.median(self.observations) < _TINY)
 
     @cached_property
     def of_row(self) -> np.ndarray:
@@ -91,6 +104,21 @@ class Levels:
             return self._are_these(conditions_of(statement)[0])
         events = [(*term.given, *([] if term.where is None else [term.where])) for term in body.mean.terms]
         return all(self._has_single_levels(term.where, own) for term, own in zip(body.mean.terms, events, strict=True))
+
+    def random_coefficients(self, program: Program) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a moment and a free slot of θ whose coefficient there differs within a level."""
+        terms, level = program.moments.parameter_entries, self.of_row[program.cells.member]
+        is_free = program.domain.free[terms.slot]
+        row, cell, event, slot, value = (part[is_free] for part in terms)
+        entry, member = number_groups([row, event, slot, cell], len(row))
+        row, event, slot, cell = (part[member] for part in (row, event, slot, cell))
+        value = np.bincount(entry, value)
+        group, member = number_groups([row, event, slot, level[cell]], len(row))
+        # A cell without an entry has a coefficient of zero.
+        has_atoms = np.diff(program.columns.starts) > 0
+        is_everywhere = np.bincount(group) == np.bincount(level, has_atoms)[level[cell[member]]]
+        is_random = (value != value[member][group]) | ~is_everywhere[group]
+        return row[is_random], slot[is_random]
 
     def _are_these(self, columns: tuple[Expression, ...]) -> bool:
         return len(self) == self.numbered(columns).max() + 1 == self.numbered((*columns, *self.columns)).max() + 1

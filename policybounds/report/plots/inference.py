@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.envelope_plots import plot_envelopes, policy_axis
-from policybounds.report.figures import COLORS, axes, legend_label, literal
+from policybounds.report.plots.envelopes import plot_envelopes, policy_axis
+from policybounds.report.plots.figures import COLORS, axes, legend_label, literal
 
 _BAND, _MOST_BARS = "#C7E0F0", 40
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from policybounds.report.figures import COLORS, axes, literal
+from policybounds.report.plots.figures import COLORS, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policybounds.report.envelope_plots import plot_envelopes, policy_axis
-from policybounds.report.figures import COLORS, axes
+from policybounds.report.plots.envelopes import plot_envelopes, policy_axis
+from policybounds.report.plots.figures import COLORS, axes
 
 
 def plot_level_set(

@@ -1,0 +1,1 @@
+"""The noise of a sample mean: its independent units, its levels, and the margins that follow."""

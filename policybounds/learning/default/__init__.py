@@ -1,0 +1,1 @@
+"""The default learner, and the terms that it chooses among."""

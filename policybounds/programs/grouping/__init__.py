@@ -1,0 +1,1 @@
+"""Rows with continuous columns, gathered into the groups that an LP sees."""

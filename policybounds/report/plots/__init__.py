@@ -1,0 +1,1 @@
+"""The plots of results, which import Matplotlib only when they are drawn."""
