@@ -173,7 +173,7 @@ DESIGNS = {
     "clustered": Design(lambda: instrument([0, 1]), clustered, _TRUTH, 400, {"counts": "n", "cluster": "village"}),
     "weighted": Design(lambda: instrument([0, 1]), weighted, _TRUTH, 400, {"weights": "w"}),
     "continuous": Design(
-        lambda: program_evaluation([0, 1], "mean"), continuous, continuous_truth(), 200, policy={"z_star": 1}
+        lambda: program_evaluation([0, 1], "mean"), continuous, continuous_truth(), 400, policy={"z_star": 1}
     ),
     # Trimming a fifth of the treated from either end leaves means of 0.8 and 1.2.
     "lee": Design(lambda: selected_outcome(2), selection, (0.3, 0.7), 400),
@@ -182,13 +182,13 @@ DESIGNS = {
         lambda: pb.models.marginal_treatment_effects(target=(0.35, 0.9)),
         from_table(MST),
         (-0.137780, 0.407492),
-        40,
+        400,
         {"counts": "n"},
     ),
-    "weak": Design(weak_model, weak, (1, 1), 200),
-    "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 150, {"counts": "n"}),
+    "weak": Design(weak_model, weak, (1, 1), 400),
+    "many-ties": Design(many_ties_model, many_ties, (-0.5, 0.5), 400, {"counts": "n"}),
     "entry": Design(
-        lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 30, {"counts": "n"}, {"subsidy": 0}
+        lambda: entry_game([0]), from_table(MARKETS), (0.427625, 0.76375), 400, {"counts": "n"}, {"subsidy": 0}
     ),
 }
 

@@ -130,6 +130,22 @@ def villages(sizes, treated):
     return Design(experiment(values=[0, 1]), draw, (0, 0), RUNS, {"cluster": "village"}, n=sum(sizes))
 
 
+def matched_villages(pairs):
+    """One village of each pair is treated, which helps only in the large ones."""
+    sizes, chances, effects = np.array([4, 30]), np.array([0.7, 0.3]), np.array([0, 0.6])
+
+    def draw(random, n):
+        kind = random.choice(2, size=2 * pairs, p=chances)
+        village = np.repeat(np.arange(2 * pairs), sizes[kind])
+        x, d = np.divmod(village, 2)
+        y = random.random(len(d)) < 0.2 + d * effects[kind][village]
+        return pd.DataFrame({"village": village, "x": x, "d": d, "y": y})
+
+    effect = np.average(effects, weights=sizes * chances)
+    model = experiment(values=[0, 1], covariates="x")
+    return Design(model, draw, (effect, effect), RUNS, {"cluster": "village"}, n=round(2 * pairs * sizes @ chances))
+
+
 def few_treated(count):
     def draw(random, n):
         d = np.arange(n) < count
@@ -164,6 +180,7 @@ THIN_DESIGNS = {
     "lee-strata": Design(_LEE, selected_in_strata, (0.2 - _TRIMMED, 0.2 + _TRIMMED), RUNS, n=1000),
     "two-treated-clusters": villages([40] * 20, treated=2),
     "dominant-cluster": villages([1000] + [40] * 14, treated=7),
+    "matched-villages": matched_villages(pairs=60),
     "one-treated": few_treated(1),
     "two-treated": few_treated(2),
     "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),

@@ -188,7 +188,7 @@ class ConfidenceSet(_Limits):
         with request.options.runtime.stoppable():
             study = Study(engine.compiler, request.draws)
             own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-            objectives = list(map(Objective, repeat(None), own, found.ends, found.status == "sharp"))
+            objectives = list(map(Objective, repeat(None), own, found.ends, repeat(found.fit.relaxation == 0)))
             drawn = limits(study, objectives, request.promise(found, joint), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.parameter_brackets, slots)), drawn.notes
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
@@ -227,7 +227,7 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
         if request.method == "finite":
             ends, notes = _finite_limits(engine, policies, found, request)
         else:
-            objectives = list(map(Objective, policies, repeat(None), found.ends, found.status == "sharp"))
+            objectives = list(map(Objective, policies, repeat(None), found.ends, repeat(found.fit.relaxation == 0)))
             study = Study(engine.compiler, request.draws)
             drawn = limits(study, objectives, request.promise(found, joint=True), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.brackets, policies)), drawn.notes

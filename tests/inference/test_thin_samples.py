@@ -197,3 +197,31 @@ def test_a_strong_instrument_that_is_not_excluded_is_still_rejected():
     design = weak_regression(instruments=2, strength=20)
     data = design.draw(np.random.default_rng(0), design.n)
     assert pb.Problem(design.model(), data.assign(y=data["y"] + data["z0"])).test().p_value < 1e-3
+
+
+def test_matched_pairs_allow_for_an_effect_that_grows_with_a_clusters_size():
+    """Each village stands for its pair, so the estimate gives the large ones too little weight."""
+    truth, found = THIN_DESIGNS["matched-villages"].truth[0], list(intervals("matched-villages", 6))
+    assert all(each.estimate[0] < truth <= each.upper for each in found)
+
+
+def stratified_trial(take_up):
+    random = np.random.default_rng(0)
+    x, z = np.arange(100) // 10, np.arange(100) % 2
+    d = z * (random.random(100) < take_up)
+    return pd.DataFrame({"x": x, "z": z, "d": d, "y": 0.3 * d + 0.7 * random.random(100)})
+
+
+def test_a_stratified_trial_gets_the_same_interval_on_bins_as_for_means():
+    options = {"bounds": (0, 1), "instrument": "d", "covariates": "x"}
+    models = (pb.models.treatment_effects("y", "d", independence=own, **options) for own in ("joint", "mean"))
+    joint, mean = (pb.Problem(model, stratified_trial(take_up=1)).confidence_interval() for model in models)
+    assert (joint.lower, joint.upper) == pytest.approx((mean.lower, mean.upper), abs=0.03)
+
+
+def test_held_out_multipliers_are_never_much_worse_than_none():
+    models = (
+        pb.models.treatment_effects("y", "d", bounds=(0, 1), instrument=own, covariates="x") for own in ("z", None)
+    )
+    thin, plain = (pb.Problem(model, stratified_trial(take_up=0.7)).confidence_interval() for model in models)
+    assert plain.lower - 0.1 < thin.lower < thin.upper < plain.upper + 0.1

@@ -14,6 +14,7 @@ Rays can reject a part of Θ, but never give a useful limit, so they enter the m
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
@@ -48,6 +49,8 @@ _SETTLED, _NEARLY_SETTLED, _PATIENCE = 0.02, 0.15, 64
 _MOST_FOR_AN_ORDER = 64, 256
 # Below these shares of a standard error, a misfit is the solver's tolerance, and a difference in value is a tie.
 _NO_MISFIT, _NO_GAP = 1e-6, 1e-3
+# Beside multipliers at the price of failing, the solver meets the others' conditions only this nearly.
+_ACCURACY = 1e-7
 # A moment that shows no noise is still loosened by this share of what its size suggests.
 _LEAST_UNIT = 1e-2
 
@@ -85,7 +88,7 @@ class DualCertificates:
         if program.shapes:
             minimiser.minimise(cost)  # finds the points at which the shapes bind
         self.elastic = elastic = Elastic(Strata(program), minimiser.constraints, cost, sampling.size)
-        self._proof, solver = minimiser.proof, elastic.solver()
+        self._proof, solver = replace(minimiser.proof, accuracy=_ACCURACY), elastic.solver()
         if (state := elastic.solve(solver)) is None:
             elastic.set_price(PRICE**2)  # it may be unbounded only because failing is too cheap
             if (state := elastic.solve(solver)) is None:
@@ -98,7 +101,9 @@ class DualCertificates:
         self._coefficients = RandomCoefficients(elastic, state, self._noise, self._noise_at)
 
         found = [elastic.solve(solver, state.failure, TIE_BREAK) or state, state]
-        for loosening in _LOOSENINGS if elastic.is_noisy.any() and not setting.is_just_identified else ():
+        for loosening in _LOOSENINGS if elastic.is_noisy.any() else ():
+            if setting.is_just_identified and not all(solved.is_ray for solved in found):
+                break
             if (looser := elastic.solve(solver, loosening=loosening)) is None:
                 break
             found.append(looser)

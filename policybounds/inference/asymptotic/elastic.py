@@ -83,6 +83,8 @@ class Elastic:
         row, column, value = constraints.auxiliary
         of_others = _largest(row, value * units[column], len(constraints))
         self.is_noisy = (of_masses > 0) & (np.arange(len(constraints)) < len(moments))
+        # A row that only sets a pool to zero, for a type that its level cannot have, may get any multiplier.
+        self._can_be_tested = self.is_noisy[: len(moments)] | (moments.pool < 0)
         sizes = np.where(self.is_noisy[: len(moments)], of_masses[: len(moments)] * chance, of_others[: len(moments)])
         sizes[sizes == 0] = 1
         self.units = np.append(sizes / np.sqrt(self.size * chance), np.zeros(len(constraints) - len(moments)))
@@ -128,7 +130,7 @@ class Elastic:
         free = failing - len(self._auxiliary_cost)
         masses[~self._fixed] = x[:free]
         failure[first : first + count] = x[failing + count :] - x[failing : failing + count]
-        is_ray = bool((2 * np.abs(duals[first : first + count]) > self._prices).any())
+        is_ray = bool((2 * np.abs(duals[first : first + count]) > self._prices)[self._can_be_tested].any())
         return Solved(certificate, float(value), masses, x[free:failing], failure, is_ray)
 
     def _linear(self, auxiliary: Triplets, units: np.ndarray, failure_units: np.ndarray) -> LinearProgram:

@@ -36,13 +36,14 @@ class Objective(NamedTuple):
     policy: np.ndarray | None
     slot: int | None
     bounds: np.ndarray
-    is_sharp: bool
+    fits: bool
+    """Whether the sample meets the model as it stands."""
 
     @property
     def is_a_point(self) -> bool:
         """Up to rounding only: after an offset or in tiny units, any wider gap may be the whole set."""
         lower, upper = self.bounds
-        return self.is_sharp and bool(np.isclose(lower, upper, rtol=VERTEX_ROUNDING, atol=0))
+        return self.fits and bool(np.isclose(lower, upper, rtol=VERTEX_ROUNDING, atol=0))
 
 
 class Question(NamedTuple):

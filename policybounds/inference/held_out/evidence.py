@@ -27,6 +27,8 @@ from policybounds.programs.minimiser import Minimiser
 _THICK = 100
 # Under a true model, each level adds a term like ab + bc + ca in the blocks' errors. Five such have this skewness.
 _SKEWNESS_OF_A_CIRCLE = 0.52
+# A poor forecast can give a limit worse than that without any moment. This share of α, for 2% in length, allows both.
+_FOR_NO_MULTIPLIERS = 0.1
 
 
 class Folds:
@@ -96,11 +98,13 @@ class HeldOut:
         self.target, self._folds, program = target, folds, folds.program
         self.floor = target.floor(program)
         self._value, self._spread, self.chance, self.scale = -inf, Spread(0.0), 0.0, 1.0
+        self._plain_value, self._plain_spread = -inf, Spread(0.0)
         if target.sign and not (target.cost(program, program.cells.shares).lines[:, :, 0] == -inf).any():
             scores = [fold.limit(target) for fold in folds.folds]
             self._value, self._spread = folds.estimate(scores)
             self.chance = sum(fold.share * own.chance for fold, own in zip(folds.folds, scores, strict=True))
             self.scale = self._spread.error
+            self._plain_value, self._plain_spread = folds.estimate([fold.plain_limit(target) for fold in folds.folds])
 
     @property
     def has_optimum(self) -> bool:
@@ -123,6 +127,12 @@ class HeldOut:
             critical = normal_critical(normal_tail(critical) / 2)
             if self.score > critical:
                 return inf
-        return self._value - self._spread.margin(critical) if critical < inf else -inf
+        if critical == inf:
+            return -inf
+        if not self._plain_spread.error:
+            return self._value - self._spread.margin(critical)
+        tail = normal_tail(critical)
+        chosen = self._value - self._spread.margin(normal_critical((1 - _FOR_NO_MULTIPLIERS) * tail))
+        return max(chosen, self._plain_value - self._plain_spread.margin(normal_critical(_FOR_NO_MULTIPLIERS * tail)))
 
     rough = lower

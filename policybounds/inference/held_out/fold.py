@@ -116,6 +116,10 @@ class Fold:
             outcome = self._ball.minimise(full, self._nearest.x[self._moves], _RADIUS)
         return self._scores(target, cost, outcome if outcome.x is not None else Outcome("stopped"))
 
+    def plain_limit(self, target: Target) -> Scores:
+        """Under no multipliers at all."""
+        return self._scores(target, target.cost(self._program, self._cell_shares), Outcome("stopped"))
+
     @cached_property
     def misfit(self) -> Scores:
         """Under multipliers for the forecast's misfit, in standard deviations; all zero if it has none."""

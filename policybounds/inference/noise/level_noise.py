@@ -21,7 +21,7 @@ class LevelNoise:
     """
 
     def __init__(self, levels: Levels, totals: sparse.csr_array, copies: np.ndarray, is_clustered: bool) -> None:
-        self.jackknife = jackknife = Jackknife(levels.of_row, totals, copies)
+        self._jackknife = jackknife = Jackknife(levels.of_row, totals, copies)
         self._totals, self._copies, self._is_clustered = totals, copies, is_clustered
         unit, level = jackknife.pairs
 
@@ -37,10 +37,11 @@ class LevelNoise:
         self._family = np.full(len(copies), -1)
         self._family[unit[is_merged]] = family[level][is_merged]
         self._is_merged = np.isin(family, self._family)
+        self._unevenness = self._unevenness_of_weights(lone_levels=np.bincount(family, self._is_lone))
 
     def spread(self, influence: np.ndarray, prior_variance: float) -> Spread:
         """Of an estimate with this centred influence function, by row. Its skew is left out."""
-        jackknife = self.jackknife
+        jackknife = self._jackknife
         parts, units = jackknife.level_variances(influence), jackknife.units
         if self._is_clustered and not self._has_families and parts[self._is_lone].any():
             return Spread(inf)
@@ -54,4 +55,25 @@ class LevelNoise:
             parts, units = np.append(parts, by_family @ by_family), np.append(units, len(merged))
             variance += parts[-1]
         freedom = min(degrees_of_freedom(parts, units), len(self._copies) - 1.0 if self._is_clustered else inf)
-        return Spread(sqrt(variance + prior_variance), freedom=freedom, bias=jackknife.bias(influence))
+        return Spread(sqrt(variance + prior_variance), freedom=freedom, bias=self.bias(influence))
+
+    def bias(self, influence: np.ndarray) -> float:
+        """How much too high an estimate may be, if heavier units differ from lighter ones.
+
+        In a level of one unit the jackknife cannot see that. By Cauchy and Schwarz, it is at most the product of how
+        much the weights vary within families, and how much the families differ.
+        """
+        is_merged = self._family >= 0
+        totals = (self._copies * (self._totals @ influence))[is_merged]
+        by_family = np.bincount(self._family[is_merged], totals, len(self._family_shares))
+        variance = (by_family**2 / np.where(self._family_shares > 0, self._family_shares, 1)).sum()
+        return self._jackknife.bias(influence) + self._unevenness * sqrt(variance)
+
+    def _unevenness_of_weights(self, lone_levels: np.ndarray) -> float:
+        """Within the families that have some lone levels: about the weights' coefficient of variation."""
+        is_merged, count = self._family >= 0, len(lone_levels)
+        family, copies, weights = self._family[is_merged], self._copies[is_merged], self._totals.sum(axis=1)[is_merged]
+        units, shares = np.bincount(family, copies, count), np.bincount(family, copies * weights, count)
+        squares = np.bincount(family, copies * (weights - shares[family] / units[family]) ** 2, count)
+        # A lone unit stands for the others of its family, whose weights are what it gets wrong.
+        return sqrt((lone_levels * (units - 1) * squares / np.where(shares > 0, shares, 1)).sum())

@@ -135,5 +135,5 @@ class Sampling:
         return max([plain, *found], key=lambda spread: spread.margin(_USUAL_CRITICAL))
 
     def bias(self, influence: np.ndarray) -> float:
-        """As in `Jackknife`."""
-        return max((own.jackknife.bias(influence) for own in self._by_level), default=0.0)
+        """As in `LevelNoise`."""
+        return max((own.bias(influence) for own in self._by_level), default=0.0)
