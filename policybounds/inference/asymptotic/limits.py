@@ -175,18 +175,17 @@ def _ends(
     objective: Objective, sides: Sequence[int], tail: float, widest_tail: float | None, route: Route
 ) -> list[End]:
     """Each goes on from what an earlier call found for it."""
-    questions = [
-        Question(Target(SIGNS[s], objective.slot), SIGNS[s] * objective.bounds[s], tail, widest_tail) for s in sides
-    ]
+    targets, estimates = [Target(sign, objective.slot) for sign in SIGNS], objective.bounds * SIGNS
+    questions = [Question(targets[side], estimates[side], tail, widest_tail) for side in sides]
     with route.setting.runtime.stoppable():
         for place, question in enumerate(questions):
             earlier = route.unfinished.get(question, UNKNOWN_END)
-            if not earlier.is_complete:
-                end = _end(question, route, earlier.checkpoint, share=1 / (len(sides) - place))
-                end = replace(end, is_held_out=route.setting.holds_out or earlier.is_held_out)
-                route.unfinished[question] = (
-                    end if end.is_complete else replace(end, value=max(end.value, earlier.value))
-                )
+            if earlier.is_complete:
+                continue
+            end = _end(question, route, earlier.checkpoint, share=1 / (len(sides) - place))
+            value = end.value if end.is_complete else max(end.value, earlier.value)
+            is_held_out = route.setting.holds_out or earlier.is_held_out
+            route.unfinished[question] = replace(end, value=value, is_held_out=is_held_out)
     return [route.unfinished.get(question, UNKNOWN_END) for question in questions]
 
 
