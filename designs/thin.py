@@ -186,7 +186,7 @@ THIN_DESIGNS = {
     "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),
     "line-10x50": bracketed_line(10, n=500),
     "line-40x10": bracketed_line(40, n=400),
-    "clustered-strata": in_few_clusters(strata(20, _WEAK, n=400), count=10),
+    "clustered-strata": in_few_clusters(strata(6, _WEAK, n=120), count=10),
     "weak-slope": weak_regression(instruments=1),
     "weak-slope-10": weak_regression(instruments=10),
     "middling-slope-10": weak_regression(instruments=10, strength=7),

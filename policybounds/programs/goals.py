@@ -36,6 +36,11 @@ class Mean:
             solution = lowest_ratio(minimiser, cost, payoff.counted)
         else:
             solution = minimiser.minimise(cost)
+        if program.is_fine and payoff.event_cells is not None:
+            # Such a program's scale is the spread of its costs, which dividing by the event's share has inflated.
+            scale = solution.scale * program.cells.shares[payoff.event_cells].sum()
+            value = abs(solution.value) if np.isfinite(solution.value) else 0.0
+            solution = replace(solution, scale=max(scale, LAST_DIGITS / SHARP_GAP * value))
         return shifted(solution, self.sign * offset)
 
 

@@ -19,7 +19,7 @@ from generator.units import Unit
 
 # Each of these showed a kind of fault that the first seeds miss.
 TELLING_SEEDS = [811, 1031, 1064, 2104, 2108, 3392, 5458, 5608, 8717, 10120, 11367, 14140, 26436, 26904, 34044, 53912]
-TELLING_SEEDS += [64743, 65536]
+TELLING_SEEDS += [64743, 65536, 79559]
 QUICK_SEEDS = [*range(90), *TELLING_SEEDS]
 SEEDS_FOR_FEATURES = range(1000)
 EXACT = Reference(truth=(0.5, 0.5), lp=(0.25, 0.75), inexact_because=())
