@@ -110,6 +110,16 @@ class Brackets:
             solutions=tuple(theirs if is_taken else own for own, theirs, is_taken in pairs),
         )
 
+    def limited_by(self, far: Brackets) -> Brackets:
+        """Where a model's far ends were put at infinity: each infinite end gives way to what those ends allow."""
+        is_limited = (self.bound == -inf) & np.isfinite(far.bound)
+        return replace(
+            self,
+            bound=np.where(is_limited, far.bound, self.bound),
+            value=np.where(is_limited & (self.value < far.bound), inf, self.value),
+            is_sharp=self.is_sharp & ~is_limited,
+        )
+
     @property
     def attained(self) -> np.ndarray:
         """The least and greatest value that states reached; NaN if none is known to meet the model."""

@@ -76,6 +76,12 @@ class Engine:
             return self.fit(options, share=share)
         return None
 
+    def fit_of_bounds(self, options: Options) -> Fit | None:
+        """As `fit_in_time`, with all the time; but the fit without the far ends, where bounds rest on that."""
+        near = None if self.unranged is None else self.unranged.fit_in_time(options)
+        far = self.fit_in_time(options, share=1)
+        return near if near is not None and (far is None or _prefers_near(near, far)) else far
+
     @cached_property
     def unranged(self) -> Engine | None:
         """The engine of the same model with its far declared ends at infinity, if it has any."""
@@ -141,12 +147,12 @@ class Engine:
             return self._in_time(route, objectives, options)
         near = self.unranged._in_time(route, objectives, replace(options, runtime=options.runtime.share(1 / 2)))
         far = self._in_time(route, objectives, options)
-        if far.fit.may_be_needless and not near.fit.may_be_needless:
-            # Beside the far ends, the solver can miss a fit.
-            return near if not near.fit.relaxation else replace(near, is_complete=False)
+        if _prefers_near(near.fit, far.fit):
+            # A misfit that the far ends may yet remove is no final answer.
+            is_final = not (far.fit.may_be_needless and near.fit.relaxation)
+            return replace(near.limited_by(far), is_complete=near.is_complete and is_final)
         if not isclose(near.fit.statistic, far.fit.statistic, rel_tol=_SAME_FIT):
-            # The two are then about different states. The one that saw the greater misfit has the wider allowance.
-            return far if far.fit.statistic > near.fit.statistic else near
+            return far
         return near.tightened(far)
 
     def _is_set_by_data(self, policy: np.ndarray, end: int, options: Options) -> bool:
@@ -221,3 +227,13 @@ class Engine:
         return Brackets.stacked(
             max((part.fit for part in found), key=lambda fit: (not fit.is_complete, fit.relaxation)), found
         )
+
+
+def _prefers_near(near: Fit, far: Fit) -> bool:
+    """Between the fits with far ends at infinity and as declared, where they are about different states.
+
+    Beside the far ends, the solver can miss a fit. Otherwise the one that saw the greater misfit allows for more.
+    """
+    if far.may_be_needless and not near.may_be_needless:
+        return True
+    return not (isclose(near.statistic, far.statistic, rel_tol=_SAME_FIT) or far.statistic > near.statistic)

@@ -89,6 +89,8 @@ class Allowance:
     errors: dict[int, np.ndarray] = field(default_factory=dict)
     """Standard errors. These moments may miss by any amount, while the nearest θ is sought."""
     misses_either_side: bool = False
+    waives_moments: bool = False
+    """Then any of them may miss by any amount."""
     most_misfit: float = 0.0
     """No state within the allowance is farther from the sample, as `Node.floor` measures that."""
     penalty: float | None = None

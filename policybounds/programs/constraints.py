@@ -62,6 +62,8 @@ class Constraints:
         below, above = np.minimum(misses, 0), np.maximum(misses, 0)
         if allowance.misses_either_side:
             below, above = -np.abs(misses), np.abs(misses)
+        if allowance.waives_moments:
+            below, above = np.full(len(moments), -inf), np.full(len(moments), inf)
         low = [moments.low + below, -forms[:, 0], -extra.constants]
         high = [moments.high + above, domain.row_ends[1], np.full(len(extra.constants), inf)]
         lower, upper = (

@@ -46,7 +46,7 @@ class NearestFit(Result):
     @classmethod
     def of(cls, engine: Engine, runtime: Runtime) -> NearestFit:
         # With a tolerance nothing is rejected.
-        fit = engine.fit_in_time(Options(tolerance=DEFAULT_TOLERANCE, runtime=runtime), share=1)
+        fit = engine.fit_of_bounds(Options(tolerance=DEFAULT_TOLERANCE, runtime=runtime))
         if fit is None:
             context = Context.of(engine, (UNDECIDED.finding, _OUT_OF_TIME))
             return cls({}, nan, nan, context, pd.DataFrame(columns=["sample_share", "fitted_share"]), "undecided")

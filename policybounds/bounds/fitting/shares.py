@@ -126,7 +126,10 @@ class ShareFitter:
         if is_inaccuracy or (plain.state is not None and not self._moves(plain).any() and not is_refuted):
             return None, Tree(self._original, self._root, self._allowance, by_pattern=True)
         if plain.state is None:
-            return UNDECIDED, self._tree(replace(self._ranges, low=-self._ranges.shares, criterion=None))
+            # What is held fixed here may be just what the moments rule out, and a later attempt would free.
+            anywhere = replace(self._ranges, low=-self._ranges.shares, criterion=None)
+            allowance = replace(self._allowance, shares=anywhere, most_misfit=np.inf, waives_moments=True)
+            return UNDECIDED, Tree(self.compiler, self._root, allowance, by_pattern=True)
 
         misfit, fitted = self._misfit(plain, is_proven), plain
         if is_complete and tolerance > 1 and misfit.size:
