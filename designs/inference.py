@@ -55,7 +55,7 @@ def binary(given_z0, given_z1, share_z1=0.5):
         lambda: instrument([0, 1]),
         lambda random, n: CELLS.assign(n=random.multinomial(n, joint)),
         balke_pearl(p),
-        1000,
+        400,
         {"counts": "n"},
         has_plain_bootstrap=True,
     )
