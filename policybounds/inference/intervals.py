@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -188,7 +187,10 @@ class ConfidenceSet(_Limits):
         with request.options.runtime.stoppable():
             study = Study(engine.compiler, request.draws)
             own = [study.compiler.parameters.names.index(layout.names[slot]) for slot in slots]
-            objectives = list(map(Objective, repeat(None), own, found.ends, repeat(found.fit.relaxation == 0)))
+            objectives = [
+                Objective(policy=None, slot=slot, bounds=bounds, fits=found.fit.relaxation == 0)
+                for slot, bounds in zip(own, found.ends, strict=True)
+            ]
             drawn = limits(study, objectives, request.promise(found, joint), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.parameter_brackets, slots)), drawn.notes
         index = pd.Index([layout.names[slot] for slot in slots], name="parameter")
@@ -227,7 +229,10 @@ def _of_policies(engine: Engine, policies: np.ndarray, request: Request) -> tupl
         if request.method == "finite":
             ends, notes = _finite_limits(engine, policies, found, request)
         else:
-            objectives = list(map(Objective, policies, repeat(None), found.ends, repeat(found.fit.relaxation == 0)))
+            objectives = [
+                Objective(policy=policy, slot=None, bounds=bounds, fits=found.fit.relaxation == 0)
+                for policy, bounds in zip(policies, found.ends, strict=True)
+            ]
             study = Study(engine.compiler, request.draws)
             drawn = limits(study, objectives, request.promise(found, joint=True), request.options.runtime)
             ends, notes = request.widened(drawn, found, partial(engine.brackets, policies)), drawn.notes
