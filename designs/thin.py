@@ -167,6 +167,17 @@ def selected_in_strata(random, n):
     return pd.DataFrame({"x": random.integers(20, size=n), "z": z, "seen": is_seen, "y": y})
 
 
+def confounded(odds_ratio, n):
+    """With normal outcomes and no effect. Each end rests on the most extreme 1 / (1 + odds_ratio) of each arm."""
+    end = (odds_ratio - 1 / odds_ratio) * stats.norm.pdf(stats.norm.ppf(odds_ratio / (1 + odds_ratio)))
+
+    def draw(random, n):
+        return pd.DataFrame({"d": random.random(n) < 0.3, "y": random.normal(size=n)})
+
+    model = partial(pb.models.marginal_sensitivity, "y", "d", odds_ratio=odds_ratio)
+    return Design(model, draw, (-end, end), RUNS, n=n)
+
+
 _TRIMMED = stats.norm.pdf(stats.norm.ppf(1 / 7)) * 7 / 6
 _LEE = partial(pb.models.lee_bounds, "y", "z", "seen", selection="increasing", covariates="x")
 _WEAK, _SKEWED = (0.45, 0.55), stats.lognorm(1)
@@ -178,6 +189,8 @@ THIN_DESIGNS = {
     "equal-means": Design(common_mean, skewed_groups, (np.exp(0.5),) * 2, RUNS, n=600),
     "equal-means-full": Design(common_mean, partial(skewed_groups, count=8), (np.exp(0.5),) * 2, RUNS, n=1600),
     "lee-strata": Design(_LEE, selected_in_strata, (0.2 - _TRIMMED, 0.2 + _TRIMMED), RUNS, n=1000),
+    "confounded-200": confounded(odds_ratio=10, n=200),
+    "confounded-1000": confounded(odds_ratio=10, n=1000),
     "two-treated-clusters": villages([40] * 20, treated=2),
     "dominant-cluster": villages([1000] + [40] * 14, treated=7),
     "matched-villages": matched_villages(pairs=60),

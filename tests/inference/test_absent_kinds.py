@@ -5,9 +5,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import policybounds as pb
+from designs.thin import THIN_DESIGNS
+from policybounds.inference.noise.tails import Spread
 
 ROWS, VILLAGES, TOP = 400, 40, 1000
 
@@ -190,12 +192,24 @@ def test_an_arm_that_spends_nothing_may_have_missed_the_spenders(covariates):
 
 def test_a_bound_on_a_tail_may_lie_beyond_every_row():
     """At an odds ratio of 10, each end rests on the extreme eleventh of an arm, which has five rows or so."""
-    model = pb.models.marginal_sensitivity("y", "d", odds_ratio=10)
-    normal_end = (10 - 1 / 10) * stats.norm.pdf(stats.norm.ppf(10 / 11))
-    covers = []
+    design, covers = THIN_DESIGNS["confounded-200"], []
     for seed in range(60):
-        random = np.random.default_rng(seed)
-        data = pd.DataFrame({"d": random.random(200) < 0.3, "y": random.normal(size=200)})
-        interval = pb.Problem(model, data).confidence_interval(draws=100)
-        covers.append(interval.lower <= -normal_end and normal_end <= interval.upper)
+        data = design.draw(np.random.default_rng(seed), design.n)
+        interval = pb.Problem(design.model(), data).confidence_interval(draws=100)
+        covers.append(interval.lower <= design.truth[0] and design.truth[1] <= interval.upper)
     assert np.mean(covers) >= 0.9
+
+
+@pytest.mark.parametrize("seed", [4, 55, 68, 86])
+def test_a_tail_that_is_short_by_chance_has_few_degrees_of_freedom(seed):
+    design = THIN_DESIGNS["confounded-200"]
+    interval = pb.Problem(design.model(), design.draw(np.random.default_rng(seed), design.n)).confidence_interval()
+    assert interval.lower <= design.truth[0] and design.truth[1] <= interval.upper
+
+
+@pytest.mark.parametrize("sizes", [np.ones(60), stats.expon.ppf(np.arange(0.5, 60) / 60)], ids=["alike", "spread"])
+def test_the_variance_at_a_limit_is_that_of_the_sample_tilted_to_it(sizes):
+    spread = Spread.of(-sizes, np.ones(60)).with_tail_of(-sizes, np.ones(60))
+    margin = spread.margin(1.96)
+    tilt = optimize.brentq(lambda tilt: sizes @ np.expm1(tilt * sizes) - margin, 0, 1)
+    assert spread.error**2 + spread.skew * margin == pytest.approx(sizes**2 @ np.exp(tilt * sizes), rel=0.015)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from policybounds.inference.asymptotic.first_stage import Replicates
+from policybounds.inference.asymptotic.trimming import trimmed_runs, with_short_tails
 from policybounds.inference.noise.sampling import Sampling
 from policybounds.inference.noise.tails import Spread
 from policybounds.programs.grouping.strata import Strata
@@ -36,7 +37,7 @@ class Statistics:
             (values.ravel(), places.ravel(), width * np.arange(rows + 1)), shape=(rows, width * len(strata))
         )
         self.means = (strata.shares[:, None] * np.eye(1, width)).ravel()
-        self.shares = slice(0, None, width)
+        self.shares, self.strata = slice(0, None, width), strata
         self.loadings, self.growth = loadings @ self.of_rows, loadings.sum(axis=1)
 
 
@@ -77,7 +78,10 @@ class Noise:
 
     def spread(self, certificate: np.ndarray) -> Spread:
         statistics, gradient = self._statistics, self._transposed @ certificate
-        spread = self.sampling.spread(statistics.of_rows @ gradient - statistics.means @ gradient)
+        influence = statistics.of_rows @ gradient - statistics.means @ gradient
+        spread = self.sampling.spread(influence)
+        if (runs := trimmed_runs(statistics.strata, gradient)) is not None:
+            spread = with_short_tails(spread, self.sampling, influence, runs)
         if self._replicates is None:
             return spread
         error = float(np.linalg.norm(self.loadings(certificate[None])))

@@ -18,7 +18,7 @@ from policybounds.inference.noise.extremes import free_continuous_columns
 from policybounds.inference.noise.levels import Levels
 
 # A tail's length is the mean excess of so many observations over the next; in a small cell, of this share of them.
-_TAIL, _TAIL_SHARE = 5, 0.2
+TAIL_ROWS, _TAIL_SHARE = 5, 0.2
 # A row is not worth adding to a cell whose sum of squares it would raise by less than this share.
 _NEGLIGIBLE = 1e-3
 # With this share at one value, one cell of five rows in a hundred has nothing else.
@@ -58,7 +58,7 @@ class _Columns:
         is_present = [everywhere if condition is None else features.truth(condition) for condition in conditions]
         self._is_present = np.column_stack(is_present)[features.is_seen]
         self._sizes = sizes = np.maximum(np.bincount(self._cell, self._counts), 1)
-        self._in_tail = np.minimum(np.ceil(_TAIL_SHARE * sizes), _TAIL)
+        self._in_tail = np.minimum(np.ceil(_TAIL_SHARE * sizes), TAIL_ROWS)
         self._means = np.column_stack([np.bincount(self._cell, self._counts * own) / sizes for own in self._values.T])
         self._residuals = self._values - self._means[self._cell]
 
@@ -72,7 +72,7 @@ class _Columns:
         farthest = distances.argmax()
         squares = np.bincount(self._cell, self._counts * distances**2)
         # On so few rows, Student's t allows for a spread that is small by chance, unless there is none.
-        is_left_to_student = (self._sizes < _TAIL) & (squares > 0)
+        is_left_to_student = (self._sizes < TAIL_ROWS) & (squares > 0)
         matters = (distances[farthest] ** 2 > _NEGLIGIBLE * squares) & ~is_left_to_student
         matters = matters[self._cell] & self._is_present[:, place]
         if not matters.any():
@@ -87,8 +87,8 @@ class _Columns:
     def _tails(self, rows: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each cell of some rows: its farthest row, and the length of its tail."""
         rows = rows[np.lexsort((-distances[rows], self._cell[rows]))]
-        rows = rows[rank_within(self._cell[rows]) <= _TAIL]
-        rows = np.repeat(rows, np.minimum(self._counts[rows], _TAIL + 1).astype(int))
+        rows = rows[rank_within(self._cell[rows]) <= TAIL_ROWS]
+        rows = np.repeat(rows, np.minimum(self._counts[rows], TAIL_ROWS + 1).astype(int))
         rows = rows[rank_within(self._cell[rows]) <= self._in_tail[self._cell[rows]]]
         _cells, first, count = np.unique(self._cell[rows], return_index=True, return_counts=True)
         threshold = distances[rows[first + count - 1]]

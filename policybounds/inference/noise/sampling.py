@@ -26,7 +26,7 @@ from policybounds.inference.noise.level_noise import LevelNoise
 from policybounds.inference.noise.levels import Levels
 from policybounds.inference.noise.missed import missed_shares
 from policybounds.inference.noise.rare_values import RareValues
-from policybounds.inference.noise.tails import Spread
+from policybounds.inference.noise.tails import USUAL_CRITICAL, Spread
 
 # Correlations between estimates come out within about 0.03 on this many factors.
 _MOST_FACTORS = 1024
@@ -34,8 +34,6 @@ _MOST_FACTORS = 1024
 _FEWEST_CLUSTERS = 5
 # Fewer cannot place a 97.5% quantile, and more only take memory.
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 50_000
-# Spreads with different degrees of freedom are compared by their margins at this.
-_USUAL_CRITICAL = 1.96
 
 
 @dataclass(frozen=True)
@@ -144,7 +142,7 @@ class Sampling:
         terms = self.totals @ influence
         plain, prior_variance = Spread.of(terms, self.copies), self.copies[self.real :] @ terms[self.real :] ** 2
         found = [replace(own.spread(influence, prior_variance), skew=plain.skew) for own in self._by_level]
-        widest = max([plain, *found], key=lambda spread: spread.margin(_USUAL_CRITICAL))
+        widest = max([plain, *found], key=lambda spread: spread.margin(USUAL_CRITICAL))
         missed = np.append(self._if_missed * terms[self.real :], self.missed_clusters(influence))
         return widest.with_missed(missed=missed, seen=terms[: self.real])
 

@@ -17,6 +17,8 @@ import numpy as np
 _LAST_RESOLVED, _LEAST_BEYOND = 0.02, 8
 # A maximum within this of one variable moves with it: the gap is a twentieth of a usual critical value.
 _NEARLY_ONE = 0.1
+# Where a spread needs some critical value before its own is known.
+USUAL_CRITICAL = 1.96
 
 
 def normal_tail(z: float) -> float:
@@ -54,6 +56,19 @@ class Spread:
         if variance == 0:
             return cls(0.0)
         return cls(error=sqrt(variance), skew=float(copies @ np.maximum(-terms, 0) ** 3) / variance, freedom=freedom)
+
+    def with_tail_of(self, terms: np.ndarray, copies: np.ndarray) -> Spread:
+        """For the terms of a tail, whose sizes are as uncertain as their number.
+
+        Tilting the sample toward the limit gives its largest terms ever more of the variance. So the skew is taken half
+        way to a usual limit. Terms that are all alike, as in a count, add nothing.
+        """
+        plain = Spread.of(terms, copies)
+        if plain.error == 0:
+            return self
+        fourth = float(copies @ (np.maximum(-terms, 0) / plain.error) ** 4)
+        growth = fourth - (plain.skew / plain.error) ** 2
+        return replace(self, skew=self.skew + growth * plain.margin(USUAL_CRITICAL) / 2)
 
     def with_missed(self, missed: np.ndarray, seen: np.ndarray) -> Spread:
         """With a term that the sample may have missed, as far as that would pull down harder than any that it has."""
