@@ -111,7 +111,12 @@ class Constraints:
                 event = moments.own_event()[restated]
                 end = np.where(np.isfinite(least), least, most)[restated]
                 own, stratum = _strata_in(event, program, ranges)
-                parts.append((restated[own], first_move + stratum, -(end / chance[event])[own]))
+                slopes = -(end / chance[event])[own]
+                parts.append((restated[own], first_move + stratum, slopes))
+                if ranges.base is not None:
+                    # P is taken after these moves.
+                    counted_twice = np.bincount(restated[own], slopes * ranges.base[stratum], len(moments))
+                    low[0], high[0] = least + counted_twice, most + counted_twice
         elif len(missing := np.flatnonzero(errors > 0)):
             parts.append((missing, first_move + np.arange(len(missing)), -1.0))
             lower.append(np.full(len(missing), -inf))

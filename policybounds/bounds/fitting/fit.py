@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from policybounds.compiler.arrays import number_groups, snapped
 from policybounds.compiler.geometry.domain import Domain
-from policybounds.compiler.program import Query
+from policybounds.compiler.program import Moments, Query
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import Solution
 from policybounds.runtime import Runtime
 from policybounds.search.tree import Node, Tree
@@ -156,16 +158,33 @@ def widest(fits: Iterable[Fit]) -> Fit:
     return max(fits, key=lambda fit: (not fit.is_complete, fit.relaxation))
 
 
-def strain_text(solution: Solution, statements: Sequence[str], levels: Sequence[str]) -> str:
-    """Names the statements whose multipliers are largest, and the first of some levels."""
+def straining(solution: Solution, statements: Sequence[str]) -> list[str]:
+    """The names of the statements that have multipliers to speak of, the largest first."""
     assert solution.state is not None
     strain: dict[str, float] = {}
     if solution.multipliers is not None:
-        weights = np.bincount(solution.state.program.moments.statement, np.abs(solution.multipliers), len(statements))
+        moments = solution.state.program.moments
+        weights = np.bincount(
+            moments.statement, np.abs(_without_totals(solution.multipliers, moments)), len(statements)
+        )
         for name, weight in zip(statements, weights, strict=True):
             strain[name] = strain.get(name, 0) + weight
     names = [name for name in strain if strain[name] > _LEAST_STRAIN * max(strain.values())]
-    names.sort(key=lambda name: -strain[name])
+    return sorted(names, key=lambda name: -strain[name])
+
+
+def _without_totals(multipliers: np.ndarray, moments: Moments) -> np.ndarray:
+    """A level's types add up to its share, so a multiplier that they all have is the margin's, and no statement's."""
+    is_type = np.append(moments.pool_is_mass, False)[moments.pool]
+    level = number_groups([moments.statement[is_type], moments.own_event()[is_type]], int(is_type.sum()))[0]
+    common = np.zeros(len(moments))
+    common[is_type] = (np.bincount(level, multipliers[is_type]) / np.bincount(level))[level]
+    return np.asarray(snapped(multipliers - common, np.abs(multipliers), NEGLIGIBLE))
+
+
+def strain_text(solution: Solution, statements: Sequence[str], levels: Sequence[str]) -> str:
+    """Names the statements that strain, and the first of some levels."""
+    names = straining(solution, statements)
     text = f" Under strain: {quoted(names) if names else 'the support'}"
     levels = [level for level in levels if level]
     if levels:

@@ -10,7 +10,7 @@ import numpy as np
 from policybounds.compiler.program import Query
 from policybounds.numerics import NEAR_FIT
 from policybounds.programs.costs import Solution
-from policybounds.programs.goals import Nearest, any_state
+from policybounds.programs.goals import Goal, Nearest, any_state
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
 from policybounds.runtime import Runtime
@@ -136,12 +136,20 @@ class NearestSearch:
 
 def nearest_in(minimiser: Minimiser, runtime: Runtime, otherwise: Solution) -> Solution | None:
     """The nearest state of one program, to full precision; `otherwise` if the solver fails; None if time runs out."""
+    found = _in_time(Nearest(_PRECISION), minimiser, runtime)
+    return otherwise if found is not None and found.state is None else found
+
+
+def state_in(minimiser: Minimiser, runtime: Runtime) -> Solution | None:
+    """Any state of one program, if it has one; None if time runs out."""
+    return _in_time(any_state, minimiser, runtime)
+
+
+def _in_time(goal: Goal, minimiser: Minimiser, runtime: Runtime) -> Solution | None:
     deadline = _at_least_a_moment(runtime)
     with minimiser.until(deadline):
-        found = Nearest(_PRECISION)(minimiser)
-    if monotonic() > deadline:
-        return None
-    return otherwise if found.state is None else found
+        found = goal(minimiser)
+    return None if monotonic() > deadline else found
 
 
 def _at_least_a_moment(runtime: Runtime) -> float:

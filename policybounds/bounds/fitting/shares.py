@@ -1,7 +1,7 @@
 """The fit of a model with latents, by moving the sample's shares. Every statement stays exact.
 
 1. The plain estimate is the nearest distribution that the model allows: by likelihood for a table, and in χ² where
-   there are continuous columns. What the statements condition on keeps its shares.
+   there are continuous columns. What the straining statements condition on keeps its shares.
 2. Each block of levels that does not fit by itself gets two pseudo-observations, and a table is fitted again.
 3. Each share may then lie anywhere between the sample's and `tolerance` times as far as the fit moved it.
 """
@@ -18,8 +18,10 @@ import numpy as np
 
 from policybounds.bounds.fitting.attempts import Attempt
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
+from policybounds.bounds.fitting.levels import LevelsOfStrata
 from policybounds.bounds.fitting.margins import margins_of, same_slopes, without_implied
 from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
+from policybounds.bounds.fitting.slack import Fitted, SlackMargins
 from policybounds.bounds.fitting.tables import shares_table
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
@@ -30,8 +32,7 @@ from policybounds.compiler.empty.tails import in_empty_pieces
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Query
 from policybounds.errors import ModelError, TooLarge
-from policybounds.language.expressions import Expression
-from policybounds.numerics import FINE, NEAR_FIT, ROUNDING
+from policybounds.numerics import FINE, NEAR_FIT
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares
@@ -50,8 +51,6 @@ _STRATA_A_CELL = 32
 _MOST_MASSES, _FEWEST_STRATA = 5000, 4
 # A cell that was seen keeps at least this much of its share, since the likelihood ends at zero.
 _LEAST_KEPT = 1e-6
-# A move of less than this share of its level is the rounding of the sample's shares.
-_ROUNDING = 1e-12
 # Ranges that miss the fitted state get the least of these rooms with which they have a state: a share of each level,
 # and one of the sample. The latter is for a rare level, which takes on the rounding of the large ones in its margins.
 _ROOMS = (
@@ -123,7 +122,9 @@ class ShareFitter:
             high=1 - strata.shares,
             criterion=self._criterion,
         )
-        self._level = self._levels_of(inspection.held_columns(compiler.model))
+        self._levels = LevelsOfStrata(compiler, self._member, strata.shares, self._criterion)
+        self._level = self._levels.of_stratum
+        self._slack = SlackMargins(compiler.model, margins_but, self._levels, allowance)
         self.search = NearestSearch(self._tree(self._ranges), queries, hints)
         self._queries, self._hints = queries, hints
         self._for_margins: NearestSearch | None = None
@@ -142,7 +143,7 @@ class ShareFitter:
         is_proven = is_refuted or self.search.bound > 0
         # Where every program was exact and none proves a misfit, what the solver found is its own inaccuracy.
         is_inaccuracy = is_complete and self.search.is_exhaustive and not is_proven
-        if is_inaccuracy or (plain.state is not None and not self._moves(plain).any() and not is_refuted):
+        if is_inaccuracy or (plain.state is not None and not self._levels.moves_of(plain).any() and not is_refuted):
             return None, Tree(self._original, self._root, self._allowance, by_pattern=True)
         if plain.state is None:
             # What is held fixed here may be just what the moments rule out, and a later attempt would free.
@@ -150,18 +151,18 @@ class ShareFitter:
             allowance = replace(self._allowance, shares=anywhere, most_misfit=np.inf, waives_moments=True)
             return UNDECIDED, Tree(self.compiler, self._root, allowance, by_pattern=True)
 
-        misfit, fitted = self._misfit(plain, is_proven), plain
-        if is_complete and tolerance > 1 and misfit.size:
-            smoothed = self._with_pseudo_observations(plain, runtime)
-            is_complete, fitted = smoothed is not None, smoothed or plain
-        if is_complete:
-            ranges = self._ranges_around(fitted, tolerance, is_plain=fitted is plain)
+        nearest = fitted = Fitted(plain, self._ranges)
+        if is_complete and (freed := self._slack.freed(nearest, runtime)) is not None:
+            nearest = fitted = freed
         else:
-            # The final fit will be no farther than this one, and pseudo-observations add about twice their number.
-            reach = tolerance * self._criterion.radius(plain.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
-            ranges = self._ranges_between(-reach, reach)
-        farthest = np.maximum(self._criterion.costs(ranges.low), self._criterion.costs(ranges.high)).sum()
-        return replace(misfit, is_complete=is_complete), self._tree(ranges, most_misfit=sqrt(farthest))
+            is_complete = False
+        misfit = self._misfit(nearest.solution, is_proven)
+        if is_complete and tolerance > 1 and misfit.size:
+            smoothed = self._with_pseudo_observations(nearest, runtime)
+            is_complete, fitted = smoothed is not None, smoothed or nearest
+        if not is_complete:
+            return replace(misfit, is_complete=False), self._tree_of_any_fit(plain, tolerance)
+        return misfit, self._tree_within(self._ranges_around(fitted, tolerance, is_plain=fitted is nearest))
 
     @property
     def hints(self) -> tuple[np.ndarray, ...]:
@@ -184,16 +185,32 @@ class ShareFitter:
             return False
         if self._for_margins.best.state is not None:
             self._fit_of_margins = self._for_margins.best
-            self._ranges = replace(self._ranges, base=self._moves(self._fit_of_margins))
+            self._ranges = replace(self._ranges, base=self._levels.moves_of(self._fit_of_margins))
             self.search = NearestSearch(self._tree(self._ranges), self._queries, self._hints)
         self._for_margins = None
         return True
 
-    def _ranges_around(self, fitted: Solution, tolerance: float, is_plain: bool) -> ShareRanges:
+    def _tree_of_any_fit(self, found: Solution, tolerance: float) -> Tree:
+        """The final fit will be no farther than one found, and pseudo-observations add about twice their number."""
+        reach = tolerance * self._criterion.radius(found.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
+        ranges = self._between(self._ranges, -reach, reach)
+        if not self._slack.movable:
+            return self._tree_within(ranges)
+        allowance = self._slack.allowance_freeing(self._slack.movable, ranges)
+        return Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
+
+    def _tree_within(self, ranges: ShareRanges) -> Tree:
+        """The search has shown how far parts of Θ are from the sample, but only under the margins that it held."""
+        root = self._root if ranges.base is self._ranges.base else Node(self._root.domain)
+        farthest = np.maximum(self._criterion.costs(ranges.low), self._criterion.costs(ranges.high)).sum()
+        allowance = replace(self._allowance, shares=ranges, most_misfit=sqrt(farthest))
+        return Tree(self.compiler, root, allowance, by_pattern=True)
+
+    def _ranges_around(self, fitted: Fitted, tolerance: float, is_plain: bool) -> ShareRanges:
         """From the sample's shares to `tolerance` times as far as a fit moved them."""
-        state = fitted.state
+        state = fitted.solution.state
         assert state is not None and state.moves is not None and state.move_errors is not None
-        moves = self._moves(fitted)
+        moves = self._levels.moves_of(fitted.solution)
         margin = state.move_errors * (moves != 0)
         low = np.minimum(tolerance * moves - margin, 0)
         high = np.maximum(tolerance * moves + margin, 0)
@@ -202,63 +219,53 @@ class ShareFitter:
             to_empty_cells = np.bincount(self._level, high * ~self._is_seen)[self._level]
             high = np.where(self._is_seen, high, to_empty_cells)
         if np.abs(moves).sum() > FINE:
-            return self._ranges_between(low, high)
+            return self._between(fitted.ranges, low, high)
         # A fit that moves so little can owe its success to the solver's tolerance, or to moves that pass for rounding.
-        level_shares = self._level_shares()[self._level]
+        level_shares = self._levels.shares[self._level]
         for of_level, of_sample in _ROOMS:
             extra = (of_level * level_shares + of_sample) * self._is_seen
-            ranges = self._ranges_between(low - extra, high + extra)
+            ranges = self._between(fitted.ranges, low - extra, high + extra)
             if any_state(Minimiser(state.program, replace(self._allowance, shares=ranges))).state is not None:
                 break
         return ranges
 
-    def _ranges_between(self, low: np.ndarray, high: np.ndarray) -> ShareRanges:
+    def _between(self, held: ShareRanges, low: np.ndarray, high: np.ndarray) -> ShareRanges:
         """No share falls below zero, and an empty cell that does not gain stays empty."""
-        shares = self._ranges.shares
+        shares = held.shares
         low = np.where(self._is_seen, np.maximum(low, -shares), -shares)
         high = np.where(self._is_seen | (high > 0), high, low)
-        return replace(self._ranges, low=low, high=high, criterion=None)
+        return replace(held, low=low, high=high, criterion=None)
 
-    def _moves(self, solution: Solution) -> np.ndarray:
-        assert solution.state is not None and solution.state.moves is not None
-        moves = solution.state.moves
-        rounding = np.maximum(_ROUNDING * self._level_shares()[self._level], ROUNDING)
-        return np.where(np.abs(moves) > rounding, moves, 0.0)
-
-    def _tree(self, ranges: ShareRanges, most_misfit: float = np.inf) -> Tree:
-        allowance = replace(self._allowance, shares=ranges, most_misfit=most_misfit)
+    def _tree(self, ranges: ShareRanges) -> Tree:
+        allowance = replace(self._allowance, shares=ranges, most_misfit=np.inf)
         return Tree(self.compiler, self._root, allowance, by_pattern=True)
 
-    def _levels_of(self, columns: Sequence[Expression]) -> np.ndarray:
-        """Each stratum's level of some columns."""
-        features = self.compiler.features
-        return number_groups([features[column][self._member] for column in columns], len(self._member))[0]
-
-    def _level_shares(self) -> np.ndarray:
-        return np.bincount(self._level, self._ranges.shares)
-
-    def _strain_by_level(self, moves: np.ndarray) -> np.ndarray:
-        """Each level's part of the criterion; zero where it fits."""
-        moved = np.bincount(self._level, np.abs(moves)) / self._level_shares()
-        return np.bincount(self._level, self._criterion.costs(moves)) * (moved > NEAR_FIT)
-
-    def _with_pseudo_observations(self, plain: Solution, runtime: Runtime) -> Solution | None:
+    def _with_pseudo_observations(self, nearest: Fitted, runtime: Runtime) -> Fitted | None:
         """The fit on the same part of Θ. Levels share them by their deviance, and cells equally. None if time ends."""
+        plain = nearest.solution
         assert plain.state is not None
         if not isinstance(self._criterion, Deviance) or self._original.sample.is_table_of_shares:
-            return plain
+            return nearest
         program = plain.state.program
-        strain = self._strain_by_level(self._moves(plain))
+        strain = self._levels.strain(self._levels.moves_of(plain))
         block = np.zeros(len(strain), dtype=int)
-        block[self._level] = self._levels_of(inspection.unlinked_columns(self.compiler.model))
+        block[self._level] = self._levels.numbered_by(inspection.unlinked_columns(self.compiler.model))
         by_block = np.bincount(block, strain)[block]
         by_level = PSEUDO_OBSERVATIONS / self._size * strain / np.where(by_block > 0, by_block, 1)
         is_possible = (np.diff(program.columns.starts) > 0)[program.cells.of_row[self._member]]
         pseudo_shares = is_possible * (by_level / np.maximum(np.bincount(self._level, is_possible), 1))[self._level]
-        ranges = replace(self._ranges, criterion=replace(self._criterion, pseudo_shares=pseudo_shares))
+        ranges = replace(nearest.ranges, criterion=replace(self._criterion, pseudo_shares=pseudo_shares))
+        smoothed = self._near(plain, ranges, runtime)
+        if smoothed is None:
+            return None
+        return nearest if smoothed is plain else self._slack.freed(Fitted(smoothed, ranges), runtime)
+
+    def _near(self, plain: Solution, ranges: ShareRanges, runtime: Runtime) -> Solution | None:
+        """The fit under other ranges, from the plain one's θ; or the plain one, if there is none."""
+        assert plain.state is not None
         allowance = replace(self._allowance, shares=ranges, most_misfit=np.inf)
         if not self.search.tree.is_halving(self._queries):
-            return nearest_in(Minimiser(program, allowance), runtime, otherwise=plain)
+            return nearest_in(Minimiser(plain.state.program, allowance), runtime, otherwise=plain)
         # Here the program is that of one θ, which may leave the shares no room.
         if self._smoothing is None:
             tree = Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
@@ -269,8 +276,8 @@ class ShareFitter:
 
     def _misfit(self, plain: Solution, is_proven: bool) -> Misfit:
         assert plain.state is not None
-        program, moves = plain.state.program, self._moves(plain)
-        strain = self._strain_by_level(moves)
+        program, moves = plain.state.program, self._levels.moves_of(plain)
+        strain = self._levels.strain(moves)
         share = float(np.abs(moves).sum() / 2) if strain.any() else 0.0
         columns = inspection.held_columns(self.compiler.model)
         cell = np.zeros(len(strain), dtype=int)
