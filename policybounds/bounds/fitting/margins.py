@@ -1,6 +1,7 @@
 """What keeps its share of the sample while a fit moves the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +15,31 @@ from policybounds.language.model import Model
 from policybounds.language.moments import Independence
 
 
-def margins_of(model: Model, features: Features, rows: np.ndarray, freed: Attempt) -> tuple[np.ndarray, ...]:
-    """For each margin, the level of some rows, or -1. Each statement has its own: joint levels may be single cells."""
+@dataclass(frozen=True)
+class Margins:
+    """
+    Attributes
+    ----------
+    member : a row of each stratum.
+    keeps_slopes : whether what multiplies a parameter keeps its shares too.
+    """
+
+    model: Model
+    program: Program
+    member: np.ndarray
+    keeps_slopes: bool
+
+    def but(self, freed: Attempt) -> tuple[np.ndarray, ...]:
+        """For each margin that is left, each stratum's level, or -1."""
+        program, cells = self.program, self.program.cells
+        margins = _conditioned_on(self.model, cells.features, self.member, freed)
+        if not self.keeps_slopes or not len(program.moments.parameter_entries.cell):
+            return margins
+        return _without_implied([*margins, _same_slopes(program, freed)[cells.of_row[self.member]]])
+
+
+def _conditioned_on(model: Model, features: Features, rows: np.ndarray, freed: Attempt) -> tuple[np.ndarray, ...]:
+    """Each statement has its own margin: joint levels may be single cells."""
     events: list[tuple[Sequence[Expression], Expression | None]] = [((), None)]
     for variable in model.variables.values():
         if not any(column.variables & freed.columns for column in variable.by):
@@ -41,10 +65,10 @@ def margins_of(model: Model, features: Features, rows: np.ndarray, freed: Attemp
                 break
         else:
             margins.append(np.where(is_inside, level, -1))
-    return without_implied(margins)
+    return _without_implied(margins)
 
 
-def without_implied(margins: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+def _without_implied(margins: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """A margin that a finer one implies would only link blocks of the LP that are otherwise solved apart."""
     kept = list(margins)
     for margin in margins:
@@ -60,7 +84,7 @@ def _refines(fine: np.ndarray, coarse: np.ndarray) -> bool:
     return bool(is_covered) and len(pairs) == len(np.unique(fine))
 
 
-def same_slopes(program: Program, freed: Attempt) -> np.ndarray:
+def _same_slopes(program: Program, freed: Attempt) -> np.ndarray:
     """The same number for cells that multiply the parameters alike. Keeping their shares keeps the moments linear."""
     terms = program.moments.parameter_entries
     # Equal random combinations mean equal slopes.

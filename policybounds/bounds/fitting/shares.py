@@ -19,7 +19,7 @@ import numpy as np
 from policybounds.bounds.fitting.attempts import Attempt
 from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
 from policybounds.bounds.fitting.levels import LevelsOfStrata
-from policybounds.bounds.fitting.margins import margins_of, same_slopes, without_implied
+from policybounds.bounds.fitting.margins import Margins
 from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
 from policybounds.bounds.fitting.slack import Fitted, SlackMargins
 from policybounds.bounds.fitting.tables import shares_table
@@ -107,31 +107,26 @@ class ShareFitter:
             errors = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
             self._criterion = Squares(errors=errors, size=self._size)
 
-        def margins_but(freed: Attempt) -> tuple[np.ndarray, ...]:
-            margins = margins_of(compiler.model, compiler.features, self._member, freed)
-            if attempt.is_generous or not len(program.moments.parameter_entries.cell):
-                return margins
-            return without_implied([*margins, same_slopes(program, freed)[strata.cell]])
-
+        margins = Margins(compiler.model, program, self._member, keeps_slopes=not attempt.is_generous)
         is_kept = self._is_seen & isinstance(self._criterion, Deviance)
         self._ranges = ShareRanges(
             stratum=strata.of_row,
             shares=strata.shares,
-            margins=margins_but(Attempt()),
+            margins=margins.but(Attempt()),
             low=-strata.shares * (1 - _LEAST_KEPT * is_kept),
             high=1 - strata.shares,
             criterion=self._criterion,
         )
         self._levels = LevelsOfStrata(compiler, self._member, strata.shares, self._criterion)
         self._level = self._levels.of_stratum
-        self._slack = SlackMargins(compiler.model, margins_but, self._levels, allowance)
+        self._slack = SlackMargins(compiler.model, margins, self._levels, allowance)
         self.search = NearestSearch(self._tree(self._ranges), queries, hints)
         self._queries, self._hints = queries, hints
         self._for_margins: NearestSearch | None = None
         self._fit_of_margins: Solution | None = None
         self._smoothing: NearestSearch | None = None
         if attempt.statements:
-            self._for_margins = self._search_for_margins(margins_but(attempt), attempt.statements)
+            self._for_margins = self._search_for_margins(margins.but(attempt), attempt.statements)
         self.has_given_up = False
         """Whether its search ended, by itself, without a state."""
 

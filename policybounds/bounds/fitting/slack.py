@@ -5,7 +5,6 @@ covariate, levels that fit must make up for those that do not. So the fit is rep
 hold there too, that fit is the nearer one, and its margins are held instead of the sample's.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from policybounds.bounds.fitting.attempts import Attempt
 from policybounds.bounds.fitting.fit import straining
 from policybounds.bounds.fitting.levels import LevelsOfStrata
+from policybounds.bounds.fitting.margins import Margins
 from policybounds.bounds.fitting.searches import nearest_in, state_in
 from policybounds.language.model import Model
 from policybounds.numerics import NEAR_FIT
@@ -32,27 +32,17 @@ class Fitted(NamedTuple):
 
 class SlackMargins:
     """
-    Parameters
-    ----------
-    margins_but : those that are left when some statements are freed.
-
     Attributes
     ----------
     movable : the places of the statements whose margins may turn out to move.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        margins_but: Callable[[Attempt], tuple[np.ndarray, ...]],
-        levels: LevelsOfStrata,
-        allowance: Allowance,
-    ) -> None:
-        self._margins_but, self._levels, self._allowance = margins_but, levels, allowance
+    def __init__(self, model: Model, margins: Margins, levels: LevelsOfStrata, allowance: Allowance) -> None:
+        self._margins, self._levels, self._allowance = margins, levels, allowance
         moments = model.section("moment")
         self._names = [statement.name for statement in moments]
         self.movable: tuple[int, ...] = ()
-        if len(moments) > 1 and len(margins_but(Attempt())) > 1:
+        if len(moments) > 1 and len(margins.but(Attempt())) > 1:
             # What multiplies a parameter keeps its sample value.
             self.movable = tuple(place for place, own in enumerate(moments) if "parameter" not in own.roles)
 
@@ -61,7 +51,7 @@ class SlackMargins:
         assert held.solution.state is not None
         program, names = held.solution.state.program, straining(held.solution, self._names)
         slack = tuple(place for place in self.movable if self._names[place] not in names)
-        if not slack or _are_the_same(self._margins_but(Attempt(slack)), held.ranges.margins):
+        if not slack or _are_the_same(self._margins.but(Attempt(slack)), held.ranges.margins):
             return held
         minimiser = Minimiser(program, self.allowance_freeing(slack, held.ranges))
         free = nearest_in(minimiser, runtime, otherwise=held.solution)
@@ -82,7 +72,7 @@ class SlackMargins:
         return Fitted(replace(free, state=free.state._replace(theta=met.state.theta)), ranges)
 
     def allowance_freeing(self, statements: tuple[int, ...], ranges: ShareRanges) -> Allowance:
-        shares = replace(ranges, margins=self._margins_but(Attempt(statements)))
+        shares = replace(ranges, margins=self._margins.but(Attempt(statements)))
         return replace(self._allowance, shares=shares, with_moving_events=statements, most_misfit=np.inf)
 
 
