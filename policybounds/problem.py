@@ -779,4 +779,5 @@ class Problem:
             raise ModelError(f'side= is "lower" or "upper", but got {side!r}.')
         sign = 1 if side == "lower" else -1
         vector = engine.space.parse(policy)
+        options = replace(options, runtime=options.runtime.without_grace())
         return self._route.answer(lambda own: write(engine.program(vector, sign, own)), options)

@@ -32,7 +32,7 @@ _LEAST_PATIENCE = 10.0
 # Work that ends within this many seconds shows no progress, unless that is asked for.
 QUIET_SECONDS = 3.0
 # Work that has no result until it ends, as compiling has none, may overrun a limit by these seconds or this share.
-_GRACE_SECONDS, _GRACE_SHARE = 0.7, 0.07
+_GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.05
 # After Ctrl-C, what has been found gets this long to become an answer.
 _SECONDS_AFTER_INTERRUPT = 0.5
 _ENFORCED: ContextVar[Runtime | None] = ContextVar("enforced", default=None)
@@ -124,6 +124,10 @@ class Runtime:
     def share(self, fraction: float) -> Runtime:
         """A part of what is left. An interrupt of either stops both."""
         return replace(self, deadline=monotonic() + fraction * self.seconds, patience=fraction * self.patience)
+
+    def without_grace(self) -> Runtime:
+        """For a call that has no answer at all until it ends."""
+        return replace(self, cutoff=self.deadline)
 
     def is_spent(self, started: float = inf) -> bool:
         """Whoever asks will stop, so the journal takes note."""

@@ -1,12 +1,14 @@
 """A linear program in which some variables lie near a centre, by Clarabel's interior-point method."""
 
+from threading import Event
 from typing import Any
 
 import clarabel
 import numpy as np
 from scipy import sparse
 
-from policybounds.runtime import check_time, seconds_to_cutoff
+from policybounds.runtime import check_time
+from policybounds.solvers.apart import waited_for
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, Outcome
 
@@ -57,10 +59,13 @@ class Ball:
     def _solved(self, squares: Any, cost: np.ndarray, matrix: Any, ends: np.ndarray, cones: list[Any]) -> Outcome:
         check_time()
         settings = clarabel.DefaultSettings()
-        settings.verbose, settings.time_limit = False, seconds_to_cutoff()
+        settings.verbose = False
         unit = float(np.abs(cost).max()) or 1.0
         arrays = sparse.csc_matrix(squares), cost / unit, sparse.csc_matrix(matrix), ends
-        solution = clarabel.DefaultSolver(*arrays, cones, settings).solve()
+        solver, is_cancelled = clarabel.DefaultSolver(*arrays, cones, settings), Event()
+        solver.set_termination_callback(lambda _progress: is_cancelled.is_set())
+        check_time()
+        solution = waited_for(solver.solve, cancel=is_cancelled.set)
         check_time()
         status, height = str(solution.status), len(self._row_units)
         by_form = -unit * self._sign * np.array(solution.z[: len(self._form)])

@@ -1,12 +1,14 @@
 """A linear program with one more constraint, on the divergence between two of its measures, through CVXPY."""
 
 import warnings
+from functools import partial
 from typing import Literal
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from policybounds.solvers.apart import waited_for
 from policybounds.solvers.cvxpy import within
 from policybounds.solvers.linear import LinearProgram
 
@@ -43,7 +45,9 @@ def minimise_within_divergence(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an inaccurate point is still of use
-            problem.solve(solver=cp.CLARABEL, time_limit=float(np.clip(time_limit, 1e-3, 1e9)))
+            # CVXPY cannot be asked to stop, so Clarabel's own limit is what ends a solve that is left behind.
+            solve = partial(problem.solve, solver=cp.CLARABEL, time_limit=float(np.clip(time_limit, 1e-3, 1e9)))
+            waited_for(solve, cancel=lambda: None)
     except cp.SolverError:
         return None
     return None if x.value is None else np.asarray(x.value) * units

@@ -1,7 +1,7 @@
 """HiGHS, through highspy: scaled on the way in, checked on the way out."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from policybounds.errors import SolverError
 from policybounds.runtime import check_time, seconds_to_cutoff
+from policybounds.solvers.apart import waited_for
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, Outcome
 
@@ -34,8 +35,6 @@ _INTERIOR_POINT: dict[str, Any] = {"solver": "ipm"}
 _WARM_ITERATIONS = 3000
 # With fewer rows times entries than this, a solve takes well under a second.
 _QUICK_WORK = 5e7
-# On Windows, Ctrl-C does not end a wait that has no limit.
-_POLLING_SECONDS = 0.1
 # HiGHS's tolerances are absolute. A program that needs finer ones is magnified, at most so far that they meet rounding.
 _MOST_MAGNIFICATION = 1e5
 
@@ -180,25 +179,17 @@ class Highs:
             self._set(_DUAL_SIMPLEX)
 
     def _solve(self) -> None:
-        """Python sees Ctrl-C only between its own steps, so a solve that may be long runs on another thread."""
         highs, matrix = self._highs, self.checks.program.matrix
         if not self._is_mixed and matrix.shape[0] * matrix.nnz < _QUICK_WORK:
             highs.run()
             return
         highs.HandleUserInterrupt = True
-        thread = ThreadPoolExecutor(max_workers=1)
-        try:
-            solving = thread.submit(_run_apart, highs)
-            while not wait([solving], _POLLING_SECONDS).done:
-                check_time()
-            solving.result()
-        except BaseException:
-            # Presolve heeds neither limits nor interrupts, so the solve is left to end by itself, and is never read.
-            highs.cancelSolve()
-            self._highs, self._is_loaded = highspy.Highs(), False
-            raise
-        finally:
-            thread.shutdown(wait=False)
+        waited_for(partial(_run_apart, highs), cancel=self._abandon)
+
+    def _abandon(self) -> None:
+        """Presolve heeds neither limits nor interrupts, so the solve may go on, and its object is of no more use."""
+        self._highs.cancelSolve()
+        self._highs, self._is_loaded = highspy.Highs(), False
 
     def _ray_from_misses(self) -> np.ndarray | None:
         """The multipliers at the least total miss of the rows. HiGHS would seek a ray by the simplex method."""

@@ -90,7 +90,7 @@ def _model(named: NamedProgram) -> tuple[Any, list[Any]]:
     variables: list[Any] = [None] * len(program.lower)
     for name, (columns, labels) in named.variables.items():
         index = labels or range(len(columns))
-        model.add_component(name, block := pyo.Var(index))
+        model.add_component(name, block := pyo.Var(index, dense=False))
         for label, column in zip(index, columns.tolist(), strict=True):
             check_time()
             variables[column] = block[label]

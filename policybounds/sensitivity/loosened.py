@@ -28,6 +28,7 @@ from policybounds.programs.allowance import Allowance
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
+from policybounds.runtime import check_time
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import Divergence
 from policybounds.solvers.builder import Builder
@@ -68,6 +69,7 @@ class Loosened(Minimiser):
         self._is_loose = np.zeros(len(constraints), dtype=bool)
         self._is_loose[: len(moments)] = np.isin(moments.statement, loosening.statements)
         matrix = strata.matrix(constraints)
+        check_time()
         loose = sparse.diags_array(1.0 * self._is_loose) @ matrix
 
         # Equal random combinations mean equal entries. A clash could only weaken the bound, which is recomputed.

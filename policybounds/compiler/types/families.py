@@ -118,6 +118,7 @@ class Refiner:
             piece_count += pieces.shape[1]
             entry_count += table.size
 
+        check_time()
         regions = self._space.whole(np.zeros(piece_count, dtype=int))
         regions.widen()
         regions.limit[:, self._directions, 0] = np.hstack(limits).T

@@ -62,7 +62,11 @@ class Rules:
         from scipy.sparse.csgraph import connected_components  # slow to import
 
         links = abs(sparse.block_array([[source.rows.matrix, None], conditions[:2]], format="csr"))
-        block = connected_components(links.T @ links, directed=False)[1]
+        # The variables are the first nodes of the graph, and each row points to its own.
+        height, width = links.shape
+        pointers = np.append(np.zeros(width, dtype=links.indptr.dtype), links.indptr)
+        graph = sparse.csr_array((links.data, links.indices, pointers), shape=(width + height,) * 2)
+        block = connected_components(graph, directed=False)[1][:width]
         is_blank = np.diff(links.indptr) == 0
         of_row = np.where(is_blank, -1, block[np.append(links.indices, 0)[links.indptr[:-1]]])
         of_source, of_condition = np.split(of_row, [len(source.rows.low)])

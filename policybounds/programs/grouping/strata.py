@@ -14,6 +14,7 @@ from policybounds.compiler.arrays import count_matches, in_order_of, least_in_ru
 from policybounds.compiler.program import Program
 from policybounds.numerics import MAX_COLUMNS, check_size
 from policybounds.programs.constraints import Constraints
+from policybounds.runtime import check_time
 
 _MOST_A_CELL, _MOST_IN_ALL, _MOST_VARIABLES, _CHUNK = 256, 1500, 30_000, 2_000_000
 
@@ -105,6 +106,7 @@ class Strata:
             own = [part[:, starts[cell] : starts[cell + 1]] for part in lines]
             rows = self._by_cell[cells.starts[cell] : cells.starts[cell + 1]]
             for chunk in np.array_split(rows, 1 + len(rows) * own[0][:, :, 0].size // _CHUNK):
+                check_time()
                 at_rows = (part[:, :, :1] + part[:, :, 1:] @ self.values[chunk, 1:].T for part in own)
                 prices[chunk] = price(*at_rows).min(axis=(0, 1))
         return prices
