@@ -132,7 +132,8 @@ class _Bracket:
                 return likely[len(likely) // 2]
             return float(candidates[self._rank_within(int(first), int(stop))])
         if self.is_closed:
-            return None
+            # However near it is, a limit just below zero would leave the sign open, even of a ratio of probabilities.
+            return 0.0 if self.ceiling < inf and self.low < 0 < self.high else None
         if isfinite(self.low) and isfinite(self.high):
             return self._between()
         if self._steps_out == len(_STEPS_OUT):

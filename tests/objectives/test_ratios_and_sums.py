@@ -166,3 +166,12 @@ def test_mistakes_are_named(mistake, message):
     m = pb.Model()
     with pytest.raises(pb.ModelError, match=message):
         mistake(m, m.latent("u", values=[0, 1]), m.observed("x"))
+
+
+@pytest.mark.parametrize("seed", [21, 27])
+def test_a_risk_ratio_has_no_negative_limit(seed):
+    random = np.random.default_rng(seed)
+    d = random.integers(2, size=80)
+    data = pd.DataFrame({"d": d, "y": 1 * (random.random(80) < np.where(d, 0.06, 0.5))})
+    model = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="d", target="risk_ratio")
+    assert pb.Problem(model, data).confidence_interval(draws=200).lower == 0
