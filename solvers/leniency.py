@@ -16,11 +16,8 @@ _ROOM_FOR_A_POINT, _ROOM_FOR_A_COST = 10, 40
 
 def nearly_feasible(program: LinearProgram, cost: np.ndarray, infeasible: Outcome, time_limit: float) -> Outcome:
     """The outcome with that room; or the first, if its ray shows that the room would not do."""
-    widened = with_room(program, _ROOM_FOR_A_COST if cost.any() else _ROOM_FOR_A_POINT)
+    tolerances = _ROOM_FOR_A_COST if cost.any() else _ROOM_FOR_A_POINT
+    widened = program.widened(tolerances * feasibility(program) * Checks(program).row_units)
     if Checks(widened).proves_empty(infeasible.duals):
         return infeasible
     return solver_for(widened).minimise(cost, time_limit)
-
-
-def with_room(program: LinearProgram, tolerances: float = _ROOM_FOR_A_POINT) -> LinearProgram:
-    return program.widened(tolerances * feasibility(program) * Checks(program).row_units)

@@ -11,6 +11,7 @@ from scipy import sparse
 from policybounds.compiler.arrays import product
 from policybounds.compiler.program import Payoff, Program
 from policybounds.compiler.sample.cells import Cells
+from policybounds.programs.costs import State
 from policybounds.programs.criteria import Criterion
 
 
@@ -32,7 +33,28 @@ class ShareRanges:
     criterion: Criterion | None = None
     """What the moves cost, while the nearest distribution is sought."""
     base: np.ndarray | None = None
-    """Moves after which the margins are taken, where the model rules out the sample's own."""
+    """Moves after which the margins are taken, in place of the sample's own."""
+    base_errors: np.ndarray | None = None
+    """A solver found those moves, so each may be this far from one that meets the constraints exactly."""
+
+    def taken_at(self, state: State) -> ShareRanges:
+        """With the margins of a fit."""
+        assert state.moves is not None and state.move_errors is not None
+        return replace(self, base=state.moves, base_errors=state.move_errors * (state.moves != 0))
+
+    def at_its_base(self) -> ShareRanges:
+        """With no other moves."""
+        assert self.base is not None and self.base_errors is not None
+        return replace(self, low=self.base - self.base_errors, high=self.base + self.base_errors, criterion=None)
+
+    def margin_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest move of each of `levels`."""
+        if self.base is None or self.base_errors is None:
+            return np.zeros(self.levels.shape[0]), np.zeros(self.levels.shape[0])
+        moves, errors = (self.levels.tocsr() @ own for own in (self.base, self.base_errors))
+        # A level whose moves cancel keeps the sample's share exactly.
+        has_moved = np.abs(moves) > errors
+        return has_moved * (moves - errors), has_moved * (moves + errors)
 
     def held_shares(self, cells: Cells) -> np.ndarray:
         """By cell: shares that have the margins that are kept."""
@@ -93,6 +115,8 @@ class Allowance:
     """Then any of them may miss by any amount."""
     with_moving_events: tuple[int, ...] = ()
     """Statements whose events do not keep their shares. Of their moments, only those that stay linear hold."""
+    tangent_at: State | None = None
+    """Or the others hold too, to first order around this state. See `moving_events.py`."""
     most_misfit: float = 0.0
     """No state within the allowance is farther from the sample, as `Node.floor` measures that."""
     penalty: float | None = None

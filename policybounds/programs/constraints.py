@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import matches, summed
+from policybounds.compiler.arrays import summed
 from policybounds.compiler.program import Moments, Program
-from policybounds.programs.allowance import Allowance, ShareRanges
+from policybounds.programs.allowance import Allowance
 from policybounds.programs.criteria import Criterion, Squares
+from policybounds.programs.moving_events import exact_slopes, is_linear_in_shares, tangent_slopes
 from policybounds.programs.shapes import Forms
 
 
@@ -66,8 +67,9 @@ class Constraints:
             below, above = np.full(len(moments), -inf), np.full(len(moments), inf)
         least, most = moments.low + below, moments.high + above
         has_moving_event = np.isin(moments.statement, allowance.with_moving_events)
-        is_waived = has_moving_event & ~_is_linear_in_shares(moments, least, most)
-        least[is_waived], most[is_waived] = -inf, inf
+        is_curved = has_moving_event & ~is_linear_in_shares(moments, least, most)
+        if allowance.tangent_at is None:
+            least[is_curved], most[is_curved] = -inf, inf
         low = [least, -forms[:, 0], -extra.constants]
         high = [most, domain.row_ends[1], np.full(len(extra.constants), inf)]
         lower, upper = (
@@ -78,7 +80,7 @@ class Constraints:
         self.extra_rows = slice(len(moments) + len(forms), rows)
 
         errors = _by_row(allowance.errors, moments)
-        self.soft = (errors > 0) | is_waived | (allowance.penalty is not None)
+        self.soft = (errors > 0) | is_curved | (allowance.penalty is not None)
         self.failure_weight = np.zeros(0)
         if allowance.penalty is not None:
             too_high, too_low = (np.flatnonzero(np.isfinite(end)) for end in (moments.high, moments.low))
@@ -101,21 +103,23 @@ class Constraints:
         self.criterion: Criterion | None = None
         if (ranges := allowance.shares) is not None:
             parts.append((rows + ranges.levels.row, first_move + ranges.levels.col, 1.0))
-            low.append(np.zeros(ranges.levels.shape[0]) if ranges.base is None else ranges.levels.tocsr() @ ranges.base)
-            high.append(low[-1])
+            least_margins, most_margins = ranges.margin_ends()
+            low.append(least_margins)
+            high.append(most_margins)
             lower.append(ranges.low)
             upper.append(ranges.high)
             self.criterion = ranges.criterion
-            if len(restated := np.flatnonzero(has_moving_event & ~is_waived)):
-                # Σ value·x <= end·(P + moves in the event), over P.
-                event = moments.own_event()[restated]
-                end = np.where(np.isfinite(least), least, most)[restated]
-                own, stratum = _strata_in(event, program, ranges)
-                slopes = -(end / chance[event])[own]
-                parts.append((restated[own], first_move + stratum, slopes))
+            if has_moving_event.any():
+                linear = np.flatnonzero(has_moving_event & ~is_curved)
+                ends = np.where(np.isfinite(least), least, most)[linear]
+                found = [exact_slopes(program, ranges, chance, linear, ends)]
+                if allowance.tangent_at is not None:
+                    found.append(tangent_slopes(allowance.tangent_at, ranges, shares, is_curved))
+                row, stratum, slope = map(np.concatenate, zip(*found, strict=True))
+                parts.append((row, first_move + stratum, slope))
                 if ranges.base is not None:
-                    # P is taken after these moves.
-                    counted_twice = np.bincount(restated[own], slopes * ranges.base[stratum], len(moments))
+                    # The events' shares were taken after these moves.
+                    counted_twice = np.bincount(row, slope * ranges.base[stratum], len(moments))
                     low[0], high[0] = least + counted_twice, most + counted_twice
         elif len(missing := np.flatnonzero(errors > 0)):
             parts.append((missing, first_move + np.arange(len(missing)), -1.0))
@@ -169,24 +173,6 @@ class Constraints:
         entries = self._entries
         terms = np.abs(entries.values * (duals[entries.row] / self._chance[entries.event])[:, None])
         return np.column_stack([np.bincount(entries.column, part, columns) for part in terms.T]).astype(float)
-
-
-def _is_linear_in_shares(moments: Moments, least: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """By row: whether it compares the mean over one event with one number, and so can be multiplied by its share."""
-    has_one_event = np.bincount(moments.row_events[0], minlength=len(moments)) == 1
-    has_parameter = np.bincount(moments.parameter_entries.row, minlength=len(moments)) > 0
-    has_one_end = (least == most) | (np.isfinite(least) != np.isfinite(most))
-    return np.asarray(has_one_event & has_one_end & ~has_parameter)
-
-
-def _strata_in(events: np.ndarray, program: Program, ranges: ShareRanges) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a place among some events and a stratum that lies in that event."""
-    cell_of_stratum = np.zeros(len(ranges.shares), dtype=int)
-    cell_of_stratum[ranges.stratum] = program.cells.of_row
-    event, cell = program.moments.event_cells
-    place, pair = matches(events, event)
-    own, stratum = matches(cell[pair], cell_of_stratum)
-    return place[own], stratum
 
 
 def _by_row(by_statement: dict[int, np.ndarray], moments: Moments) -> np.ndarray:

@@ -23,7 +23,7 @@ from policybounds.programs.proof import FLOAT_ERROR, Proof
 from policybounds.programs.reduced_lp import ReducedLP
 from policybounds.programs.shapes import Forms, Shapes
 from policybounds.solvers.blocks import Solver, solver_for
-from policybounds.solvers.leniency import nearly_feasible, with_room
+from policybounds.solvers.leniency import nearly_feasible
 from policybounds.solvers.linear import USUAL_TOLERANCE, LinearProgram, Outcome
 from policybounds.solvers.separable import Separable, resolution_of
 
@@ -261,12 +261,7 @@ class Minimiser:
     def _minimised(self, cost: np.ndarray, precision: float | None) -> Outcome:
         linear = self.linear
         if precision is not None and self.constraints.criterion is not None:
-            started, ranges = self._started(linear.reduced), self.allowance.shares
-            outcome = self._nearest(started, cost, precision)
-            if outcome.status == "infeasible" and ranges is not None and ranges.base is not None:
-                # An earlier solve set these margins, and met the rows only within its tolerance.
-                return self._nearest(with_room(started), cost, precision)
-            return outcome
+            return self._nearest(self._started(linear.reduced), cost, precision)
         self._solver = self._solver or solver_for(self._started(linear.reduced))
         outcome = self._solver.minimise(cost, self.deadline - monotonic())
         is_moved = self.allowance.shares is not None or bool(self.allowance.misses)

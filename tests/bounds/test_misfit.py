@@ -18,8 +18,8 @@ import policybounds as pb
 from designs.declarations import airline_entry, instrument
 from designs.tables import AIRLINES, LIPID, frame, outside_file
 from policybounds.bounds.fitting.fit import Misfit
+from policybounds.bounds.fitting.margin_descent import MarginDescent
 from policybounds.bounds.fitting.shares import ShareFitter
-from policybounds.bounds.fitting.slack import SlackMargins
 from policybounds.bounds.options import Options
 
 # P(y = 0, d = 0 | z = 0) + P(y = 1, d = 0 | z = 1) > 1, against the instrumental inequality.
@@ -255,7 +255,7 @@ def test_an_unfinished_fit_allows_for_margins_that_it_may_yet_move(monkeypatch):
         return pb.Problem(problem.model, data).bounds(tolerance=2)
 
     final = treated_share()
-    monkeypatch.setattr(SlackMargins, "freed", lambda *_: None)
+    monkeypatch.setattr(MarginDescent, "run", lambda *_: False)
     early = treated_share()
     assert early.status == "outer" and early.lower < final.lower <= final.upper < early.upper
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, isnan, nan
@@ -158,19 +159,14 @@ def widest(fits: Iterable[Fit]) -> Fit:
     return max(fits, key=lambda fit: (not fit.is_complete, fit.relaxation))
 
 
-def straining(solution: Solution, statements: Sequence[str]) -> list[str]:
-    """The names of the statements that have multipliers to speak of, the largest first."""
+def strain_by_statement(solution: Solution, statements: int) -> np.ndarray:
+    """The size of each one's multipliers; zero where those are slight beside the largest."""
     assert solution.state is not None
-    strain: dict[str, float] = {}
-    if solution.multipliers is not None:
-        moments = solution.state.program.moments
-        weights = np.bincount(
-            moments.statement, np.abs(_without_totals(solution.multipliers, moments)), len(statements)
-        )
-        for name, weight in zip(statements, weights, strict=True):
-            strain[name] = strain.get(name, 0) + weight
-    names = [name for name in strain if strain[name] > _LEAST_STRAIN * max(strain.values())]
-    return sorted(names, key=lambda name: -strain[name])
+    if solution.multipliers is None:
+        return np.zeros(statements)
+    moments = solution.state.program.moments
+    strain = np.bincount(moments.statement, np.abs(_without_totals(solution.multipliers, moments)), statements)
+    return np.where(strain > _LEAST_STRAIN * strain.max(initial=0), strain, 0.0)
 
 
 def _without_totals(multipliers: np.ndarray, moments: Moments) -> np.ndarray:
@@ -182,9 +178,12 @@ def _without_totals(multipliers: np.ndarray, moments: Moments) -> np.ndarray:
     return np.asarray(snapped(multipliers - common, np.abs(multipliers), NEGLIGIBLE))
 
 
-def strain_text(solution: Solution, statements: Sequence[str], levels: Sequence[str]) -> str:
+def strain_text(by_statement: np.ndarray, statements: Sequence[str], levels: Sequence[str]) -> str:
     """Names the statements that strain, and the first of some levels."""
-    names = straining(solution, statements)
+    strain = Counter[str]()
+    for name, own in zip(statements, by_statement, strict=True):
+        strain[name] += own
+    names = [name for name, own in strain.most_common() if own]
     text = f" Under strain: {quoted(names) if names else 'the support'}"
     levels = [level for level in levels if level]
     if levels:

@@ -1,13 +1,14 @@
-"""The joint levels of all that a model conditions on, by which a fit's moves are judged."""
+"""The joint levels of what some statements condition on, by which a fit's moves are judged."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from policybounds.compiler.arrays import number_groups
-from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.inspection import held_columns
+from policybounds.compiler.inspection import held_columns, unlinked_columns
+from policybounds.compiler.sample.features import Features
 from policybounds.language.expressions import Expression
+from policybounds.language.model import Model
 from policybounds.numerics import NEAR_FIT, ROUNDING
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion
@@ -24,18 +25,20 @@ class LevelsOfStrata:
 
     Attributes
     ----------
+    columns : those that make the levels.
     of_stratum : each one's level.
-    shares : each level's.
+    shares, block : each level's share, and its block of linked levels.
     """
 
-    def __init__(self, compiler: Compiler, member: np.ndarray, shares: np.ndarray, criterion: Criterion) -> None:
-        self._features, self._member, self._criterion = compiler.features, member, criterion
-        self.of_stratum = self.numbered_by(held_columns(compiler.model))
-        self.shares = np.bincount(self.of_stratum, shares)
+    def __init__(self, model: Model, features: Features, member: np.ndarray, shares: np.ndarray) -> None:
+        def numbered_by(columns: Sequence[Expression]) -> np.ndarray:
+            return number_groups([features[column][member] for column in columns], len(member))[0]
 
-    def numbered_by(self, columns: Sequence[Expression]) -> np.ndarray:
-        """Each stratum's level of some columns."""
-        return number_groups([self._features[column][self._member] for column in columns], len(self._member))[0]
+        self.columns = held_columns(model)
+        self.of_stratum = numbered_by(self.columns)
+        self.shares = np.bincount(self.of_stratum, shares)
+        self.block = np.zeros(len(self.shares), dtype=int)
+        self.block[self.of_stratum] = numbered_by(unlinked_columns(model))
 
     def moves_of(self, solution: Solution) -> np.ndarray:
         """By stratum, without those that are rounding."""
@@ -44,7 +47,7 @@ class LevelsOfStrata:
         rounding = np.maximum(_ROUNDING * self.shares[self.of_stratum], ROUNDING)
         return np.where(np.abs(moves) > rounding, moves, 0.0)
 
-    def strain(self, moves: np.ndarray) -> np.ndarray:
+    def strain(self, moves: np.ndarray, criterion: Criterion) -> np.ndarray:
         """Each level's part of the criterion; zero where it fits."""
         moved = np.bincount(self.of_stratum, np.abs(moves)) / self.shares
-        return np.bincount(self.of_stratum, self._criterion.costs(moves)) * (moved > NEAR_FIT)
+        return np.bincount(self.of_stratum, criterion.costs(moves)) * (moved > NEAR_FIT)

@@ -21,17 +21,20 @@ class Margins:
     Attributes
     ----------
     member : a row of each stratum.
+    never_held : the places of the statements that need none.
     keeps_slopes : whether what multiplies a parameter keeps its shares too.
     """
 
     model: Model
     program: Program
     member: np.ndarray
+    never_held: tuple[int, ...]
     keeps_slopes: bool
 
     def but(self, freed: Attempt) -> tuple[np.ndarray, ...]:
         """For each margin that is left, each stratum's level, or -1."""
         program, cells = self.program, self.program.cells
+        freed = freed._replace(statements=(*freed.statements, *self.never_held))
         margins = _conditioned_on(self.model, cells.features, self.member, freed)
         if not self.keeps_slopes or not len(program.moments.parameter_entries.cell):
             return margins
@@ -41,6 +44,9 @@ class Margins:
 def _conditioned_on(model: Model, features: Features, rows: np.ndarray, freed: Attempt) -> tuple[np.ndarray, ...]:
     """Each statement has its own margin: joint levels may be single cells."""
     events: list[tuple[Sequence[Expression], Expression | None]] = [((), None)]
+    if freed.statements:
+        shared = inspection.unlinked_columns(model)
+        events.append(([column for column in shared if not column.variables & freed.columns], None))
     for variable in model.variables.values():
         if not any(column.variables & freed.columns for column in variable.by):
             events.append((variable.by, None))

@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 import pandas as pd
 
-from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, quoted, strain_text
+from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, quoted, strain_by_statement, strain_text
 from policybounds.bounds.fitting.noise import standard_errors
 from policybounds.bounds.fitting.searches import NearestSearch
 from policybounds.compiler.compiler import Compiler
@@ -72,7 +72,8 @@ class MomentFitter:
         table = self._table(state.program, misses, errors)
         ranked = table.assign(size=(table["miss"] / table["standard_error"]).abs()).sort_values("size", ascending=False)
         levels = ranked.loc[ranked["size"] > _NAMED_MISS * largest, "level"].unique().tolist()
-        strain = strain_text(search.best, [statement.name for statement in self.compiler.moments], levels)
+        names = [statement.name for statement in self.compiler.moments]
+        strain = strain_text(strain_by_statement(search.best, len(names)), names, levels)
         statistic = float(standardised @ standardised)
         size = self.compiler.features.effective_size
         unit = "standard errors" if self.compiler.sample.clusters is None else "unclustered standard errors"

@@ -1,7 +1,7 @@
 """The fit of a model with latents, by moving the sample's shares. Every statement stays exact.
 
 1. The plain estimate is the nearest distribution that the model allows: by likelihood for a table, and in χ² where
-   there are continuous columns. What the straining statements condition on keeps its shares.
+   there are continuous columns. What the statements condition on keeps its shares, but see `margin_descent.py`.
 2. Each block of levels that does not fit by itself gets two pseudo-observations, and a table is fitted again.
 3. Each share may then lie anywhere between the sample's and `tolerance` times as far as the fit moved it.
 """
@@ -17,13 +17,13 @@ from math import sqrt
 import numpy as np
 
 from policybounds.bounds.fitting.attempts import Attempt
-from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_text
+from policybounds.bounds.fitting.conditioning import Conditioning
+from policybounds.bounds.fitting.fit import UNDECIDED, Misfit, strain_by_statement, strain_text
 from policybounds.bounds.fitting.levels import LevelsOfStrata
+from policybounds.bounds.fitting.margin_descent import Fitted, MarginDescent
 from policybounds.bounds.fitting.margins import Margins
 from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
-from policybounds.bounds.fitting.slack import Fitted, SlackMargins
 from policybounds.bounds.fitting.tables import shares_table
-from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.cells import FOR_A_FIT, FOR_A_LAST_FIT, seen_only, with_most_empty_cells
@@ -82,7 +82,9 @@ class ShareFitter:
         hints: Sequence[np.ndarray],
         attempt: Attempt,
     ) -> None:
-        self._original, self._allowance = original, allowance
+        self._original, self._conditioning = original, Conditioning.of(original.model, missed=allowance.misses)
+        self._unmoved = allowance
+        self._allowance = replace(allowance, with_moving_events=self._conditioning.linear, most_misfit=np.inf)
         scope = FOR_A_LAST_FIT if attempt.is_generous else FOR_A_FIT
         compiler, self.has_all_cells = with_most_empty_cells(seen_only(original, scope), scope)
         if attempt.is_generous:
@@ -107,26 +109,32 @@ class ShareFitter:
             errors = np.sqrt(np.maximum(shares, min(1 / self._size, shares[self._is_seen].min())) / self._size)
             self._criterion = Squares(errors=errors, size=self._size)
 
-        margins = Margins(compiler.model, program, self._member, keeps_slopes=not attempt.is_generous)
+        self._margins = Margins(
+            model=compiler.model,
+            program=program,
+            member=self._member,
+            never_held=self._conditioning.linear,
+            keeps_slopes=not attempt.is_generous,
+        )
         is_kept = self._is_seen & isinstance(self._criterion, Deviance)
         self._ranges = ShareRanges(
             stratum=strata.of_row,
             shares=strata.shares,
-            margins=margins.but(Attempt()),
+            margins=self._margins.but(Attempt()),
             low=-strata.shares * (1 - _LEAST_KEPT * is_kept),
             high=1 - strata.shares,
             criterion=self._criterion,
         )
-        self._levels = LevelsOfStrata(compiler, self._member, strata.shares, self._criterion)
-        self._level = self._levels.of_stratum
-        self._slack = SlackMargins(compiler.model, margins, self._levels, allowance)
+        self._levels = LevelsOfStrata(compiler.model, compiler.features, self._member, strata.shares)
         self.search = NearestSearch(self._tree(self._ranges), queries, hints)
         self._queries, self._hints = queries, hints
         self._for_margins: NearestSearch | None = None
         self._fit_of_margins: Solution | None = None
         self._smoothing: NearestSearch | None = None
+        self._plain: MarginDescent | None = None
+        self._smoothed: MarginDescent | None = None
         if attempt.statements:
-            self._for_margins = self._search_for_margins(margins.but(attempt), attempt.statements)
+            self._for_margins = NearestSearch(self._tree_freeing(attempt, self._ranges), queries, hints)
         self.has_given_up = False
         """Whether its search ended, by itself, without a state."""
 
@@ -139,25 +147,25 @@ class ShareFitter:
         # Where every program was exact and none proves a misfit, what the solver found is its own inaccuracy.
         is_inaccuracy = is_complete and self.search.is_exhaustive and not is_proven
         if is_inaccuracy or (plain.state is not None and not self._levels.moves_of(plain).any() and not is_refuted):
-            return None, Tree(self._original, self._root, self._allowance, by_pattern=True)
+            return None, Tree(self._original, self._root, self._unmoved, by_pattern=True)
         if plain.state is None:
             # What is held fixed here may be just what the moments rule out, and a later attempt would free.
             anywhere = replace(self._ranges, low=-self._ranges.shares, criterion=None)
-            allowance = replace(self._allowance, shares=anywhere, most_misfit=np.inf, waives_moments=True)
+            allowance = replace(self._allowance, shares=anywhere, waives_moments=True)
             return UNDECIDED, Tree(self.compiler, self._root, allowance, by_pattern=True)
 
-        nearest = fitted = Fitted(plain, self._ranges)
-        if is_complete and (freed := self._slack.freed(nearest, runtime)) is not None:
-            nearest = fitted = freed
-        else:
-            is_complete = False
-        misfit = self._misfit(nearest.solution, is_proven)
+        if is_complete:
+            self._plain = self._plain or self._descent_from(plain, self._ranges, plain)
+            is_complete = self._plain.run(runtime)
+        nearest = fitted = Fitted(plain, self._ranges) if self._plain is None else self._plain.best
+        levels = self._straining_levels(nearest.solution)
+        misfit = self._misfit(nearest.solution, levels, is_proven)
         if is_complete and tolerance > 1 and misfit.size:
-            smoothed = self._with_pseudo_observations(nearest, runtime)
+            smoothed = self._with_pseudo_observations(nearest, levels, runtime)
             is_complete, fitted = smoothed is not None, smoothed or nearest
         if not is_complete:
-            return replace(misfit, is_complete=False), self._tree_of_any_fit(plain, tolerance)
-        return misfit, self._tree_within(self._ranges_around(fitted, tolerance, is_plain=fitted is nearest))
+            return replace(misfit, is_complete=False), self._tree_of_any_fit(nearest.solution, tolerance)
+        return misfit, self._tree_within(self._ranges_around(fitted, levels, tolerance, is_plain=fitted is nearest))
 
     @property
     def hints(self) -> tuple[np.ndarray, ...]:
@@ -165,22 +173,41 @@ class ShareFitter:
         found = [search.best.state for search in (self.search, self._smoothing) if search is not None]
         return tuple(theta_of(state, self.compiler) for state in found if state is not None)[-1:]
 
-    def _search_for_margins(self, margins: tuple[np.ndarray, ...], freed: tuple[int, ...]) -> NearestSearch:
-        """The fit in which what some statements condition on may move. It sets the shares that these then keep."""
-        ranges = replace(self._ranges, margins=margins)
-        allowance = replace(self._allowance, shares=ranges, with_moving_events=freed, most_misfit=np.inf)
-        tree = Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
-        return NearestSearch(tree, self._queries, self._hints)
+    def _tree_freeing(self, freed: Attempt, ranges: ShareRanges) -> Tree:
+        """The states in which what some statements condition on may move. Those hold only as far as they are linear."""
+        ranges = replace(ranges, margins=self._margins.but(freed))
+        moving = (*self._conditioning.linear, *freed.statements)
+        allowance = replace(self._allowance, shares=ranges, with_moving_events=moving)
+        return Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
+
+    def _descent_from(self, held: Solution, ranges: ShareRanges, plain: Solution) -> MarginDescent:
+        steps = self._conditioning.steps(self._strain_at(plain))
+        return MarginDescent(Fitted(held, ranges), steps, self._margins, self._allowance)
+
+    def _strain_at(self, plain: Solution) -> np.ndarray:
+        """By statement. Once the margins have moved, those that moved them may no longer show any."""
+        fits = [plain] if self._fit_of_margins is None else [plain, self._fit_of_margins]
+        return np.max([strain_by_statement(fit, len(self.compiler.moments)) for fit in fits], axis=0)
+
+    def _straining_levels(self, plain: Solution) -> LevelsOfStrata:
+        """A statement that does not strain neither splits the others' levels nor links their blocks."""
+        moments = self.compiler.moments
+        strain = self._strain_at(plain)
+        if not strain.any() or len(set(self._conditioning.columns)) <= 1:
+            return self._levels
+        model = self.compiler.model.without()
+        model.statements = [statement for statement, own in zip(moments, strain, strict=True) if own]
+        return LevelsOfStrata(model, self.compiler.features, self._member, self._ranges.shares)
 
     def _move_margins(self, runtime: Runtime) -> bool:
-        """Returns False if time ran out."""
+        """To those of the fit without an attempt's statements, which they then keep. Returns False if time ran out."""
         if self._for_margins is None:
             return True
         if not self._for_margins.run(runtime):
             return False
-        if self._for_margins.best.state is not None:
+        if (state := self._for_margins.best.state) is not None:
             self._fit_of_margins = self._for_margins.best
-            self._ranges = replace(self._ranges, base=self._levels.moves_of(self._fit_of_margins))
+            self._ranges = self._ranges.taken_at(state)
             self.search = NearestSearch(self._tree(self._ranges), self._queries, self._hints)
         self._for_margins = None
         return True
@@ -189,10 +216,8 @@ class ShareFitter:
         """The final fit will be no farther than one found, and pseudo-observations add about twice their number."""
         reach = tolerance * self._criterion.radius(found.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
         ranges = self._between(self._ranges, -reach, reach)
-        if not self._slack.movable:
-            return self._tree_within(ranges)
-        allowance = self._slack.allowance_freeing(self._slack.movable, ranges)
-        return Tree(self.compiler, Node(self._root.domain), allowance, by_pattern=True)
+        movable = self._conditioning.movable
+        return self._tree_freeing(Attempt(movable), ranges) if movable else self._tree_within(ranges)
 
     def _tree_within(self, ranges: ShareRanges) -> Tree:
         """The search has shown how far parts of Θ are from the sample, but only under the margins that it held."""
@@ -201,7 +226,7 @@ class ShareFitter:
         allowance = replace(self._allowance, shares=ranges, most_misfit=sqrt(farthest))
         return Tree(self.compiler, root, allowance, by_pattern=True)
 
-    def _ranges_around(self, fitted: Fitted, tolerance: float, is_plain: bool) -> ShareRanges:
+    def _ranges_around(self, fitted: Fitted, levels: LevelsOfStrata, tolerance: float, is_plain: bool) -> ShareRanges:
         """From the sample's shares to `tolerance` times as far as a fit moved them."""
         state = fitted.solution.state
         assert state is not None and state.moves is not None and state.move_errors is not None
@@ -211,12 +236,12 @@ class ShareFitter:
         high = np.maximum(tolerance * moves + margin, 0)
         if is_plain and isinstance(self._criterion, Deviance):
             # The likelihood does not care which of a level's empty cells take the mass that it gives to some.
-            to_empty_cells = np.bincount(self._level, high * ~self._is_seen)[self._level]
+            to_empty_cells = np.bincount(levels.of_stratum, high * ~self._is_seen)[levels.of_stratum]
             high = np.where(self._is_seen, high, to_empty_cells)
         if np.abs(moves).sum() > FINE:
             return self._between(fitted.ranges, low, high)
         # A fit that moves so little can owe its success to the solver's tolerance, or to moves that pass for rounding.
-        level_shares = self._levels.shares[self._level]
+        level_shares = self._levels.shares[self._levels.of_stratum]
         for of_level, of_sample in _ROOMS:
             extra = (of_level * level_shares + of_sample) * self._is_seen
             ranges = self._between(fitted.ranges, low - extra, high + extra)
@@ -232,33 +257,37 @@ class ShareFitter:
         return replace(held, low=low, high=high, criterion=None)
 
     def _tree(self, ranges: ShareRanges) -> Tree:
-        allowance = replace(self._allowance, shares=ranges, most_misfit=np.inf)
-        return Tree(self.compiler, self._root, allowance, by_pattern=True)
+        return Tree(self.compiler, self._root, replace(self._allowance, shares=ranges), by_pattern=True)
 
-    def _with_pseudo_observations(self, nearest: Fitted, runtime: Runtime) -> Fitted | None:
-        """The fit on the same part of Θ. Levels share them by their deviance, and cells equally. None if time ends."""
+    def _with_pseudo_observations(self, nearest: Fitted, levels: LevelsOfStrata, runtime: Runtime) -> Fitted | None:
+        """The fit on the same part of Θ. None if time ends."""
         plain = nearest.solution
-        assert plain.state is not None
         if not isinstance(self._criterion, Deviance) or self._original.sample.is_table_of_shares:
             return nearest
-        program = plain.state.program
-        strain = self._levels.strain(self._levels.moves_of(plain))
-        block = np.zeros(len(strain), dtype=int)
-        block[self._level] = self._levels.numbered_by(inspection.unlinked_columns(self.compiler.model))
-        by_block = np.bincount(block, strain)[block]
+        if self._smoothed is None:
+            criterion = replace(self._criterion, pseudo_shares=self._pseudo_shares(plain, levels))
+            ranges = replace(nearest.ranges, criterion=criterion)
+            if (held := self._near(plain, ranges, runtime)) is None:
+                return None
+            if held is plain:
+                return nearest
+            self._smoothed = self._descent_from(held, ranges, plain)
+        return self._smoothed.best if self._smoothed.run(runtime) else None
+
+    def _pseudo_shares(self, plain: Solution, levels: LevelsOfStrata) -> np.ndarray:
+        """By stratum. A block's levels share them by their deviance, and a level's possible cells equally."""
+        assert plain.state is not None
+        program, level = plain.state.program, levels.of_stratum
+        strain = levels.strain(self._levels.moves_of(plain), self._criterion)
+        by_block = np.bincount(levels.block, strain)[levels.block]
         by_level = PSEUDO_OBSERVATIONS / self._size * strain / np.where(by_block > 0, by_block, 1)
         is_possible = (np.diff(program.columns.starts) > 0)[program.cells.of_row[self._member]]
-        pseudo_shares = is_possible * (by_level / np.maximum(np.bincount(self._level, is_possible), 1))[self._level]
-        ranges = replace(nearest.ranges, criterion=replace(self._criterion, pseudo_shares=pseudo_shares))
-        smoothed = self._near(plain, ranges, runtime)
-        if smoothed is None:
-            return None
-        return nearest if smoothed is plain else self._slack.freed(Fitted(smoothed, ranges), runtime)
+        return np.asarray(is_possible * (by_level / np.maximum(np.bincount(level, is_possible), 1))[level])
 
     def _near(self, plain: Solution, ranges: ShareRanges, runtime: Runtime) -> Solution | None:
         """The fit under other ranges, from the plain one's θ; or the plain one, if there is none."""
         assert plain.state is not None
-        allowance = replace(self._allowance, shares=ranges, most_misfit=np.inf)
+        allowance = replace(self._allowance, shares=ranges)
         if not self.search.tree.is_halving(self._queries):
             return nearest_in(Minimiser(plain.state.program, allowance), runtime, otherwise=plain)
         # Here the program is that of one θ, which may leave the shares no room.
@@ -269,28 +298,26 @@ class ShareFitter:
             return None
         return plain if self._smoothing.best.state is None else self._smoothing.best
 
-    def _misfit(self, plain: Solution, is_proven: bool) -> Misfit:
+    def _misfit(self, plain: Solution, levels: LevelsOfStrata, is_proven: bool) -> Misfit:
         assert plain.state is not None
         program, moves = plain.state.program, self._levels.moves_of(plain)
-        strain = self._levels.strain(moves)
+        strain = levels.strain(moves, self._criterion)
         share = float(np.abs(moves).sum() / 2) if strain.any() else 0.0
-        columns = inspection.held_columns(self.compiler.model)
         cell = np.zeros(len(strain), dtype=int)
-        cell[self._level] = program.cells.of_row[self._member]
+        cell[levels.of_stratum] = program.cells.of_row[self._member]
         ranked = [level for level in np.argsort(-strain) if strain[level] > _NAMED_MISFIT * strain.max()]
-        levels = [program.cells.describe(cell[level], columns) for level in ranked]
+        places = [program.cells.describe(cell[level], levels.columns) for level in ranked]
         finding = f"To fit the model, {100 * share:.3g}% of the sample moves to other outcomes."
         if not is_proven:
             finding = f"The nearest fit that was found moves {100 * share:.3g}% of the sample to other outcomes."
-        is_straining = strain[self._level] > 0
+        is_straining = strain[levels.of_stratum] > 0
         degrees = int((is_straining & (moves != 0)).sum() - (strain > 0).sum())
         if plain.multipliers is not None:
             degrees = min(degrees, int(np.count_nonzero(plain.multipliers)))
-        # Once the margins have moved, the statements that moved them may no longer strain.
-        strained = plain if self._fit_of_margins is None or np.any(plain.multipliers) else self._fit_of_margins
+        names = [statement.name for statement in self.compiler.moments]
         return Misfit(
             size=share,
-            finding=finding + strain_text(strained, [statement.name for statement in self.compiler.moments], levels),
+            finding=finding + strain_text(self._strain_at(plain), names, places),
             statistic=self._size * float(self._criterion.costs(moves).sum()),
             statistic_name="deviance" if isinstance(self._criterion, Deviance) else "χ² distance",
             degrees=max(degrees, 1),

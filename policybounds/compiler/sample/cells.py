@@ -133,8 +133,10 @@ class Cells:
 
     def describe(self, cell: int, features: Sequence[Expression]) -> str:
         """Such as "z = 1, d == 0". A condition is named only where it holds."""
-        parts = []
+        parts, named = [], {feature.payload for feature in features if feature.op == "variable"}
         for feature in features:
+            if feature.op in CONDITIONS and feature.variables <= named:
+                continue
             value = self.features[feature][self.member[cell : cell + 1]].astype(float)
             if feature.op not in CONDITIONS:
                 parts.append(f"{feature} = {self.features.show(feature, value)[0]}")
