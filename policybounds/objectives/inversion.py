@@ -17,6 +17,8 @@ from policybounds.runtime import Runtime
 
 # In units: the steps beyond all the candidates. Past the last, an LP no longer resolves the data.
 _STEPS_OUT = (0.25, 4.0, 1e2, 1e4, 1e6)
+# Or these times the candidates' whole span, where that is farther.
+_SPANS_OUT = (2.0, 1e2)
 # Thresholds that differ by less than this share of their size are ties to the compiler.
 _FINEST = 1e-11
 # A confidence limit is sought to this share of its distance from the estimate.
@@ -136,9 +138,12 @@ class _Bracket:
             return 0.0 if self.ceiling < inf and self.low < 0 < self.high else None
         if isfinite(self.low) and isfinite(self.high):
             return self._between()
-        if self._steps_out == len(_STEPS_OUT):
+        steps = [own * self.guide.unit for own in _STEPS_OUT]
+        # Codes of 0 and 1 beside amounts in millions make the unit too small for any of those to go far.
+        steps += [step for own in _SPANS_OUT if (step := own * float(np.ptp(candidates))) > steps[-1]]
+        if self._steps_out == len(steps):
             return None
-        step = _STEPS_OUT[self._steps_out] * self.guide.unit
+        step = steps[self._steps_out]
         self._steps_out += 1
         return self.high - step if self.low == -inf else self.low + step
 

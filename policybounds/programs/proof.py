@@ -23,6 +23,9 @@ from policybounds.programs.grouping.moving_groups import MovingGroups
 
 # The error of a short sum of products, as a share of its terms.
 FLOAT_ERROR = 2 * np.finfo(float).eps
+# Multipliers that should be zero come back as the rounding of the largest, and the least slope along a ray then proves
+# nothing. Any multipliers give a bound, so those below these shares of the largest are tried at zero.
+_NOISES = (1e-10, 1e-8)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Proof:
     def bound(self, cost: Cost, duals: np.ndarray) -> float:
         """The lower bound that some duals of the constraints prove."""
         outside, lines = self.priced(cost, duals)
+        for noise in _NOISES if outside == -inf else ():
+            outside, lines = self.priced(cost, np.where(np.abs(duals) > noise * np.abs(duals).max(initial=0), duals, 0))
+            if outside > -inf:
+                break
         return outside + self.cheapest(lines, adds_criterion=cost.precision is not None)
 
     def shows_no_state(self, ray: np.ndarray) -> bool:

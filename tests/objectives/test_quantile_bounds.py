@@ -159,3 +159,22 @@ def test_distribution_of_an_effect_has_makarovs_bounds():
     assert (found.bands[:, 0] <= found.lower).all() and (found.upper <= found.bands[:, 1]).all()
     assert "P(y1 - y0 <= t)" in str(found)
     assert found.plot(Figure().subplots()).get_xlabel() == "t"
+
+
+def test_a_quantile_of_an_effect_in_millions():
+    values = [-5e6, 0, 5e6]
+    table = pd.DataFrame({"d": [0, 0, 0, 1, 1, 1], "y": values * 2, "n": [30, 20, 10, 10, 20, 30]})
+    model = pb.models.treatment_effects("y", "d", values=values, target="quantile_of_effect", q=0.9)
+    found = pb.Problem(model, table, counts="n").bounds()
+    assert (found.lower, found.upper, found.status) == (0, 1e7, "sharp")
+
+
+def test_a_trial_reveals_a_distribution_whose_range_is_infinite():
+    """The solver's rounding of multipliers that should be zero gives the outcome's rays a slope."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"d": random.integers(2, size=400), "x": random.choice(list("abc"), 400)})
+    data["y"] = (random.normal(size=400) + data.d).round(1)
+    model = pb.models.treatment_effects("y", "d", bounds=(-np.inf, np.inf), instrument="d")
+    model.objective(model["y1"] <= 2.2)
+    found = pb.Problem(model, data).bounds()
+    assert (found.lower, found.upper) == pytest.approx([(data.y[data.d == 1] <= 2.2).mean()] * 2, abs=1e-8)
