@@ -213,3 +213,18 @@ def test_the_variance_at_a_limit_is_that_of_the_sample_tilted_to_it(sizes):
     margin = spread.margin(1.96)
     tilt = optimize.brentq(lambda tilt: sizes @ np.expm1(tilt * sizes) - margin, 0, 1)
     assert spread.error**2 + spread.skew * margin == pytest.approx(sizes**2 @ np.exp(tilt * sizes), rel=0.015)
+
+
+def sticky_wages(changed):
+    """The first 20 of 520 are treated, and some get a rise of 1."""
+    before = np.random.default_rng(0).normal(10, 3, 520).round(2)
+    wage = np.append(before, before + np.isin(np.arange(520), changed))
+    panel = pd.DataFrame({"id": np.tile(np.arange(520), 2), "year": np.repeat([0, 1], 520), "wage": wage})
+    model = pb.models.difference_in_differences("wage", "d", before=[0], after=[1], violation=0)
+    return pb.Problem(model, panel.assign(d=panel.id < 20), unit="id", time="year")
+
+
+def test_an_arm_in_which_no_wage_changes_may_have_missed_a_change():
+    assert sticky_wages(changed=[100]).confidence_interval().upper > least_limit(20)
+    with pytest.raises(pb.DataError, match=r"wage\[1\] - wage\[0\] is the same in every row"):
+        sticky_wages(changed=[]).confidence_interval()

@@ -236,3 +236,16 @@ def test_a_level_that_missed_the_tail_of_a_skewed_outcome_does_not_set_the_limit
     m.moment(pb.E(m.observed("y") - floor, given=m.observed("g")) >= 0)
     m.objective(floor)
     assert pb.Problem(m, data).confidence_interval().upper > 1
+
+
+@pytest.mark.parametrize("seed", [1003, 1004])
+def test_a_subgroup_of_few_strata_has_the_noise_of_their_shares(seed):
+    """Whole strata go into one block, whose own mean then hides how they differ."""
+    random = np.random.default_rng(seed)
+    x, d = np.repeat(random.integers(20, size=100), 4), np.tile([0, 1], 200)
+    y = 0.3 * random.normal(size=400) + 2 * d * (x % 5)
+    data = pd.DataFrame({"y": y, "d": d, "x": x, "group": x // 5, "village": np.arange(400) // 4})
+    problem = pb.Problem(experiment(covariates=["x", "group"], **MEANS)(), data, cluster="village")
+    found = problem.confidence_interval(by="group").to_frame()
+    effects = data.assign(effect=y * (4 * d - 2)).groupby(["group", "village"]).effect.mean()
+    assert ((found.upper - found.lower).to_numpy() > 2 * 1.96 * effects.groupby("group").sem().to_numpy()).all()

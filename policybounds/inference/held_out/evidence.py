@@ -55,6 +55,28 @@ class Folds:
         is_exact = np.array([blocks.levels.holds_for_any_shares(statement) for statement in compiler.moments])
         return np.asarray(is_thin & ~is_exact[moments.statement])
 
+    def limit(self, target: Target, scores: list[Scores]) -> tuple[float, Spread]:
+        """As `estimate`, for a mean among the people in the objective's observed event.
+
+        Strata may go whole into the blocks. So each counts as far as it has those people, and the differences between
+        the blocks' own means are noise too.
+        """
+        cells = self.program.cells
+        event = self.program.payoffs[0].event_cells if target.is_payoff else None
+        is_counted = np.ones(cells.features.rows, dtype=bool) if event is None else event[cells.of_row]
+        masses = np.array([fold.share * (fold.counts * fold.weights) @ is_counted for fold in self.folds])
+        shares = np.array([fold.share for fold in self.folds])
+        parts = shares if event is None else masses / masses.sum()
+        value = float(product(parts, np.array([own.value for own in scores])).sum())
+        if not np.isfinite(value):
+            return -inf, Spread(0.0)
+        pooled = []
+        for own, part, share in zip(scores, parts, shares, strict=True):
+            scaled = own.times(part / share)
+            between = is_counted * product(float(part > 0), own.value - value) / masses.sum()
+            pooled.append(scaled._replace(of_rows=scaled.of_rows + between))
+        return self.estimate(pooled)
+
     def estimate(self, scores: list[Scores]) -> tuple[float, Spread]:
         """The mean over the blocks, and its noise."""
         pairs = list(zip(self.folds, scores, strict=True))
@@ -111,10 +133,11 @@ class HeldOut:
         self._plain_value, self._plain_spread = -inf, Spread(0.0)
         if target.sign and not (target.cost(program, program.cells.shares).lines[:, :, 0] == -inf).any():
             scores = [fold.limit(target) for fold in folds.folds]
-            self._value, self._spread = folds.estimate(scores)
+            self._value, self._spread = folds.limit(target, scores)
             self.chance = sum(fold.share * own.chance for fold, own in zip(folds.folds, scores, strict=True))
             self.scale = self._spread.error
-            self._plain_value, self._plain_spread = folds.estimate([fold.plain_limit(target) for fold in folds.folds])
+            plain = [fold.plain_limit(target) for fold in folds.folds]
+            self._plain_value, self._plain_spread = folds.limit(target, plain)
 
     @property
     def has_optimum(self) -> bool:

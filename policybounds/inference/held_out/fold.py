@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policybounds.compiler.arrays import matches
+from policybounds.compiler.arrays import matches, product
 from policybounds.inference.asymptotic.targets import Target
 from policybounds.inference.held_out.blocks import BLOCKS, Blocks
 from policybounds.inference.held_out.forecast import forecast
@@ -51,7 +51,7 @@ class Scores(NamedTuple):
     """For the rows that nobody is in."""
 
     def times(self, factor: float) -> Scores:
-        scaled = {name: factor * getattr(self, name) for name in ("value", "of_rows", "of_points", "of_unseen")}
+        scaled = {name: product(factor, getattr(self, name)) for name in ("value", "of_rows", "of_points", "of_unseen")}
         return self._replace(**scaled)
 
 

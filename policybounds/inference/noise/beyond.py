@@ -11,11 +11,12 @@ from itertools import product
 
 import numpy as np
 
-from policybounds.compiler.arrays import number_groups, rank_within
+from policybounds.compiler.arrays import number_groups, rank_within, snapped
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.rows import Rows, possible
 from policybounds.inference.noise.extremes import free_continuous_columns
 from policybounds.inference.noise.levels import Levels
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 # A tail's length is the mean excess of so many observations over the next; in a small cell, of this share of them.
 TAIL_ROWS, _TAIL_SHARE = 5, 0.2
@@ -35,6 +36,8 @@ def beyond_each_cell(compiler: Compiler) -> Rows:
         return Rows.none()
     columns = _Columns(compiler, names)
     parts = [part for place, sign in product(range(len(names)), (-1, 1)) for part in columns.beyond(place, sign)]
+    for pair, sign in product(columns.close_pairs(), (-1, 1)):
+        parts += columns.beyond_in_difference(*pair, sign)
     rows = Rows.joined(compiler.sample, parts)
     return rows.take(possible(compiler, rows).mask) if len(rows.source) else rows
 
@@ -70,11 +73,7 @@ class _Columns:
     def beyond(self, place: int, sign: int) -> list[Rows]:
         distances = sign * self._residuals[:, place]
         farthest = distances.argmax()
-        squares = np.bincount(self._cell, self._counts * distances**2)
-        # On so few rows, Student's t allows for a spread that is small by chance, unless there is none.
-        is_left_to_student = (self._sizes < TAIL_ROWS) & (squares > 0)
-        matters = (distances[farthest] ** 2 > _NEGLIGIBLE * squares) & ~is_left_to_student
-        matters = matters[self._cell] & self._is_present[:, place]
+        matters = self._would_matter(distances) & self._is_present[:, place]
         if not matters.any():
             return []
         last, excess = self._tails(np.flatnonzero(matters), distances)
@@ -83,6 +82,32 @@ class _Columns:
         stretches = (excess[has_tail] / distances[last[has_tail]])[:, None]
         extended = self._values[last[has_tail]] + stretches * self._residuals[last[has_tail]]
         return [self._rows(last, borrowed, may_pass=False), self._rows(last[has_tail], extended, may_pass=True)]
+
+    def close_pairs(self) -> list[tuple[int, int]]:
+        """Each column with the one from which it differs least, if that is by less than either varies."""
+        products = self._residuals.T @ (self._counts[:, None] * self._residuals)
+        own = np.diag(products)
+        of_differences = own[:, None] + own - 2 * products + np.diag(np.full(len(own), np.inf))
+        pairs = {(min(pair), max(pair)) for pair in enumerate(of_differences.argmin(axis=1).tolist())}
+        return [pair for pair in sorted(pairs) if of_differences[pair] < own[list(pair)].min()]
+
+    def beyond_in_difference(self, first: int, second: int, sign: int) -> list[Rows]:
+        """A row in which one column passes the other as far as in any. Wages vary widely, yet seldom change."""
+        is_present = self._is_present[:, first] & self._is_present[:, second]
+        distances = sign * (self._residuals[:, second] - self._residuals[:, first]) * is_present
+        distances = snapped(distances, np.abs(self._values[:, [first, second]]).max(), ACCUMULATED_ROUNDING)
+        if not (matters := self._would_matter(distances) & is_present).any():
+            return []
+        last = self._tails(np.flatnonzero(matters), distances)[0]
+        moved = self._values[last, second] + sign * (distances.max() - distances[last])
+        return [Rows(last, {self._names[second]: _past_the_ends(self._known[second], moved)})]
+
+    def _would_matter(self, distances: np.ndarray) -> np.ndarray:
+        """By row: whether one at the greatest distance would add to its cell's noise."""
+        squares = np.bincount(self._cell, self._counts * distances**2)
+        # On so few rows, Student's t allows for a spread that is small by chance, unless there is none.
+        is_left_to_student = (self._sizes < TAIL_ROWS) & (squares > 0)
+        return np.asarray(((distances.max() ** 2 > _NEGLIGIBLE * squares) & ~is_left_to_student)[self._cell])
 
     def _tails(self, rows: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each cell of some rows: its farthest row, and the length of its tail."""

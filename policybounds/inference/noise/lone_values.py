@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 
 from policybounds.compiler import inspection
@@ -11,7 +13,9 @@ from policybounds.compiler.empty.rows import Rows, possible
 from policybounds.compiler.empty.values import MAX_CANDIDATES
 from policybounds.compiler.sample.cells import is_continuous
 from policybounds.errors import DataError
+from policybounds.inference.noise.extremes import free_continuous_columns
 from policybounds.inference.noise.levels import Levels
+from policybounds.numerics import ACCUMULATED_ROUNDING
 
 
 def beside_lone_rows(compiler: Compiler) -> Rows:
@@ -44,6 +48,15 @@ def check_columns_vary(compiler: Compiler) -> None:
                 f"{name} is {float(column.values[0]):g} in every row, so the sample cannot show how much it varies, "
                 "and an end of the interval would have no margin. If it can vary, declare its values, as in "
                 f'm.support({name} == m.latent("v", values=[0, 1])). If it cannot, write the number into the model.'
+            )
+    for first, second in combinations(free_continuous_columns(compiler), 2):
+        one, other = (compiler.sample.columns[name].values[compiler.features.is_seen] for name in (first, second))
+        # Other columns may differ by a constant for good reason, as a bracket's two ends do.
+        are_periods = (panel := model.variables[first].column) is not None and panel == model.variables[second].column
+        if are_periods and np.ptp(one - other.astype(float)) <= ACCUMULATED_ROUNDING * np.abs(one).max():
+            raise DataError(
+                f"{second} - {first} is the same in every row, so the sample cannot show how much it varies, and an "
+                "end of the interval would have no margin. Use a column of whether it changes, with declared values."
             )
     # No row can be aimed at another value of a user's function.
     for node in inspection.nodes(inspection.expressions_of(model)):
