@@ -19,6 +19,8 @@ class Need:
     """It must hold numbers. Otherwise numbers and text are both fine."""
     allow_missing: bool = False
     """Missing values stay, as NaN, and don't count against the row."""
+    reads_gaps: bool = False
+    """They are even data, so a row with nothing in it may be an observation."""
     allow_infinite: bool = False
     column: str | None = None
     """In a panel: the column of which it takes the rows of one `period`."""

@@ -65,3 +65,13 @@ def test_the_error_offers_bounds_before_dropping():
         pb.Problem(m, pd.DataFrame({"y": [1, None]}))
     with pytest.raises(pb.DataError, match=r'1 in "w"\. Fill them in'):
         pb.Problem(m, pd.DataFrame({"y": [1, 0], "w": [1, None]}), weights="w")
+
+
+def test_empty_rows_that_may_be_nonrespondents_are_refused(tmp_path):
+    model, path = pb.models.missing_outcome("voted", values=[0, 1]), tmp_path / "survey.csv"
+    path.write_text("voted,party\n1,a\n,\n0,b\n1,a\n")
+    with pytest.raises(pb.DataError, match=r"empty rows \(1, from row 3 on\)"):
+        pb.Problem(model, path)
+    path.write_text("voted,id\n1,1\n,2\n,\n0,3\n1,4\n")
+    found = pb.Problem(model, path).bounds()
+    assert (found.lower, found.upper) == (0.5, 0.75)

@@ -64,11 +64,12 @@ def _columns_to_load(model: Model, used: dict[str, Need]) -> dict[str, Need]:
     """Those that are used; and those that are read only for their gaps, or to see that the data have their period."""
     read_names = {model.variables[name].marks or name for name in used}
     panel_columns = {model.variables[name].column for name in read_names} - {None}
-    loaded = {}
+    marked, loaded = {model.variables[name].marks for name in used}, {}
     for variable in model.of_role("observed"):
         if variable.name in read_names or variable.column in panel_columns:
             need = used.get(variable.name, Need(allow_missing=True, allow_infinite=True))
-            loaded[variable.name] = replace(need, column=variable.column, period=variable.period)
+            reads_gaps = variable.name in marked
+            loaded[variable.name] = replace(need, column=variable.column, period=variable.period, reads_gaps=reads_gaps)
     return loaded
 
 

@@ -43,6 +43,8 @@ def read_grid(grid: Grid, header_row: int, needs: Mapping[str, Need], commas_lik
         body = without_notes(rows, grid.columns[occupied[0]], has_more=has_more, lengths=grid.lengths)
         _refuse_notes_with_values([grid.columns[position] for position in occupied], notes=rows[len(body) :], body=body)
         rows = body
+        if all(need.reads_gaps for need in needs.values()):
+            _refuse_empty_rows(rows, is_blank, is_filled, read=list(positions.values()))
 
     width = grid.lengths[header_row]
     _refuse_long_rows(grid, rows, width, is_filled_beyond=is_filled[width:])
@@ -80,6 +82,20 @@ def _refuse_notes_with_values(columns: Sequence[Cells], notes: np.ndarray, body:
                 f'Row {row + 1} starts with "{first.text(row)}", like a note, but has a value in every column. '
                 "If it is a note, delete it. If it is an observation, move it up."
             )
+
+
+def _refuse_empty_rows(rows: np.ndarray, is_blank: np.ndarray, is_filled: list[np.ndarray], read: list[int]) -> None:
+    """Where gaps are nonresponse, an empty row within the table may be somebody who answered nothing.
+
+    It is not if those who left a gap all have something in one column, such as an identifier.
+    """
+    empty = rows[0] + np.flatnonzero(is_blank[rows[0] : rows[-1]]) if len(rows) else rows
+    has_gaps = not all(is_filled[position][rows].all() for position in read)
+    if len(empty) and not (has_gaps and any(filled[rows].all() for filled in is_filled)):
+        raise DataError(
+            f"The table has empty rows ({len(empty):,}, from row {empty[0] + 1} on). The model reads gaps as "
+            "nonresponse, so they may be people. If so, add a column that numbers the rows. If not, delete them."
+        )
 
 
 def _refuse_long_rows(grid: Grid, rows: np.ndarray, width: int, is_filled_beyond: list[np.ndarray]) -> None:
