@@ -24,6 +24,7 @@ from policybounds.bounds.fitting.margin_descent import Fitted, MarginDescent
 from policybounds.bounds.fitting.margins import Margins
 from policybounds.bounds.fitting.searches import NearestSearch, nearest_in
 from policybounds.bounds.fitting.tables import shares_table
+from policybounds.bounds.fitting.widening import Widening
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.cells import FOR_A_FIT, FOR_A_LAST_FIT, seen_only, with_most_empty_cells
@@ -32,11 +33,9 @@ from policybounds.compiler.empty.tails import in_empty_pieces
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Query
 from policybounds.errors import ModelError, TooLarge
-from policybounds.numerics import FINE, NEAR_FIT
 from policybounds.programs.allowance import Allowance, ShareRanges
 from policybounds.programs.costs import Solution
 from policybounds.programs.criteria import Criterion, Deviance, Squares
-from policybounds.programs.goals import any_state
 from policybounds.programs.grouping.strata import Strata
 from policybounds.programs.minimiser import Minimiser
 from policybounds.programs.states import theta_of
@@ -51,17 +50,6 @@ _STRATA_A_CELL = 32
 _MOST_MASSES, _FEWEST_STRATA = 5000, 4
 # A cell that was seen keeps at least this much of its share, since the likelihood ends at zero.
 _LEAST_KEPT = 1e-6
-# Ranges that miss the fitted state get the least of these rooms with which they have a state: a share of each level,
-# and one of the sample. The latter is for a rare level, which takes on the rounding of the large ones in its margins.
-_ROOMS = (
-    (0.0, 0.0),
-    (1e-11, 0.0),
-    (1e-9, 0.0),
-    (NEAR_FIT, 0.0),
-    (NEAR_FIT, 1e-13),
-    (NEAR_FIT, 1e-11),
-    (NEAR_FIT, 1e-9),
-)
 # A level is named as straining if it has at least this share of the largest level's misfit.
 _NAMED_MISFIT = 0.01
 
@@ -126,6 +114,7 @@ class ShareFitter:
             criterion=self._criterion,
         )
         self._levels = LevelsOfStrata(compiler.model, compiler.features, self._member, strata.shares)
+        self._widening = Widening(self._is_seen, self._levels, self._allowance)
         self.search = NearestSearch(self._tree(self._ranges), queries, hints)
         self._queries, self._hints = queries, hints
         self._for_margins: NearestSearch | None = None
@@ -165,7 +154,9 @@ class ShareFitter:
             is_complete, fitted = smoothed is not None, smoothed or nearest
         if not is_complete:
             return replace(misfit, is_complete=False), self._tree_of_any_fit(nearest.solution, tolerance)
-        return misfit, self._tree_within(self._ranges_around(fitted, levels, tolerance, is_plain=fitted is nearest))
+        is_tied = fitted is nearest and isinstance(self._criterion, Deviance)
+        ranges = self._widening.around(fitted, tolerance, ties_within=levels if is_tied else None)
+        return misfit, self._tree_within(ranges)
 
     @property
     def hints(self) -> tuple[np.ndarray, ...]:
@@ -215,7 +206,7 @@ class ShareFitter:
     def _tree_of_any_fit(self, found: Solution, tolerance: float) -> Tree:
         """The final fit will be no farther than one found, and pseudo-observations add about twice their number."""
         reach = tolerance * self._criterion.radius(found.value**2 + 2 * PSEUDO_OBSERVATIONS / self._size)
-        ranges = self._between(self._ranges, -reach, reach)
+        ranges = self._widening.between(self._ranges, -reach, reach)
         movable = self._conditioning.movable
         return self._tree_freeing(Attempt(movable), ranges) if movable else self._tree_within(ranges)
 
@@ -225,36 +216,6 @@ class ShareFitter:
         farthest = np.maximum(self._criterion.costs(ranges.low), self._criterion.costs(ranges.high)).sum()
         allowance = replace(self._allowance, shares=ranges, most_misfit=sqrt(farthest))
         return Tree(self.compiler, root, allowance, by_pattern=True)
-
-    def _ranges_around(self, fitted: Fitted, levels: LevelsOfStrata, tolerance: float, is_plain: bool) -> ShareRanges:
-        """From the sample's shares to `tolerance` times as far as a fit moved them."""
-        state = fitted.solution.state
-        assert state is not None and state.moves is not None and state.move_errors is not None
-        moves = self._levels.moves_of(fitted.solution)
-        margin = state.move_errors * (moves != 0)
-        low = np.minimum(tolerance * moves - margin, 0)
-        high = np.maximum(tolerance * moves + margin, 0)
-        if is_plain and isinstance(self._criterion, Deviance):
-            # The likelihood does not care which of a level's empty cells take the mass that it gives to some.
-            to_empty_cells = np.bincount(levels.of_stratum, high * ~self._is_seen)[levels.of_stratum]
-            high = np.where(self._is_seen, high, to_empty_cells)
-        if np.abs(moves).sum() > FINE:
-            return self._between(fitted.ranges, low, high)
-        # A fit that moves so little can owe its success to the solver's tolerance, or to moves that pass for rounding.
-        level_shares = self._levels.shares[self._levels.of_stratum]
-        for of_level, of_sample in _ROOMS:
-            extra = (of_level * level_shares + of_sample) * self._is_seen
-            ranges = self._between(fitted.ranges, low - extra, high + extra)
-            if any_state(Minimiser(state.program, replace(self._allowance, shares=ranges))).state is not None:
-                break
-        return ranges
-
-    def _between(self, held: ShareRanges, low: np.ndarray, high: np.ndarray) -> ShareRanges:
-        """No share falls below zero, and an empty cell that does not gain stays empty."""
-        shares = held.shares
-        low = np.where(self._is_seen, np.maximum(low, -shares), -shares)
-        high = np.where(self._is_seen | (high > 0), high, low)
-        return replace(held, low=low, high=high, criterion=None)
 
     def _tree(self, ranges: ShareRanges) -> Tree:
         return Tree(self.compiler, self._root, replace(self._allowance, shares=ranges), by_pattern=True)
