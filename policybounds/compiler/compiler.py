@@ -13,6 +13,7 @@ from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.passes import compile_program, latents_by_order
 from policybounds.compiler.plan import Plan, Request, Source, first_cells
 from policybounds.compiler.program import Program, Query
+from policybounds.compiler.restrictions import restricted_domain
 from policybounds.compiler.rewriting import prepared
 from policybounds.compiler.sample.cells import has_many_values, looks_continuous
 from policybounds.compiler.sample.digits import check_digits
@@ -39,7 +40,7 @@ class Compiler:
     Attributes
     ----------
     parameters, policies : the layouts of θ and γ.
-    domain : all of Θ.
+    domain : all of Θ, within any restrictions on the parameters that move thresholds.
     cells, first_plan : the cells before any comparison has split them, and the plan on those.
     far_ranges : the declared ranges that reach far beyond the data.
     refusal : why there is no program, where a law is given a continuous column. A likelihood may still serve.
@@ -85,6 +86,8 @@ class Compiler:
             pinned_latents=frozenset(inspection.pinned_latents(self.model)),
         )
         self.first_plan = _pinned_between_limits(self.source, plan, self.domain)
+        if self.refusal is None:
+            self.domain = restricted_domain(self.source, self.first_plan, self.domain)
         self._last: tuple[Plan, Request, Program] | None = None
 
     def __getstate__(self) -> dict[str, object]:
