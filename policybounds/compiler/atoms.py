@@ -226,10 +226,12 @@ class AtomBuilder:
         plans = []
         for latents in [component] if route.is_whole else [(latent,) for latent in stated]:
             thresholds = self._thresholds(latents, route, finest)
-            if route.by_value or not route.is_whole:
-                thresholds.forecast(table.regions, self.block_of_cell, table.check_size)
-                thresholds.apply(self.blocks, lambda: self.block_of_cell[table.cell], table.cut)
+            cuts_rows = route.by_value or not route.is_whole
+            on_data = thresholds.forecast(table.regions, self.block_of_cell, table.check_size) if cuts_rows else 0.0
             plans.append(Partition.whole(self.space, latents, self.blocks, table.statement).cut(thresholds))
+            if cuts_rows:
+                plans[-1].forecast(table.regions, on_data)
+                thresholds.apply(self.blocks, lambda: self.block_of_cell[table.cell], table.cut)
         return plans
 
     def _thresholds(self, latents: tuple[int, ...], route: Route, finest: int) -> Thresholds:

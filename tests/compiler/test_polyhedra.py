@@ -58,3 +58,10 @@ def test_too_many_goods_are_refused_before_a_policy_cuts_their_regions(goods, ve
     monkeypatch.delattr("policybounds.compiler.passes.Outcomes")
     with pytest.raises(pb.TooLarge):
         pb.Problem(model, table, counts="n").bounds(policy)
+
+
+def test_too_many_prices_are_refused_before_bins_cut_their_regions(monkeypatch):
+    model, table, policy, _truth = large.demand(goods=4, vectors=250)
+    monkeypatch.delattr("policybounds.compiler.geometry.partitions.Partition.meeting")
+    with pytest.raises(pb.TooLarge):
+        pb.Problem(model, table, counts="n").bounds(policy)

@@ -16,7 +16,9 @@ from policybounds.compiler.arrays import count_matches, distinct_rows, matches, 
 from policybounds.compiler.geometry.regions import Regions, Space
 from policybounds.numerics import FORECAST_MARGIN, FORECAST_SAMPLE, MAX_COLUMNS, MAX_SHARED_ATOMS, check_size
 
-_PAIRS = 200_000
+_PAIRS, _MOST_PAIRS = 200_000, 5 * MAX_SHARED_ATOMS
+# A forecast of pairs may be this many times too high, since regions that overlap can be cut into equal ones.
+_PAIRS_MARGIN = 2
 
 
 class Thresholds(NamedTuple):
@@ -57,13 +59,16 @@ class Thresholds(NamedTuple):
     def distinct(self) -> Thresholds:
         return self.take(distinct_rows(np.column_stack(self))[1])
 
-    def forecast(self, regions: Regions, block_of_cell: np.ndarray, check: Callable[[float], None]) -> None:
-        """Check early how many regions these cuts would make, by following a sample of them."""
+    def forecast(self, regions: Regions, block_of_cell: np.ndarray, check: Callable[[float], None]) -> float:
+        """Check early how many regions these cuts would make, by following a sample of them.
+
+        Returns about how many of them will have limits on the data, or 0 if they are few.
+        """
         blocks = int(block_of_cell.max()) + 1
         cuts = np.zeros((blocks, self.line.max(initial=0) + 1))
         np.add.at(cuts, (self.block, self.line), 1)
         if (1 + cuts).prod(axis=1)[block_of_cell[regions.cell]].sum() <= MAX_COLUMNS:
-            return
+            return 0.0
         random = np.random.default_rng(0)
         sample = regions.take(np.arange(len(regions)))
         weight = 1.0
@@ -77,6 +82,7 @@ class Thresholds(NamedTuple):
             return block_of_cell[sample.cell]
 
         self.apply(blocks, thinned, lambda *cut: sample.cut(*cut))
+        return weight * float(regions.space.symbols.on_data(sample.limit).any(axis=1).sum())
 
     def apply(self, blocks: int, current: Callable[[], np.ndarray], cut: Callable[..., Any]) -> None:
         """Cut by all of them, one for each block at a time. `current` gives the block of each region to be cut."""
@@ -137,6 +143,14 @@ class Partition:
         region, piece = self._remembered(inputs, lambda: self._pairs(regions, block))
         return number, region, piece
 
+    def forecast(self, regions: Regions, on_data: float) -> None:
+        """Refuse early if some regions are cut into too many to meet with the pieces. Those on data stay distinct."""
+        if not on_data:
+            return
+        distinct = len(distinct_regions(regions, self.directions, regions.cell)[1])
+        pairs = on_data * distinct / len(regions) * np.bincount(self.block).min()
+        check_size(pairs / _PAIRS_MARGIN, _MOST_PAIRS, "pairs of regions", self.statement)
+
     def _remembered(
         self, inputs: list[np.ndarray], compute: Callable[[], tuple[np.ndarray, ...]]
     ) -> tuple[np.ndarray, ...]:
@@ -148,7 +162,7 @@ class Partition:
         return space.symbols.remembered(tuple(array.tobytes() for array in [*own, *inputs]), compute)
 
     def _pairs(self, regions: Regions, block: np.ndarray) -> tuple[np.ndarray, ...]:
-        check_size(count_matches(block, self.block), 5 * MAX_SHARED_ATOMS, "pairs of regions", self.statement)
+        check_size(count_matches(block, self.block), _MOST_PAIRS, "pairs of regions", self.statement)
         region, piece = matches(block, self.block)
         exists = np.zeros(len(region), dtype=bool)
         for part in (slice(start, start + _PAIRS) for start in range(0, len(region), _PAIRS)):
