@@ -228,3 +228,15 @@ def test_an_arm_in_which_no_wage_changes_may_have_missed_a_change():
     assert sticky_wages(changed=[100]).confidence_interval().upper > least_limit(20)
     with pytest.raises(pb.DataError, match=r"wage\[1\] - wage\[0\] is the same in every row"):
         sticky_wages(changed=[]).confidence_interval()
+
+
+def test_a_change_may_come_by_the_cluster_and_with_either_sign():
+    """Of 130 firms of four, three cut all wages by 1. None of them is among the 15 that are treated."""
+    before = np.random.default_rng(0).normal(10, 3, 520).round(2)
+    unit = np.tile(np.arange(520), 2)
+    wage = np.append(before, before - (np.arange(520) >= 508))
+    panel = pd.DataFrame({"id": unit, "year": np.repeat([0, 1], 520), "wage": wage, "firm": unit // 4, "d": unit < 60})
+    model = pb.models.difference_in_differences("wage", "d", before=[0], after=[1], violation=0)
+    assert pb.Problem(model, panel, unit="id", time="year", cluster="firm").confidence_interval().upper > least_limit(
+        15
+    )

@@ -92,14 +92,14 @@ class _Columns:
         return [pair for pair in sorted(pairs) if of_differences[pair] < own[list(pair)].min()]
 
     def beyond_in_difference(self, first: int, second: int, sign: int) -> list[Rows]:
-        """A row in which one column passes the other as far as in any. Wages vary widely, yet seldom change."""
+        """A row in which two columns part as far as in any, either way. Wages vary widely, yet seldom change."""
         is_present = self._is_present[:, first] & self._is_present[:, second]
         distances = sign * (self._residuals[:, second] - self._residuals[:, first]) * is_present
         distances = snapped(distances, np.abs(self._values[:, [first, second]]).max(), ACCUMULATED_ROUNDING)
-        if not (matters := self._would_matter(distances) & is_present).any():
+        if not (matters := self._would_matter(np.abs(distances)) & is_present).any():
             return []
         last = self._tails(np.flatnonzero(matters), distances)[0]
-        moved = self._values[last, second] + sign * (distances.max() - distances[last])
+        moved = self._values[last, second] + sign * (np.abs(distances).max() - distances[last])
         return [Rows(last, {self._names[second]: _past_the_ends(self._known[second], moved)})]
 
     def _would_matter(self, distances: np.ndarray) -> np.ndarray:

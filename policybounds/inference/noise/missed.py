@@ -24,6 +24,21 @@ def missed_shares(cells: Cells, piece: np.ndarray, levels: Levels, share: np.nda
     return np.maximum(heaviest, part * typical[levels.of_row])
 
 
+class Clumps:
+    """The rows of one cluster at one level. Arrays are by row that somebody is in."""
+
+    def __init__(self, level: np.ndarray, cluster: np.ndarray, masses: np.ndarray) -> None:
+        self._level, self._masses = number_groups([level], len(level))[0], masses
+        self._clump = number_groups([level, cluster], len(level))[0]
+
+    def weight_of_a_far_value(self, influence: np.ndarray) -> float:
+        """What the farthest row must weigh to pull as hard as any clump does, as when a firm cuts all wages."""
+        means = np.bincount(self._level, self._masses * influence) / np.bincount(self._level, self._masses)
+        within = influence - means[self._level]
+        farthest = np.abs(within).max()
+        return float(np.abs(np.bincount(self._clump, self._masses * within)).max() / farthest) if farthest else 0.0
+
+
 def typical_clusters(features: Features, group: np.ndarray, share: np.ndarray) -> np.ndarray:
     """For each group of rows: the weight of the cluster that its average person is in, or its own if that is less."""
     clusters, count = features.sample.clusters, group.max() + 1

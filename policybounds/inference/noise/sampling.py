@@ -24,7 +24,7 @@ from policybounds.errors import DataError, ModelError, TooLarge
 from policybounds.inference.noise.cluster_sizes import ClusterSizes
 from policybounds.inference.noise.level_noise import LevelNoise
 from policybounds.inference.noise.levels import Levels
-from policybounds.inference.noise.missed import missed_shares
+from policybounds.inference.noise.missed import Clumps, missed_shares
 from policybounds.inference.noise.rare_values import RareValues
 from policybounds.inference.noise.tails import USUAL_CRITICAL, Spread
 
@@ -96,6 +96,9 @@ class Sampling:
         self._seen = seen
         if self.is_clustered:
             self._sizes = ClusterSizes(self.levels.arm_of_row[seen], self.unit_of_row, counts[seen], share[seen])
+            self._clumps = Clumps(self.levels.of_row[seen], self.unit_of_row, masses=(counts * share)[seen])
+            # The rows that were added to a cell which has others, each over the weight of one observation.
+            self._far_values = ~features.is_seen * (np.bincount(piece, counts)[piece] > 0) / share
             self._rare_values = RareValues(cells, self.levels, share)
         self._normals: dict[int, np.ndarray] = {}
         # The noise of plain counts in full levels follows from their shares, so no variance has to be estimated.
@@ -143,7 +146,12 @@ class Sampling:
         plain, prior_variance = Spread.of(terms, self.copies), self.copies[self.real :] @ terms[self.real :] ** 2
         found = [replace(own.spread(influence, prior_variance), skew=plain.skew) for own in self._by_level]
         widest = max([plain, *found], key=lambda spread: spread.margin(USUAL_CRITICAL))
-        missed = np.append(self._if_missed * terms[self.real :], self.missed_clusters(influence))
+        if_missed = self._if_missed
+        if self.is_clustered and self._far_values.any():
+            if_missed = np.maximum(
+                if_missed, self._far_values * self._clumps.weight_of_a_far_value(influence[self._seen])
+            )
+        missed = np.append(if_missed * terms[self.real :], self.missed_clusters(influence))
         return widest.with_missed(missed=missed, seen=terms[: self.real])
 
     def missed_clusters(self, influence: np.ndarray) -> np.ndarray:
