@@ -21,6 +21,8 @@ _REPEATED = 1e-11
 _NOISE = 1e-10
 # Restated rows are dense, so larger blocks stay as they are.
 _MOST_ENTRIES = 250_000
+# So do sparse ones, such as sums of masses. Their rows are exact, and dense ones in their place defeat simplex solvers.
+_LEAST_DENSITY = 0.1
 
 
 def with_orthogonal_equalities(program: LinearProgram) -> LinearProgram:
@@ -34,7 +36,9 @@ def with_orthogonal_equalities(program: LinearProgram) -> LinearProgram:
 
     is_kept = np.ones(program.matrix.shape[0], dtype=bool)
     new_rows, new_ends = [], []
-    for number in np.flatnonzero((heights > 1) & (heights * widths <= _MOST_ENTRIES)):
+    entries = np.bincount(column_block, np.diff(own.indptr), count)
+    is_dense = entries >= _LEAST_DENSITY * heights * widths
+    for number in np.flatnonzero((heights > 1) & (heights * widths <= _MOST_ENTRIES) & is_dense):
         check_time()
         places, columns = np.flatnonzero(row_block == number), np.flatnonzero(column_block == number)
         rows = equalities[places]

@@ -19,7 +19,7 @@ from policybounds.numerics import FINE, MAX_COLUMNS, check_size
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import Goal, any_state
 from policybounds.programs.minimiser import Minimiser
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.search.boundary import forced_wall
 from policybounds.search.tree import Tree
 from policybounds.solvers.builder import Builder
@@ -113,7 +113,9 @@ def _exact_minimisers(tree: Tree, query: Query, runtime: Runtime) -> Iterator[Mi
                 f"{tree.compiler.parameters.names[program.open_slots[0]]} enters nonlinearly, so this is no MILP. "
                 "Only the default search can bound it: leave out solver=, or give the parameter values=."
             )
-        if (visited := visited + 1) > MAX_ORDERS or runtime.is_spent():
+        if runtime.is_interrupted:
+            raise OutOfTime
+        if (visited := visited + 1) > MAX_ORDERS or (visited > 1 and runtime.is_spent()):
             raise TooLarge(
                 "The thresholds have too many orders to write out as one program. The default search can bound it."
             )

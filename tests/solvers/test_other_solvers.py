@@ -8,6 +8,7 @@ import pyomo.environ as pyo
 import pytest
 
 import policybounds as pb
+from designs import large
 from designs.declarations import entry_game, instrument, mean_effect
 from designs.tables import LIPID, MARKETS
 from policybounds.solvers import pyomo as through_pyomo
@@ -131,3 +132,11 @@ def test_a_spline_with_nearly_parallel_moments_is_exported_well(solver):
         exported = problem.to_pyomo(side=side)
         pyo.SolverFactory(solver).solve(exported)
         assert pyo.value(exported.objective) == pytest.approx(getattr(bounds, side), abs=1e-5)
+
+
+def test_noisy_demand_is_exported_for_a_simplex_solver():
+    model, table, policy, _truth = large.demand(goods=3, vectors=25, consumers=500)
+    table["n"] = np.random.default_rng(0).poisson(table["n"])
+    problem = pb.Problem(model, table, counts="n")
+    exported = problem.to_cvxpy(policy, tolerance=2)
+    assert exported.solve(solver="HIGHS") == pytest.approx(problem.bounds(policy, tolerance=2).lower, abs=1e-6)
