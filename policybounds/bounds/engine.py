@@ -15,6 +15,7 @@ from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.export import exported
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE, UNDECIDED, Fit, Likeliest, Misfit, widest
 from policybounds.bounds.fitting.fits import BorrowedFit, Fits
+from policybounds.bounds.fitting.searches import ExactSearch
 from policybounds.bounds.options import SIGNS, Options
 from policybounds.bounds.other_solvers import confirmed
 from policybounds.bounds.per_policy import search_policies
@@ -66,7 +67,7 @@ class Engine:
         """The fit that bounds rest on, given all the time. That may be the one without the far ends."""
         near = None if self.unranged is None else self.unranged._fit_of_objective(options, share=1 / 2)
         far = self._fit_of_objective(options, share=1)
-        return near if near is not None and (far is None or _choice_between(near, far) == "near") else far
+        return near if near is not None and (far is None or self._choice_between(near, far, options) == "near") else far
 
     @cached_property
     def unranged(self) -> Engine | None:
@@ -136,7 +137,7 @@ class Engine:
             return self._in_time(method, objectives, options)
         near = self.unranged._in_time(method, objectives, replace(options, runtime=options.runtime.share(1 / 2)))
         far = self._in_time(method, objectives, options)
-        choice = _choice_between(near.fit, far.fit)
+        choice = self._choice_between(near.fit, far.fit, options)
         if choice == "both":
             return near.tightened(far)
         if choice == "far":
@@ -146,6 +147,25 @@ class Engine:
         if is_final and near.fit.relaxation and (near.bound == -inf).any():
             far = self._with_declared_ends(near.fit)._in_time(method, objectives, options)
         return replace(near.limited_by(far), is_complete=near.is_complete and is_final)
+
+    def _choice_between(self, near: Fit, far: Fit, options: Options) -> Literal["near", "far", "both"]:
+        """Between the fits with far ends at infinity and as declared; both, if they are about the same states.
+
+        Beside the far ends, the solver can miss a fit, or the nearest one. Otherwise the one that saw the greater
+        misfit allows for more.
+        """
+        if far.may_be_needless and not near.may_be_needless:
+            return "near"
+        if isclose(near.statistic, far.statistic, rel_tol=_SAME_FIT):
+            return "both"
+        if not far.statistic > near.statistic:
+            return "near"
+        if near.relaxation and not near.may_be_needless:
+            with options.runtime.stoppable():
+                within_ends = ExactSearch(self._with_declared_ends(near).fit(options).tree, hints=near.hints)
+                within_ends.run(options.runtime)
+                return "near" if within_ends.is_found else "far"
+        return "far"
 
     def _with_declared_ends(self, near: Fit) -> Engine:
         """For the data that a fit without the far ends allows."""
@@ -230,15 +250,3 @@ class Engine:
             for done, policy in enumerate(policies)
         ]
         return Brackets.stacked(widest(part.fit for part in found), found)
-
-
-def _choice_between(near: Fit, far: Fit) -> Literal["near", "far", "both"]:
-    """Between the fits with far ends at infinity and as declared; both, if they are about the same states.
-
-    Beside the far ends, the solver can miss a fit. Otherwise the one that saw the greater misfit allows for more.
-    """
-    if far.may_be_needless and not near.may_be_needless:
-        return "near"
-    if isclose(near.statistic, far.statistic, rel_tol=_SAME_FIT):
-        return "both"
-    return "far" if far.statistic > near.statistic else "near"

@@ -11,6 +11,7 @@ from scipy import sparse
 from policybounds.compiler.arrays import product
 from policybounds.compiler.program import Payoff, Program
 from policybounds.compiler.sample.cells import Cells
+from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import State
 from policybounds.programs.criteria import Criterion
 
@@ -38,9 +39,16 @@ class ShareRanges:
     """A solver found those moves, so each may be this far from one that meets the constraints exactly."""
 
     def taken_at(self, state: State) -> ShareRanges:
-        """With the margins of a fit."""
+        """With the margins of a fit. A level whose moves cancel but for the solver's errors keeps its share."""
+        from scipy.sparse.linalg import lsqr  # slow to import
+
         assert state.moves is not None and state.move_errors is not None
-        return replace(self, base=state.moves, base_errors=state.move_errors * (state.moves != 0))
+        errors, levels = state.move_errors * (state.moves != 0), self.levels.tocsr()
+        unmoved = levels[np.abs(levels @ state.moves) <= levels @ errors]
+        sizes = np.maximum(unmoved @ errors, np.finfo(float).tiny)
+        scaled = sparse.diags_array(1 / sizes) @ unmoved @ sparse.diags_array(errors)
+        corrections = errors * lsqr(scaled, unmoved @ state.moves / sizes, atol=NEGLIGIBLE, btol=NEGLIGIBLE)[0]
+        return replace(self, base=state.moves - corrections, base_errors=errors)
 
     def at_its_base(self) -> ShareRanges:
         """With no other moves."""
@@ -52,7 +60,6 @@ class ShareRanges:
         if self.base is None or self.base_errors is None:
             return np.zeros(self.levels.shape[0]), np.zeros(self.levels.shape[0])
         moves, errors = (self.levels.tocsr() @ own for own in (self.base, self.base_errors))
-        # A level whose moves cancel keeps the sample's share exactly.
         has_moved = np.abs(moves) > errors
         return has_moved * (moves - errors), has_moved * (moves + errors)
 

@@ -153,3 +153,23 @@ def test_moved_margins_leave_a_state_under_a_fine_objective(statement):
     m.objective(m["y1"] - 1.00000005 * m["y0"])
     table = table_of("z d y", [[[41, 72], [33, 61]], [[48, 69], [36, 40]]])
     assert pb.Problem(m, table, counts="n").bounds(tolerance=2).lower == pytest.approx(0, abs=1e-6)
+
+
+def test_a_sample_whose_rare_take_up_must_be_pooled_has_a_fit():
+    options = {"instrument": "z", "instrument_levels": [0, 1], "no_defiers": True, "monotone_selection": "increasing"}
+    m = pb.models.treatment_effects("y", "d", values=[0, 1], covariates="x", **options)
+    m.moment(selection_by_arm(m["y0"], m["y1"], m["d"], m["z"]))
+    table = table_of("x z d y", [[[[4, 33], [1, 4]], [[9, 26], [1, 0]]], [[[2, 36], [0, 1]], [[5, 28], [0, 0]]]])
+    # Pooling take-up within strata, and all outcomes, gives a fit at this deviance.
+    assert 0 < pb.Problem(m, table, counts="n").fit().deviance < 14.8
+
+
+def test_a_far_range_does_not_change_the_fit():
+    random = np.random.default_rng(1)
+    z, _, _ = (random.integers(2, size=400) for _ in range(3))
+    d = 1 * (z >= random.choice(3, 400, p=[0.3, 0.02, 0.68]))
+    data = pd.DataFrame({"z": z, "d": d, "y": 2 * random.random(400) + 0.01 * d})
+    options = {"independence": "mean", "monotone_selection": "increasing", "monotone_response": "increasing"}
+    models = [pb.models.treatment_effects("y", "d", bounds=(-end, end), instrument="z", **options) for end in (3, 1e7)]
+    near, far = (pb.Problem(model, data).bounds().upper for model in models)
+    assert far == pytest.approx(near, rel=0.01)

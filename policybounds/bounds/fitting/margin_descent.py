@@ -91,7 +91,8 @@ class MarginDescent:
         if proposal.value >= (1 - SHARP_GAP) * held.solution.value:
             return False
         for length in _STEP_LENGTHS:
-            ranges = replace(there, base=state.moves + length * (proposal.state.moves - state.moves))
+            moves = state.moves + length * (proposal.state.moves - state.moves)
+            ranges = held.ranges.taken_at(proposal.state._replace(moves=moves))
             if _empties_a_level(ranges):
                 continue
             if (found := nearest_in(self._minimiser(ranges), runtime, otherwise=Solution(-inf))) is None:
