@@ -277,7 +277,8 @@ class Problem:
         """
         from policybounds.results.fit import NearestFit
 
-        return NearestFit.of(self._route.engine_for("fit"), Runtime.of(time_limit=time_limit, progress=progress))
+        with self._route.resuming():
+            return NearestFit.of(self._route.engine_for("fit"), Runtime.of(time_limit=time_limit, progress=progress))
 
     @_suggests_keywords
     def choose(

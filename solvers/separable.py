@@ -4,12 +4,15 @@ Each variable's cost is replaced by its chords on a grid around the last solutio
 meets the rows as exactly as any LP's does, and a variable that need not move stays at exactly zero.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
+from hashlib import blake2b
 from time import monotonic
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from policybounds.journal import resumed
 from policybounds.solvers.blocks import solver_for
 from policybounds.solvers.highs import feasibility
 from policybounds.solvers.linear import LinearProgram, Outcome
@@ -27,6 +30,14 @@ _MOST_ROUNDS = 60
 _MANY_ROWS = 1000
 # That method finds the moves to about this share of the largest, and one more round on so fine a grid is enough.
 _INTERIOR_PRECISION = 1e-4
+
+
+class Grid(NamedTuple):
+    """What a round starts from."""
+
+    centre: np.ndarray
+    step: float
+    precision: float
 
 
 class Convex(Protocol):
@@ -70,18 +81,26 @@ class Separable:
         self._solver = solver_for(program.joined(chords))
 
     def minimise(self, cost: np.ndarray, time_limit: float, precision: float) -> Outcome:
-        """Until the grid is as fine as `precision`, relative to the largest move. The bound is not kept."""
+        """Until the grid is as fine as `precision`, relative to the largest move. The bound is not kept.
+
+        If time ends, the same solve in a later call goes on from the last grid.
+        """
         deadline = monotonic() + time_limit
         centre, step = np.zeros(len(self._columns)), _FIRST_STEP
         spread = self._convex.spread(centre)
         # If staying put costs nothing, a tiny move is all there is to find. Otherwise it may only be the first.
         least_size = float(self._convex.costs(centre).any())
-        if not cost.any() and (near := self._by_interior_point(spread)) is not None:
+        unfinished = resumed(self._key(cost, precision), list[Grid])
+        if unfinished:
+            centre, step, precision = unfinished[0]
+            spread = self._convex.spread(centre)
+        elif not cost.any() and (near := self._by_interior_point(spread)) is not None:
             precision = max(precision, _INTERIOR_PRECISION)
             step = _INTERIOR_PRECISION * np.abs(near / spread).max()
             centre = np.where(np.abs(near) > step * spread, near, 0.0)
         best, least_cost = Outcome("stopped"), np.inf
         for _ in range(_MOST_ROUNDS):
+            unfinished[:] = [Grid(centre, step, precision)]
             steps = np.maximum(step * spread, self._finest)
             slopes = self._lay_grid(centre, steps)
             outcome = self._solver.minimise(np.append(cost, slopes), deadline - monotonic())
@@ -107,6 +126,13 @@ class Separable:
                 break
             step = _SHRINKAGE * error
         return best
+
+    def _key(self, cost: np.ndarray, precision: float) -> Hashable:
+        program, digest = self._program, blake2b()
+        arrays = [program.matrix.data, program.matrix.indices, program.row_lower, program.row_upper, program.lower]
+        for array in (*arrays, program.upper, cost, self._convex.costs(self._upper.clip(max=1))):
+            digest.update(array.tobytes())
+        return "grid", digest.digest(), precision, program.tolerance
 
     def _by_interior_point(self, spread: np.ndarray) -> np.ndarray | None:
         """Nearly the least squares, to lay the first grid around; or None where that would not pay."""

@@ -10,9 +10,10 @@ from joblib import parallel_config
 
 import policybounds as pb
 from designs.declarations import entry_game, instrument
-from designs.tables import LIPID, MARKETS
+from designs.tables import LIPID, MARKETS, frame
 from policybounds import journal, runtime
 from policybounds.bounds.options import Options
+from policybounds.decisions.choice.constraints import feasible_whatever_the_time
 from policybounds.inference.finite.regions import region_ends
 from policybounds.journal import Journal
 from policybounds.solvers.highs import Highs
@@ -125,3 +126,35 @@ def test_work_that_no_call_returns_to_is_dropped():
             pass
     with book.call():
         assert counts_to(2, runtime.Runtime()) == 1
+
+
+def dip_in_take_up():
+    m = pb.models.treatment_effects(
+        "y",
+        "d",
+        values=[0, 1],
+        instrument="z",
+        instrument_levels=[0, 1],
+        no_defiers=True,
+        covariates="x",
+        target="policy",
+    )
+    m.policy_constraint(pb.E(m["treat"]) <= 0.5)
+    counts = dict(zip(np.ndindex(2, 2, 2, 2), [30, 20, 25, 25, 33, 22, 25, 20] * 2, strict=True))
+    return pb.Problem(m, frame("x z d y", counts), counts="n")
+
+
+def test_a_fit_goes_on_from_its_last_round(monkeypatch):
+    whole, in_parts = dip_in_take_up(), dip_in_take_up()
+    expected, needed = solves_of(monkeypatch, whole.fit)
+    solves_of(monkeypatch, in_parts.fit, stop=needed // 3)
+    found, left = solves_of(monkeypatch, in_parts.fit)
+    assert found.deviance == pytest.approx(expected.deviance)
+    assert left < 0.9 * needed
+
+
+def test_a_budget_on_the_policy_alone_is_proven_without_a_fit(monkeypatch):
+    engine = dip_in_take_up()._route._engine
+    monkeypatch.delattr(engine, "fits")
+    is_feasible = feasible_whatever_the_time(engine, np.array([[0.0, 0], [0, 1], [1, 1]]), Options())
+    assert is_feasible.tolist() == [True, True, False]

@@ -33,7 +33,7 @@ ALLOWED = {
     **{leaf: {leaf, "errors"} for leaf in LEAVES},
     "runtime": {"journal", "errors"},
     "numerics": {"runtime", "errors"},
-    "solvers": {"solvers", "runtime", "errors"},
+    "solvers": {"solvers", "runtime", "journal", "errors"},
     "language": {"language", "errors"},
     "learning": {"learning", *LEAVES},
     "allocation": {"allocation", "learning", *LEAVES},

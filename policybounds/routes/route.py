@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from policybounds.bounds.engine import Engine
@@ -39,10 +40,14 @@ class Route(ABC):
     def n(self) -> float:
         return self._engine.compiler.sample.n
 
+    def resuming(self) -> AbstractContextManager[None]:
+        """Within it, a call goes on from what earlier ones left unfinished."""
+        return self._journal.call()
+
     def answer(self, call: Callable[[Options], Returned], options: Options) -> Returned:
         """A call's result, within its time. What it leaves unfinished is kept for the next."""
         try:
-            with self._journal.call(), options.runtime.enforced():
+            with self.resuming(), options.runtime.enforced():
                 return self._attempt(call, options)
         except OutOfTime:
             if options.runtime.is_interrupted:

@@ -35,6 +35,8 @@ class LocalSearch:
         """One round of tries. Returns the best solution so far."""
         tree, whole = self.tree, self.tree.root.domain
         slots = tree.unsettled(whole, self.queries)
+        if not len(slots):
+            return best
         random = self._random = self._random or np.random.default_rng(runtime.seed)
 
         def at(theta: np.ndarray) -> Minimiser:

@@ -159,6 +159,10 @@ class Search(BestFirst[OpenPart]):
                 self._visit(known, bound, runtime, first_types=() if mixed is None else mixed.first_types)
         if not children and branching_hyperplane is None:
             self._closed = min(self._closed, bound)
+        if was_cut_short:
+            # It is the same program again, and a fixed effort must not depend on how often time ran out.
+            self.programs -= 1
+            return True
         self.steps += 1
         self._just_cut = node
         return True

@@ -115,7 +115,7 @@ class NearestSearch:
         search = self._search
         if self._polished is not None:
             return True
-        if not search.is_started:
+        if not search.is_done:
             search.step(replace(runtime, deadline=_at_least_a_moment(runtime)))
         for effort in self._efforts:
             if self.tree.is_halving(search.queries):
@@ -149,7 +149,7 @@ def _in_time(goal: Goal, minimiser: Minimiser, runtime: Runtime) -> Solution | N
     deadline = _at_least_a_moment(runtime)
     with minimiser.until(deadline):
         found = goal(minimiser)
-    return None if monotonic() > deadline else found
+    return None if replace(runtime, deadline=deadline).is_spent() else found
 
 
 def _at_least_a_moment(runtime: Runtime) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 from operator import and_
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
+from policybounds.compiler.inspection import nodes
 from policybounds.decisions.choice.quantities import Part, Quantity, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.errors import ModelError, TooLarge, keyword
@@ -73,9 +75,34 @@ def screened_in_time(engine: Engine, policies: np.ndarray, options: Options) -> 
 
 
 def feasible_whatever_the_time(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
-    runtime = Runtime(patience=_LAST_RESORT_SECONDS)
-    with runtime.enforced():
-        return screened(engine, policies, replace(options, runtime=runtime)).is_feasible
+    """By the quickest proof: one that needs no fit, one for any fit, or else one that waits for the fit."""
+    unlimited = Runtime(patience=_LAST_RESORT_SECONDS)
+    with unlimited.enforced():
+        if (alone := _constraints_alone(engine.compiler)) is not None:
+            return screened(Engine(alone), policies, replace(options, runtime=unlimited)).is_feasible
+        brief = replace(unlimited, deadline=monotonic() + _LAST_RESORT_SECONDS)
+        found = screened(engine, policies, replace(options, runtime=brief))
+        if found.is_feasible.any() or options.runtime.is_interrupted:
+            return found.is_feasible
+        return screened(engine, policies, replace(options, runtime=unlimited)).is_feasible
+
+
+def _constraints_alone(compiler: Compiler) -> Compiler | None:
+    """If they read only the policy and its levels, whose shares every fit keeps."""
+    model = compiler.model.without()
+    model.statements = compiler.model.section("policy constraint")
+    policies = model.of_role("policy")
+    levels = {column.key for policy in policies for column in policy.by}
+    read = nodes((part for statement in model.statements for part in statement.expressions()), into_data=False)
+    if any(node.roles - {"policy", "observed"} or (node.is_data and node.key not in levels) for node in read):
+        return None
+    # A fit keeps each policy's levels, and not their combinations.
+    if len({tuple(column.key for column in policy.by) for policy in policies if policy.by}) > 1:
+        return None
+    model.variables = {name: own for name, own in model.variables.items() if own.role in ("observed", "policy")}
+    model.fixed = {}
+    alone = Compiler(model, compiler.sample)
+    return alone if alone.policies.names == compiler.policies.names else None
 
 
 def all_feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
