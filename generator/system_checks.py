@@ -81,7 +81,8 @@ def _of_sample(
         nearest.lower[key] - TOLERANCE <= value <= nearest.upper[key] + TOLERANCE for key, value in fit.theta.items()
     ):
         yield "the fitted θ is outside the identified set"
-    if likeliest_at(system, fit.theta, counts, steps=3000)[0] > fit.deviance + 0.05:
+    # The reference converges slowly where a mass tends to zero.
+    if all(likeliest_at(system, fit.theta, counts, steps=steps)[0] > fit.deviance + 0.05 for steps in (3000, 30_000)):
         yield "the deviance is not that of the fitted θ"
     names, theta, size = list(fit.theta), np.array(list(fit.theta.values())), 3 / np.sqrt(counts.sum())
     lower, upper = np.array([system.ranges[name] for name in names]).T
