@@ -174,6 +174,10 @@ def defined(compiler: Compiler, rows: Rows, new_levels: bool = True, queries: Se
 
 def _has_rules(model: Model) -> bool:
     """Whether a row can leave an expression without a value in a way that only a program shows, as in log(y - t)."""
+    points = [node.args[0] for node in all_nodes(model) if node.op == "spline" and "observed" in node.args[0].roles]
+    # A function's point must lie in [0, 1]. An estimate keeps the values that it has.
+    if any(all(node.op != "estimated" for node in point.walk()) for point in points):
+        return True
     partial = (node for node in all_nodes(model) if node.op in _PARTIAL and not node.is_data)
     # With a parameter in it, such a value only rules out some θ.
     return any("observed" in node.roles and "parameter" not in node.roles for node in partial)
