@@ -91,9 +91,18 @@ def small_table(fits):
     return pb.Problem(declarations.instrument([0, 1]), table, counts="n").bounds()
 
 
+def crossing(fits):
+    """Take-up dips, and a second statement conditions on it."""
+    shares = np.array([[0.38, 0.1, 0.27, 0.25], [0.3, 0.08, 0.3, 0.32] if fits else [0.4, 0.1, 0.25, 0.25]])
+    table = table_of(1000 * shares.reshape(2, 2, 2), ["z", "d", "y"])
+    options = {"instrument": "z", "instrument_levels": [0, 1], "no_defiers": True, "monotone_selection": "increasing"}
+    return pb.Problem(pb.models.treatment_effects("y", "d", values=[0, 1], **options), table, counts="n").bounds()
+
+
 JOBS = {
     "A binary instrument": small_table,
     "Marginal treatment responses, by GMM": responses,
+    "An instrument and monotone selection": crossing,
     "30 judges, no defiers": partial(judges, 30),
     "2,000 strata": partial(strata, 2000),
     "Lee bounds, 10,000 rows": partial(lee, 10_000),
