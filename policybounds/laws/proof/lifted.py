@@ -77,7 +77,8 @@ class Lifted(Relaxation):
         margin_rows = _add_slabs(
             builder, chances, on_margins._replace(low=on_margins.low + constants, high=on_margins.high + constants)
         )
-        builder.block(margin_rows.ravel(), theta, -(on_margins.slopes * forms[:, None, 1:]).reshape(-1, len(theta)))
+        on_theta = (on_margins.slopes * forms[:, None, 1:]).reshape(margin_rows.size, len(theta))
+        builder.block(margin_rows.ravel(), theta, -on_theta)
         self._add_orders(builder, chances, box)
         on_orthants = []
         for law, group, numbers in layout.groups:
