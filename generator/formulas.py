@@ -7,7 +7,7 @@ import numpy as np
 
 from generator import units
 from generator.case import Case, Quantity
-from generator.grid import with_counterfactuals
+from generator.grid import stated_law, with_counterfactuals
 from generator.reference import Reference, truth
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -47,6 +47,9 @@ def sum_of_means(case: Case, main: Reference, random: np.random.Generator) -> Dr
 
 
 def quantile(case: Case, main: Reference, random: np.random.Generator) -> Drawn:
+    # The people's shocks have a law's means on each piece, but not its quantiles.
+    if stated_law(case) and any(case.matters_by_value(shock) for shock in case.shocks):
+        return quantile_effect(case, main, random)
     q = float(random.choice(SHARES))
     text = f"pb.quantile({case.objective.text}, {q}, where={case.objective_where})"
     return Drawn(text, Reference(truth=_true_quantiles(case, case.objective.text, q)))
