@@ -10,7 +10,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.compiler.sample.features import Features
-from policybounds.language.expressions import Expression
+from policybounds.language.expressions import Expression, conjuncts
 from policybounds.language.model import Model
 from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS, OPERATORS
 
@@ -45,7 +45,9 @@ def candidate_values(model: Model, features: Features, name: str, with_ends: boo
         return np.unique(values)
     by_label = {label: code for code, label in column.labels.items()}
     declared = []
-    for value in declared_values(model, node, features, with_ends):
+    possible = declared_values(model, node, features, with_ends)
+    possible |= _bracketed_values(model, node, features, with_ends)
+    for value in possible:
         if value in by_label:
             declared.append(by_label[value])
         elif not isinstance(value, str) and not column.is_text:
@@ -56,6 +58,17 @@ def candidate_values(model: Model, features: Features, name: str, with_ends: boo
     if column.is_text:
         return np.union1d(values, [by_label[OTHER]] if OTHER in by_label else [])
     return np.union1d(values, _other_outcomes(model, node, values[0]))
+
+
+def _bracketed_values(model: Model, column: Expression, features: Features, with_ends: bool) -> set[Any]:
+    """A column that bounds a latent, as an interval's end does, may be at any of its declared values."""
+    found: set[Any] = set()
+    for support in inspection.supports_with_latents(model):
+        for condition in conjuncts(support):
+            places = [k for k, arg in enumerate(condition.args) if arg.key == column.key]
+            if places and condition.op in COMPARISONS:
+                found |= _outcomes(condition.args[1 - places[0]], features, with_ends)
+    return found
 
 
 def _other_outcomes(model: Model, column: Expression, only: float) -> list[float]:
