@@ -10,9 +10,10 @@ import pandas as pd
 
 from policybounds.compiler.arrays import is_absent
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.cells import FOR_LARGE_SAMPLES, seen_only, with_most_empty_cells
+from policybounds.compiler.empty.cells import seen_only, with_most_empty_cells
 from policybounds.compiler.empty.ranges import marks_empty_cells
 from policybounds.compiler.empty.rows import extended
+from policybounds.compiler.empty.scopes import FOR_LARGE_SAMPLES
 from policybounds.compiler.empty.tails import in_empty_pieces
 from policybounds.compiler.program import Payoff, Program, Query
 from policybounds.compiler.sample.cells import Cells

@@ -6,10 +6,10 @@ import pytest
 import policybounds as pb
 from designs.declarations import instrument, pension_plans
 from designs.tables import LIPID, frame
-from policybounds.compiler.empty import cells
+from policybounds.compiler.empty import cells, scopes
 
 
-def unseen(model, table, scope=cells.FOR_LARGE_SAMPLES):
+def unseen(model, table, scope=scopes.FOR_LARGE_SAMPLES):
     found = cells.with_empty_cells(
         cells.seen_only(pb.Problem(model, table, counts="n")._route._engine.compiler, scope), scope
     )
@@ -39,12 +39,12 @@ def test_what_the_support_rules_out_is_not():
 def test_unseen_levels_of_an_instrument_come_only_on_request():
     table = frame("e401k p401k saver tercile", {(0, 0, 0, 1): 5, (1, 1, 1, 1): 5, (0, 0, 0, 2): 5})
     assert unseen(pension_plans(0.2), table).query("tercile == 2 and e401k == 1").empty
-    assert len(unseen(pension_plans(0.2), table, cells.FOR_A_GUARANTEE).query("tercile == 2 and e401k == 1")) == 4
+    assert len(unseen(pension_plans(0.2), table, scopes.FOR_A_GUARANTEE).query("tercile == 2 and e401k == 1")) == 4
 
 
 def test_each_of_many_levels_has_its_empty_cells():
     table = pd.DataFrame({"z": range(40), "d": 0, "y": 0, "n": 5})
-    for scope in (cells.FOR_LARGE_SAMPLES, cells.FOR_A_GUARANTEE):
+    for scope in (scopes.FOR_LARGE_SAMPLES, scopes.FOR_A_GUARANTEE):
         assert unseen(instrument([0, 1]), table, scope).groupby("z").size().tolist() == [3] * 40
 
 

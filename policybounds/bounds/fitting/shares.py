@@ -27,8 +27,9 @@ from policybounds.bounds.fitting.tables import shares_table
 from policybounds.bounds.fitting.widening import Widening
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.cells import FOR_A_FIT, FOR_A_LAST_FIT, seen_only, with_most_empty_cells
+from policybounds.compiler.empty.cells import seen_only, with_most_empty_cells
 from policybounds.compiler.empty.rows import extended
+from policybounds.compiler.empty.scopes import FOR_A_FIT, FOR_A_LAST_FIT
 from policybounds.compiler.empty.tails import in_empty_pieces
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.program import Query

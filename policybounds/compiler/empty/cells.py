@@ -7,9 +7,8 @@ sample, and those that the declarations allow. A candidate is possible if G⁻ e
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
@@ -24,13 +23,14 @@ from policybounds.compiler.empty.rows import (
     all_nodes,
     defined,
     extended,
-    in_new_cells,
     is_among_first,
+    is_in_new_cell,
     merged,
     possible,
     with_rows,
 )
-from policybounds.compiler.empty.values import MAX_CANDIDATES, candidate_values, declared_values
+from policybounds.compiler.empty.scopes import Scope
+from policybounds.compiler.empty.values import MAX_CANDIDATES, Candidates
 from policybounds.compiler.inspection import groupings, unlinked_columns
 from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.compiler.sample.features import Features
@@ -48,55 +48,6 @@ _MANY = 12
 _ALWAYS_ALLOWED = 2000
 # Where combinations are drawn, so many are tried, and so many kept. A kind that is one in fifty of them is then found.
 _TRIED, _KEPT = 4000, 200
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Which empty cells are wanted."""
-
-    with_ends: bool
-    """A column may be at the declared ends of a latent that it equals."""
-    most_growth: float
-    """Empty cells may be this many times the sample's distinct rows."""
-    within_levels: bool = False
-    """Copy a row of each level, whose conditioning and estimated columns stay. Otherwise sampling units stay apart."""
-    keeps_ties: bool = False
-    """A column that never varies within those levels stays as it is too."""
-    keeps_to_blocks: bool = False
-    """A continuous column stands at its ends within each block of linked levels, instead of in the whole sample."""
-    thins_out: bool = False
-    """Where several numeric columns have many values, they stand at their ends, as a continuous column does."""
-    confines: bool = False
-    """In an empty cell, latents keep to the range that the data show."""
-    keeps_declared_ends: bool = False
-    """They do so only towards an infinite end. A few people at a finite one would widen the population's set."""
-    new_levels: bool = False
-    """Levels of `given=` and `of=` may be empty too. Those of a `by=` never are: no policy says what happens there."""
-    adds_to_seen_cells: bool = True
-    """A cell with a continuous column gets rows at that column's ends, even if it has others."""
-    at_ends: bool = False
-    """Every numeric column stands at its ends, unless its values are levels."""
-    is_drawn: bool = False
-    """Only some combinations, drawn with a fixed seed, are tried."""
-    thin: Sequence[Expression] = ()
-    """A cell is not confined if the sample has its like at other values of these, and chance may have emptied it.
-    Otherwise held-out rows would choose their own multipliers."""
-
-
-FOR_A_FIT = Scope(
-    with_ends=False,
-    most_growth=4,
-    within_levels=True,
-    keeps_ties=True,
-    keeps_to_blocks=True,
-    thins_out=True,
-    confines=True,
-)
-FOR_A_LAST_FIT = Scope(with_ends=True, most_growth=4, within_levels=True)
-FOR_LARGE_SAMPLES = Scope(
-    with_ends=False, most_growth=1, confines=True, keeps_declared_ends=True, adds_to_seen_cells=False
-)
-FOR_A_GUARANTEE = Scope(with_ends=True, most_growth=inf, new_levels=True)
 
 
 class Filled(NamedTuple):
@@ -121,11 +72,12 @@ def with_most_empty_cells(seen: Compiler, scope: Scope) -> Filled:
 
 def with_empty_cells(seen: Compiler, scope: Scope) -> Compiler:
     """`seen` comes from `seen_only`. Raises TooLarge if the columns have too many combinations."""
-    rows = _as_recorded(seen, _candidates(seen, scope), scope)
+    candidates = Candidates(seen.model, seen.features, scope)
+    rows = _as_recorded(seen, _combinations(seen, candidates, scope), candidates)
     found = possible(seen, rows, scope.new_levels)
     rows = rows.take(found.mask)
     if not scope.adds_to_seen_cells:
-        rows = in_new_cells(seen, rows)
+        rows = rows.take(is_in_new_cell(seen, rows) | _is_beyond_the_sample(seen, rows))
     most = max(_ALWAYS_ALLOWED, scope.most_growth * seen.sample.rows)
     if scope.is_drawn:
         rows = rows.take(np.arange(len(rows.source)) < (most if scope.within_levels else _KEPT))
@@ -138,8 +90,8 @@ def with_empty_cells(seen: Compiler, scope: Scope) -> Compiler:
     return Compiler(model, sample, seen.opened)
 
 
-def _candidates(seen: Compiler, scope: Scope) -> Rows:
-    """The combinations that the sample does not have."""
+def _combinations(seen: Compiler, candidates: Candidates, scope: Scope) -> Rows:
+    """Those that the sample does not have."""
     model, features, sample = seen.model, seen.features, seen.sample
     held = _held_columns(model, features) if scope.within_levels else []
     held_names = {variable.name for column in held for variable in _read_directly(column)}
@@ -147,11 +99,12 @@ def _candidates(seen: Compiler, scope: Scope) -> Rows:
     has_ties = scope.keeps_ties and sample.n >= _ROWS_THAT_TIE * len(member)
     values = {}
     for name, column in sample.columns.items():
-        # A column that the model itself gives values is an outcome, and its ties are chance.
-        may_be_tied = has_ties and not declared_values(model, model[name], features, with_ends=False)
-        if name in held_names or (may_be_tied and (column.values == column.values[member][level]).all()):
+        if name in held_names:
             continue
-        values[name] = candidate_values(model, features, name, scope.with_ends, scope.new_levels)
+        # A column that the model itself gives values is an outcome, and its ties are chance.
+        if has_ties and (column.values == column.values[member][level]).all() and not candidates.is_outcome(name):
+            continue
+        values[name] = candidates.of(name)
         if model.variables[name].only_where is not None:
             values[name] = np.union1d(values[name], [MISSING])
     many_valued = [name for name, own in values.items() if len(own) > _MANY and not sample.columns[name].is_text]
@@ -172,6 +125,16 @@ def _candidates(seen: Compiler, scope: Scope) -> Rows:
     keys = [np.append(level, level[rows.source])]
     keys += [np.append(sample.columns[name].values, added) for name, added in rows.values.items()]
     return rows.take(~is_among_first(keys, sample.rows))
+
+
+def _is_beyond_the_sample(seen: Compiler, rows: Rows) -> np.ndarray:
+    """By row: whether a continuous column has a listed value there that is more extreme than any in the sample."""
+    is_beyond = np.zeros(len(rows.source), dtype=bool)
+    for name, added in rows.values.items():
+        if is_continuous(seen.features, seen.model[name]):
+            shown = seen.sample.columns[name].values
+            is_beyond |= (added < shown.min()) | (added > shown.max())
+    return is_beyond
 
 
 def _drawn(seen: Compiler, values: dict[str, np.ndarray], member: np.ndarray | None) -> Rows:
@@ -215,7 +178,7 @@ def _within_blocks(seen: Compiler, rows: Rows) -> Rows:
     return clipped.take(np.sort(number_groups([rows.source, *values.values()], len(rows.source))[1]))
 
 
-def _as_recorded(seen: Compiler, rows: Rows, scope: Scope) -> Rows:
+def _as_recorded(seen: Compiler, rows: Rows, candidates: Candidates) -> Rows:
     """Those that have a value in just the columns that are observed for them."""
     model = seen.model
     conditions = {name: own for name in rows.values if (own := model.variables[name].only_where) is not None}
@@ -225,7 +188,7 @@ def _as_recorded(seen: Compiler, rows: Rows, scope: Scope) -> Rows:
     features = Features(model, with_rows(seen.sample, rows))
     is_kept = np.ones(len(rows.source), dtype=bool)
     for name, condition in conditions.items():
-        allowed = candidate_values(model, seen.features, name, scope.with_ends, scope.new_levels)
+        allowed = candidates.of(name)
         is_present = features.truth(condition)[seen.sample.rows :]
         is_kept &= np.where(rows.values[name] == MISSING, ~is_present | (MISSING in allowed), is_present)
     return rows.take(is_kept)

@@ -200,9 +200,9 @@ def possible(compiler: Compiler, rows: Rows, new_levels: bool = True, queries: S
     return Possible(mask, program)
 
 
-def in_new_cells(compiler: Compiler, rows: Rows) -> Rows:
-    """Those that fall in no cell of the compiler's own rows."""
-    return rows.take(~is_among_first([extended(compiler, rows).cells.of_row], compiler.sample.rows))
+def is_in_new_cell(compiler: Compiler, rows: Rows) -> np.ndarray:
+    """By row: whether it falls in no cell of the compiler's own rows."""
+    return ~is_among_first([extended(compiler, rows).cells.of_row], compiler.sample.rows)
 
 
 def is_among_first(columns: list[np.ndarray], first: int) -> np.ndarray:

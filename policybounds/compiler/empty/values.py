@@ -1,6 +1,6 @@
 """The values that columns could have in rows that the sample lacks."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from math import isfinite
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
+from policybounds.compiler.empty.scopes import Scope
+from policybounds.compiler.empty.ties import Ties
 from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.compiler.sample.features import Features
-from policybounds.language.expressions import Expression, conjuncts
+from policybounds.language.expressions import Expression, as_expressions
 from policybounds.language.model import Model
 from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS, OPERATORS
 
@@ -19,56 +21,82 @@ MAX_CANDIDATES = 100_000
 OTHER = "(another)"
 
 
-def candidate_values(model: Model, features: Features, name: str, with_ends: bool, new_levels: bool) -> np.ndarray:
-    """The values that a column may take in a row that was not seen, in the sample's own codes.
+class Candidates:
+    """The values that columns may take in a row that was not seen, in the sample's own codes."""
 
-    A continuous column stands at its least and greatest values. See `Scope` for the other arguments.
-    """
-    column, node = features.sample.columns[name], model[name]
-    values = column.values[features.kept].astype(float)
-    varies = is_continuous(features, node)
-    condition = model.variables[name].only_where
-    # What such a column reads as where it is missing is no value of its own.
-    is_real = np.ones(len(values), dtype=bool) if condition is None else features.truth(condition)
-    values = values[is_real]
-    if varies:
+    def __init__(self, model: Model, features: Features, scope: Scope) -> None:
+        self._model, self._features, self._scope = model, features, scope
+
+    def of(self, name: str) -> np.ndarray:
+        """A continuous column stands at its least and greatest values."""
+        column, node, scope = self._features.sample.columns[name], self._model[name], self._scope
+        values, varies = self._shown(name), is_continuous(self._features, node)
+        if self._has_levels(node):
+            return values
+        if varies and not scope.with_ends:
+            listed = self._declared(name) if scope.beyond_continuous else values
+            return np.union1d(values, [listed.min(initial=values[0]), listed.max(initial=values[-1])])
+        values = np.union1d(values, self._declared(name))
+        if len(values) > 1:
+            return values
+        if column.is_text:
+            return np.union1d(values, [code for code, label in column.labels.items() if label == OTHER])
+        return np.union1d(values, _other_outcomes(self._model, node, values[0]))
+
+    def is_outcome(self, name: str) -> bool:
+        """Whether the model itself gives it values."""
+        node = self._model[name]
+        return bool(declared_values(self._model, node, self._features, with_ends=False)) or self._ties.is_reported(node)
+
+    def _shown(self, name: str) -> np.ndarray:
+        features, node, condition = self._features, self._model[name], self._model.variables[name].only_where
+        values = features.sample.columns[name].values[features.kept].astype(float)
+        # What such a column reads as where it is missing is no value of its own.
+        is_real = np.ones(len(values), dtype=bool) if condition is None else features.truth(condition)
+        values = values[is_real]
+        if not is_continuous(features, node):
+            return np.unique(values)
         own = [f for f in features.all if f.variables == node.variables and not is_continuous(features, f)]
         kind, member = number_groups([features[f][is_real] for f in own], len(values))
         low, high = values[member], values[member]
         np.minimum.at(low, kind, values)
         np.maximum.at(high, kind, values)
-        values = np.concatenate([low, high])
-    levels = [level for level, _place in inspection.groupings(model)]
-    if new_levels and not varies:
-        levels = [level for variable in model.variables.values() for level in variable.by if level.key == node.key]
-    if any(node.variables <= level.variables for level in levels) or (varies and not with_ends):
-        return np.unique(values)
-    by_label = {label: code for code, label in column.labels.items()}
-    declared = []
-    possible = declared_values(model, node, features, with_ends)
-    possible |= _bracketed_values(model, node, features, with_ends)
-    for value in possible:
-        if value in by_label:
-            declared.append(by_label[value])
-        elif not isinstance(value, str) and not column.is_text:
-            declared.append(value)
-    values = np.unique(np.append(values, declared))
-    if len(values) > 1:
-        return values
-    if column.is_text:
-        return np.union1d(values, [by_label[OTHER]] if OTHER in by_label else [])
-    return np.union1d(values, _other_outcomes(model, node, values[0]))
+        return np.union1d(low, high)
+
+    def _declared(self, name: str) -> np.ndarray:
+        column, node = self._features.sample.columns[name], self._model[name]
+        by_label = {label: code for code, label in column.labels.items()}
+        codes = []
+        for value in declared_values(self._model, node, self._features, self._scope.with_ends):
+            if value in by_label:
+                codes.append(by_label[value])
+            elif not isinstance(value, str) and not column.is_text:
+                codes.append(value)
+        return np.append(codes, self._ties.values(node))
+
+    def _has_levels(self, column: Expression) -> bool:
+        """Whether it keeps to the sample's values, since each has a moment or a parameter of its own."""
+        levels = [level for level, _place in inspection.groupings(self._model)]
+        if self._scope.new_levels and not is_continuous(self._features, column):
+            variables = self._model.variables.values()
+            levels = [level for variable in variables for level in variable.by if level.key == column.key]
+        return any(column.variables <= level.variables for level in levels)
+
+    @cached_property
+    def _ties(self) -> Ties:
+        supports = self._model.without()
+        supports.statements = self._model.section("support")
+        levels = {variable for level, _place in inspection.groupings(self._model) for variable in level.variables}
+        columns = (self._model[name] for name in self._features.sample.columns)
+        categories = {own.key for own in columns if own.payload in levels or _is_named(supports, self._features, own)}
+        return Ties(self._model, self._features, self._scope, categories)
 
 
-def _bracketed_values(model: Model, column: Expression, features: Features, with_ends: bool) -> set[Any]:
-    """A column that bounds a latent, as an interval's end does, may be at any of its declared values."""
-    found: set[Any] = set()
-    for support in inspection.supports_with_latents(model):
-        for condition in conjuncts(support):
-            places = [k for k, arg in enumerate(condition.args) if arg.key == column.key]
-            if places and condition.op in COMPARISONS:
-                found |= _outcomes(condition.args[1 - places[0]], features, with_ends)
-    return found
+def _is_named(supports: Model, features: Features, column: Expression) -> bool:
+    """Whether G⁻ names each value that a column has, or one of a flag's two. A number in between would mean nothing."""
+    options = [option for option in _options(supports, column) if option.op in ("constant", *CONDITIONS)]
+    named = {features.code(value) for option in options for value in _outcomes(option, features, with_ends=False)}
+    return bool(named) and any(np.isin(features[column], own).all() for own in (list(named), [0, 1]))
 
 
 def _other_outcomes(model: Model, column: Expression, only: float) -> list[float]:
@@ -86,15 +114,19 @@ def _other_outcomes(model: Model, column: Expression, only: float) -> list[float
 
 def declared_values(model: Model, column: Expression, features: Features | None, with_ends: bool = True) -> set[Any]:
     """What a column may be, going by the expressions that it equals or selects among. Other columns need `features`."""
-    found: set[Any] = set()
+    return set().union(*(_outcomes(option, features, with_ends) for option in _options(model, column)))
+
+
+def _options(model: Model, column: Expression) -> list[Expression]:
+    found: list[Expression] = []
     for node in inspection.nodes(inspection.expressions_of(model)):
         places = [k for k, arg in enumerate(node.args) if arg.key == column.key]
         if places and node.op == "eq":
-            found |= _outcomes(node.args[1 - places[0]], features, with_ends)
+            found.append(node.args[1 - places[0]])
         elif places and (node.op in ("and", "or", "not") or (node.op == "where" and places[0] == 0)):
-            found |= {0.0, 1.0}
+            found += as_expressions([0, 1])
         elif places and node.op == "select" and places[0] == 0:
-            found |= {key.payload for key in inspection.alike_operands(node)[0][1:]}
+            found += inspection.alike_operands(node)[0][1:]
     return found
 
 

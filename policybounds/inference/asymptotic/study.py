@@ -19,9 +19,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.cells import FOR_LARGE_SAMPLES, seen_only, with_most_empty_cells
+from policybounds.compiler.empty.cells import seen_only, with_most_empty_cells
 from policybounds.compiler.empty.pieces import around_compared_values
-from policybounds.compiler.empty.rows import extended, in_new_cells
+from policybounds.compiler.empty.rows import extended, is_in_new_cell
+from policybounds.compiler.empty.scopes import FOR_LARGE_SAMPLES
 from policybounds.compiler.empty.tails import in_empty_pieces
 from policybounds.compiler.pinning import pinned_domain
 from policybounds.compiler.program import Query
@@ -198,7 +199,8 @@ def _prepared(original: Compiler) -> Prepared:
         scope = replace(scope, most_growth=inf, thin=[own for own in levels.columns if own.key not in coarse])
     compiler, has_cells = with_most_empty_cells(compiler, scope)
     with suppress(ModelError, TooLarge):
-        compiler, has_pieces = extended(compiler, in_new_cells(compiler, around_compared_values(compiler))), True
+        rows = around_compared_values(compiler)
+        compiler, has_pieces = extended(compiler, rows.take(is_in_new_cell(compiler, rows))), True
     for unseen_rows in (*(() if is_thin else (beside_lone_rows, at_other_cells_extremes)), beyond_each_cell):
         with suppress(TooLarge):
             compiler = extended(compiler, unseen_rows(compiler))

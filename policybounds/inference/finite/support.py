@@ -15,7 +15,7 @@ import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.cells import FOR_A_GUARANTEE, seen_only, with_empty_cells
+from policybounds.compiler.empty.cells import seen_only, with_empty_cells
 from policybounds.compiler.empty.lines import degree, uncut_members
 from policybounds.compiler.empty.pieces import (
     around_compared_values,
@@ -24,6 +24,7 @@ from policybounds.compiler.empty.pieces import (
     with_thresholds,
 )
 from policybounds.compiler.empty.rows import Rows, extended, possible
+from policybounds.compiler.empty.scopes import FOR_A_GUARANTEE
 from policybounds.compiler.geometry.domain import Domain
 from policybounds.compiler.plan import Cut, Plan
 from policybounds.compiler.program import Program, Query

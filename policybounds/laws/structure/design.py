@@ -17,7 +17,8 @@ import pandas as pd
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.values import candidate_values
+from policybounds.compiler.empty.scopes import FOR_A_FIT
+from policybounds.compiler.empty.values import Candidates
 from policybounds.compiler.sample.cells import is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Column, Sample
@@ -118,13 +119,13 @@ class Design:
 
     def _outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         model, features = self.compiler.model, self.compiler.features
-        values = []
+        candidates, values = Candidates(model, features, FOR_A_FIT), []
         for variable in self.endogenous:
             if is_continuous(features, model[variable.name]):
                 raise Unsuitable(f"{variable.name} is continuous, and not in the law's of=")
             if variable.only_where is not None:
                 raise Unsuitable(f"{variable.name} may be missing")
-            values.append(candidate_values(model, features, variable.name, with_ends=False, new_levels=False))
+            values.append(candidates.of(variable.name))
         if prod(map(len, values)) > MAX_ASSIGNMENTS:
             raise Unsuitable(f"the columns outside the law's of= have over {MAX_ASSIGNMENTS:,} combinations")
         outcome = np.zeros(features.rows, dtype=int)

@@ -1,0 +1,203 @@
+"""The values that G⁻ passes on from the declarations to a column.
+
+If y may be 9 and `abs(y - reported) <= 0.1`, then `reported` may be near 9, whether or not a row shows it. However the
+tie is written, it is solved for the column. A latent or a column in between is solved for first.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from policybounds.compiler import inspection
+from policybounds.compiler.empty.scopes import Scope
+from policybounds.compiler.empty.solving import Comparisons, unknowns_in
+from policybounds.compiler.sample.cells import has_many_values
+from policybounds.compiler.sample.features import Features
+from policybounds.errors import DataError, ModelError
+from policybounds.language.expressions import Expression, Variable, conjuncts, operation
+from policybounds.language.model import Model
+from policybounds.language.operators import COMPARISONS
+
+# A value is passed on through at most this many comparisons.
+_LONGEST_CHAIN = 4
+_NONE = np.zeros(0)
+
+
+class Tie(NamedTuple):
+    """The limits that one unknown shares with the same listed variables, such as both sides of a bracket."""
+
+    limits: list[Expression]
+    others: dict[bytes, Expression]
+
+
+class Ties:
+    def __init__(self, model: Model, features: Features, scope: Scope, categories: set[bytes]) -> None:
+        """`categories` are the keys of the columns that take no other values than those that they are given."""
+        self._model, self._features, self._scope, self._categories = model, features, scope, categories
+        self._known: dict[tuple[bytes, frozenset[bytes], int, bool], np.ndarray] = {}
+
+    def values(self, column: Expression) -> np.ndarray:
+        """Those that listed values lead to; and, if the scope has them, those that the ends of ranges do."""
+        passes = (False, True) if self._scope.with_ends else (False,)
+        found = [self._declared(column, frozenset(), _LONGEST_CHAIN, with_ends) for with_ends in passes]
+        return np.unique(np.concatenate(found))
+
+    def is_reported(self, column: Expression) -> bool:
+        """Whether it is an outcome that gets listed values: by an equality, or by a limit that holds in every row."""
+        always = {part.key for support in self._supports for part in conjuncts(support)}
+        limits = (limit for tie in self._ties_of(column) for limit in tie.limits)
+        is_bound = any(limit.op == "eq" or limit.key in always for limit in limits)
+        return is_bound and bool(len(self._declared(column, frozenset(), _LONGEST_CHAIN, with_ends=False)))
+
+    def _declared(self, unknown: Expression, used: frozenset[bytes], steps: int, with_ends: bool) -> np.ndarray:
+        """Its own declared values, and those that reach it in some steps, by other limits than the last ones `used`."""
+        key = unknown.key, used, steps, with_ends
+        if key not in self._known:
+            if _is_listed(unknown):
+                return self._features.codes(unknown.payload)
+            low, high = _range(unknown)
+            found = [np.array([low, high]) if with_ends else _NONE]
+            for tie in self._ties_of(unknown) if steps else ():
+                if used.isdisjoint(limit.key for limit in tie.limits):
+                    found.append(self._passed_on(tie, unknown, steps - 1, with_ends))
+            values = np.unique(np.concatenate(found))
+            self._known[key] = values[np.isfinite(values) & (low <= values) & (values <= high)]
+        return self._known[key]
+
+    def _passed_on(self, tie: Tie, target: Expression, steps: int, with_ends: bool) -> np.ndarray:
+        # Where continuous columns meet, `pieces.py` finds the thresholds between them.
+        if with_ends and sum(map(self._is_continuous, [target, *tie.others.values()])) > 1:
+            return _NONE
+        used = frozenset(limit.key for limit in tie.limits)
+        declared = {key: self._declared(other, used, steps, with_ends) for key, other in tie.others.items()}
+        # A number that limits a latent is an end of its range. One that a column never passes is a value for it.
+        has_own_number = not used.isdisjoint(self._never_met) if target.is_data else with_ends
+        if not (has_own_number or any(map(len, declared.values()))):
+            return _NONE
+        blank = [tie.others[key] for key, own in declared.items() if not len(own)]
+        if any(map(_absorbs_anything, blank)) or self._is_outranked(target, blank, tie):
+            return _NONE
+
+        values = {key: np.union1d(own, self._seen(tie.others[key])) for key, own in declared.items()}
+        free = [tie.others[key] for key, own in values.items() if not len(own)]
+        values |= {unknown.key: np.clip([0.0], *_range(unknown)) for unknown in free}
+        values[target.key] = self._seen(target)
+        if target.is_data and not with_ends:
+            values |= {unknown.key: self._shown(unknown, tie, values) for unknown in free}
+        return self._solved(tie, target, values)
+
+    def _shown(self, unknown: Expression, tie: Tie, values: dict[bytes, np.ndarray]) -> np.ndarray:
+        """For an error or a parameter: the values that explain the sample's rows, which stand in for its range."""
+        low, high = _range(unknown)
+        found = self._solved(tie, unknown, values | {unknown.key: _NONE})
+        found = found[(low <= found) & (found <= high)]
+        return found if len(found) else values[unknown.key]
+
+    def _solved(self, tie: Tie, target: Expression, values: dict[bytes, np.ndarray]) -> np.ndarray:
+        if self._scope.at_ends:
+            values = values | {key: np.unique(own[[0, -1]]) for key, own in values.items() if key != target.key}
+        comparisons = Comparisons(self._features, tie.limits, target, values)
+        try:
+            return comparisons.solutions()
+        except (DataError, ModelError) as error:
+            # A user's function may look its argument up, and know no other values than the sample's.
+            if self._scope.is_guaranteed and target.is_data and not comparisons.are_met_as_seen():
+                raise ModelError(
+                    f"A finite-sample guarantee must allow for declared values that no row shows, and cannot solve "
+                    f"`{tie.limits[0]}` for {target}. Put the compared quantity in a column."
+                ) from error
+            return _NONE
+
+    def _is_outranked(self, target: Expression, rivals: list[Expression], tie: Tie) -> bool:
+        """One column is enough to reach a value. In `y - effect * d == y0`, that is y, and d stays 0 or 1."""
+        if not target.is_data:
+            return False
+        columns = [rival for rival in rivals if rival.is_data and self._may_move(rival)]
+        return any(self._rank(column, tie) > self._rank(target, tie) for column in columns)
+
+    def _rank(self, column: Expression, tie: Tie) -> tuple[bool, ...]:
+        stands_alone = any(side.key == column.key for limit in tie.limits for side in limit.args)
+        products = [node for node in inspection.nodes(tie.limits) if node.op == "mul" and not node.is_data]
+        is_a_factor = any(arg.is_data and column.payload in arg.variables for node in products for arg in node.args)
+        is_a_flag = np.isin(self._seen(column), [0, 1]).all()
+        return stands_alone, not is_a_factor, not is_a_flag
+
+    def _may_move(self, unknown: Expression) -> bool:
+        return unknown.op == "variable" and unknown.key not in self._categories and not self._features.is_text(unknown)
+
+    def _seen(self, unknown: Expression) -> np.ndarray:
+        """A continuous column stands at its ends."""
+        if not unknown.is_data:
+            return _NONE
+        values = self._features[unknown]
+        return np.unique([values.min(), values.max()] if self._is_continuous(unknown) else values).astype(float)
+
+    def _is_continuous(self, unknown: Expression) -> bool:
+        return unknown.is_data and has_many_values(self._features, unknown)
+
+    def _ties_of(self, target: Expression) -> list[Tie]:
+        ties: dict[frozenset[bytes], Tie] = {}
+        for limit, unknowns in self._limits if self._may_move(target) else ():
+            if target.key in unknowns and target.payload in _read_by_value(limit):
+                others = {key: other for key, other in unknowns.items() if key != target.key}
+                listed = frozenset(key for key, other in others.items() if _is_listed(other))
+                tie = ties.setdefault(listed or frozenset([limit.key]), Tie([], {}))
+                tie.limits.append(limit)
+                tie.others.update(others)
+        return list(ties.values())
+
+    @cached_property
+    def _supports(self) -> list[Expression]:
+        return [statement.body for statement in self._model.section("support")]
+
+    @cached_property
+    def _limits(self) -> list[tuple[Expression, dict[bytes, Expression]]]:
+        """Each with its unknowns."""
+        limits = {limit.key: limit for support in self._supports for limit in _limits_in(support)} | self._never_met
+        numeric = (limit for limit in limits.values() if not any(map(self._features.is_text, limit.args)))
+        return [(limit, unknowns_in([limit])) for limit in numeric]
+
+    @cached_property
+    def _never_met(self) -> dict[bytes, Expression]:
+        """The outcomes that no row has, of the comparisons of discrete data on which the latents depend."""
+        found = []
+        parts = inspection.nodes(inspection.supports_with_latents(self._model))
+        for node in (part for part in parts if part.op in COMPARISONS and part.is_data):
+            if not any(map(self._is_continuous, unknowns_in([node]).values())):
+                holds = self._features[node]
+                found += _limits_in(node, is_negated=bool(holds[0])) if (holds == holds[0]).all() else []
+        return {limit.key: limit for limit in found}
+
+
+def _limits_in(condition: Expression, is_negated: bool = False) -> list[Expression]:
+    """The comparisons that help a condition to hold, with those under a negation turned round."""
+    if condition.op == "not":
+        return _limits_in(condition.args[0], not is_negated)
+    if condition.op in ("and", "or", "where", "select"):
+        parts = condition.args if condition.op in ("and", "or") else inspection.alike_operands(condition)[-1]
+        return [limit for part in parts for limit in _limits_in(part, is_negated)]
+    if condition.op not in COMPARISONS or (is_negated and condition.op == "eq"):
+        return []
+    if is_negated:
+        return [operation("lt" if condition.op == "le" else "le", *reversed(condition.args))]
+    return [condition]
+
+
+def _read_by_value(limit: Expression) -> set[Variable]:
+    return {variable for side in limit.args for variable in inspection.by_value(side)}
+
+
+def _is_listed(unknown: Expression) -> bool:
+    return unknown.op == "variable" and bool(unknown.payload.values)
+
+
+def _range(unknown: Expression) -> tuple[float, float]:
+    return (unknown.op == "variable" and unknown.payload.bounds) or (-inf, inf)
+
+
+def _absorbs_anything(unknown: Expression) -> bool:
+    return "latent" in unknown.roles and _range(unknown) == (-inf, inf)
