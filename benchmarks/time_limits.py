@@ -37,13 +37,29 @@ def airline():
     return problem, {"action": "nothing"}, "exogenous markets"
 
 
-def strata():
+def _weak_strata():
     """A weak instrument in 2,000 strata, many of which misfit."""
     counts = np.random.default_rng(0).multinomial(100, [0.3, 0.3, 0.2, 0.2], size=4000).reshape(2000, 2, 2, 2)
-    table = pd.DataFrame([(*cell, count) for cell, count in np.ndenumerate(counts)], columns=[*"xzdy", "n"])
+    return pd.DataFrame([(*cell, count) for cell, count in np.ndenumerate(counts)], columns=[*"xzdy", "n"])
+
+
+def strata():
     options = {"instrument": "z", "instrument_levels": [0, 1], "no_defiers": True, "covariates": "x"}
     model = pb.models.treatment_effects("y", "d", values=[0, 1], **options)
-    return pb.Problem(model, table, counts="n"), None, model.assumptions[-1]
+    return pb.Problem(model, _weak_strata(), counts="n"), None, model.assumptions[-1]
+
+
+def budgeted():
+    """The same strata, with a budget whose cost is only bounded."""
+    m = pb.Model()
+    x, z, d, y = m.observed("x", "z", "d", "y")
+    y0, y1, d0, d1 = m.latent("y0", "y1", "d0", "d1", values=[0, 1])
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.support(y == pb.where(d, y1, y0), d == pb.where(z, d1, d0), d1 >= d0)
+    m.moment(pb.independent([y0, y1, d0, d1], of=z, given=x), name="instrument")
+    m.objective(pb.where(treat, y1, y0))
+    m.policy_constraint(pb.E(treat * y1) <= 0.2)
+    return pb.Problem(m, _weak_strata(), counts="n"), {"treat": 0}, "instrument"
 
 
 CALLS = {
@@ -82,7 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--interrupt", action="store_true", help="send Ctrl-C instead (not on Windows)")
     given = parser.parse_args()
-    for job in (demand, three_firms, responses, airline, strata):
+    for job in (demand, three_firms, responses, airline, strata, budgeted):
         for name, call in CALLS.items():
             if not given.words or {job.__name__, name} & set(given.words):
                 late, outcome = overrun(call, job, given.seconds, given.interrupt)

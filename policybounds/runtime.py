@@ -35,6 +35,8 @@ QUIET_SECONDS = 3.0
 _GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.05
 # After Ctrl-C, what has been found gets this long to become an answer.
 _SECONDS_AFTER_INTERRUPT = 0.5
+# A last resort gets this much longer, of which a third is for turning what its searches found into an answer.
+_OVERTIME_SECONDS = 0.3
 _ENFORCED: ContextVar[Runtime | None] = ContextVar("enforced", default=None)
 _IS_METERED = ContextVar("is_metered", default=False)
 
@@ -128,6 +130,15 @@ class Runtime:
     def without_grace(self) -> Runtime:
         """For a call that has no answer at all until it ends."""
         return replace(self, cutoff=self.deadline)
+
+    def until_cutoff(self) -> Runtime:
+        """For a step that turns what was found into an answer, and so may go on past the deadline."""
+        return replace(self, deadline=inf, patience=DEFAULT_PATIENCE, progress=False)
+
+    def overtime(self) -> Runtime:
+        """All that is left before the cutoff and a moment more, for a last resort without which there is no answer."""
+        cutoff = monotonic() + max(self.seconds_to_cutoff + _OVERTIME_SECONDS, _OVERTIME_SECONDS / 3)
+        return replace(self, deadline=cutoff - _OVERTIME_SECONDS / 3, cutoff=cutoff, _interrupts=[])
 
     def is_spent(self, started: float = inf) -> bool:
         """Whoever asks will stop, so the journal takes note."""

@@ -13,7 +13,7 @@ from designs.declarations import entry_game, instrument
 from designs.tables import LIPID, MARKETS, frame
 from policybounds import journal, runtime
 from policybounds.bounds.options import Options
-from policybounds.decisions.choice.constraints import feasible_whatever_the_time
+from policybounds.decisions.choice.constraints import feasible_at_last
 from policybounds.inference.finite.regions import region_ends
 from policybounds.journal import Journal
 from policybounds.solvers.highs import Highs
@@ -156,5 +156,5 @@ def test_a_fit_goes_on_from_its_last_round(monkeypatch):
 def test_a_budget_on_the_policy_alone_is_proven_without_a_fit(monkeypatch):
     engine = dip_in_take_up()._route._engine
     monkeypatch.delattr(engine, "fits")
-    is_feasible = feasible_whatever_the_time(engine, np.array([[0.0, 0], [0, 1], [1, 1]]), Options())
+    is_feasible = feasible_at_last(engine, np.array([[0.0, 1], [1, 0], [1, 1]]), Options())
     assert is_feasible.tolist() == [True, True, False]

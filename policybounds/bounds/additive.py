@@ -14,6 +14,7 @@ from hashlib import blake2b
 from math import inf
 
 import numpy as np
+from scipy import sparse
 
 from policybounds.compiler.arrays import least_in_runs, number_groups, product
 from policybounds.compiler.compiler import Compiler
@@ -95,7 +96,7 @@ def minimise_all(
     """For each policy, a row of `choice`: the proven bound on its minimum, and the least value that a state reached."""
     program, columns = minimiser.program, minimiser.program.columns
     (scenarios, _), groups, group = costs.shape, choice.shape[1], group_of_cell[columns.cell]
-    by_group = np.eye(groups)[group_of_cell]
+    by_group = sparse.eye_array(groups, format="csr")[group_of_cell]
     least = most = program.cells.shares
     if (ranges := minimiser.allowance.shares) is not None:
         stratum = ranges.stratum[program.cells.member]

@@ -45,14 +45,14 @@ def search_policies(fit: Fit, policies: np.ndarray, options: Options) -> Bracket
         lambda roots, own: [_without_states(fit, policies, replace(options, runtime=own), roots)], parts, runtime
     )
     # The states stay with the workers. Solving each end's best part again here brings them back.
-    searches = []
+    searches, proven = [], np.min([brackets.bound for brackets, _ in found], axis=0)
     for end, sign in enumerate(SIGNS):
         domain = min(found, key=lambda result: result[0].value[0, end])[1][end]
-        bound = min(brackets.bound[0, end] for brackets, _ in found)
         roots = [] if domain is None else [Node(domain)]
-        searches.append(Search(tree, _goal(sign, options), queries, roots=roots, elsewhere=bound))
-    run(searches, Runtime(progress=False))
-    return Brackets.of(fit, searches, all(brackets.is_complete for brackets, _ in found))
+        searches.append(Search(tree, _goal(sign, options), queries, roots=roots, elsewhere=proven[0, end]))
+    has_states = run(searches, runtime.until_cutoff())
+    again = Brackets.of(fit, searches, has_states and all(brackets.is_complete for brackets, _ in found))
+    return again if has_states else replace(again, bound=proven)
 
 
 def _goal(sign: int, options: Options) -> Goal:

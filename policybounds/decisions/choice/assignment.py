@@ -19,7 +19,7 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 
@@ -95,8 +95,12 @@ class Assignment:
             self._rows.append(Rows(barred, np.array([-inf]), np.array([len(picks) - 1.0])))
 
     def _is_feasible(self, picks: np.ndarray) -> bool:
-        # The solver's tolerance is not ours, so each constraint is proven again, whatever the time.
-        return all(is_met(limit.worst_cases(picks[None], Runtime())[0]) for limit, _ in self._limits)
+        # The solver's tolerance is not ours, so each constraint is proven again, even past the deadline.
+        runtime = self._runtime.until_cutoff()
+        is_feasible = all(is_met(limit.worst_cases(picks[None], runtime)[0]) for limit, _ in self._limits)
+        if not is_feasible and (runtime.is_interrupted or runtime.seconds_to_cutoff <= 0):
+            raise OutOfTime
+        return is_feasible
 
     def any_feasible(self) -> np.ndarray:
         """One scenario for every group, such as treating nobody; or else the first picks that the solver finds."""
@@ -150,7 +154,8 @@ class Assignment:
 
 def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:
     picks, ceiling = assignment.best([merit], bounded(runtime).share(0.9))
-    return Found(assignment.menu.policy(picks), objective.worst_cases(picks[None], Runtime())[0, 0], ceiling)
+    merit_found = objective.worst_cases(picks[None], runtime.until_cutoff())[0, 0]
+    return Found(assignment.menu.policy(picks), merit_found, ceiling)
 
 
 def least_regret_assignment(

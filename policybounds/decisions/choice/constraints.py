@@ -15,6 +15,7 @@ from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import nodes
+from policybounds.decisions.choice.enclosure import Enclosure
 from policybounds.decisions.choice.quantities import Part, Quantity, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.errors import ModelError, TooLarge, keyword
@@ -23,12 +24,11 @@ from policybounds.language.expressions import Expression
 from policybounds.language.functions import where
 from policybounds.language.model import Statement
 from policybounds.language.moments import Term, levels_read
-from policybounds.runtime import Runtime
 
 # A budget that is exceeded by less than this, relative to its size, is met up to rounding.
 ROUNDING = 1e-9
-# When time is up, a search over Θ still gets this long to prove that one policy meets a constraint.
-_LAST_RESORT_SECONDS = 1.0
+# A last proof that one policy meets a constraint is first tried for this long, and then with all the time left.
+_BRIEF_SECONDS = 1.0
 
 
 class Screening(NamedTuple):
@@ -67,24 +67,30 @@ def screened_in_time(engine: Engine, policies: np.ndarray, options: Options) -> 
     if not found.is_feasible.any() and found.is_undecided.any():
         # A policy at the lowest or highest value throughout, such as treating nobody, is the likeliest to be feasible.
         ends = (policies == policies.min(axis=0)).all(axis=1) | (policies == policies.max(axis=0)).all(axis=1)
-        found.is_feasible[ends] = feasible_whatever_the_time(engine, policies[ends], options)
+        found.is_feasible[ends] = feasible_at_last(engine, policies[ends], options)
         found.is_undecided[found.is_feasible] = False
     if not found.is_feasible.any():
         raise none_feasible(engine.compiler, is_proven=not found.is_undecided.any())
     return found
 
 
-def feasible_whatever_the_time(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
-    """By the quickest proof: one that needs no fit, one for any fit, or else one that waits for the fit."""
-    unlimited = Runtime(patience=_LAST_RESORT_SECONDS)
-    with unlimited.enforced():
-        if (alone := _constraints_alone(engine.compiler)) is not None:
-            return screened(Engine(alone), policies, replace(options, runtime=unlimited)).is_feasible
-        brief = replace(unlimited, deadline=monotonic() + _LAST_RESORT_SECONDS)
-        found = screened(engine, policies, replace(options, runtime=brief))
-        if found.is_feasible.any() or options.runtime.is_interrupted:
-            return found.is_feasible
-        return screened(engine, policies, replace(options, runtime=unlimited)).is_feasible
+def feasible_at_last(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
+    """Those that the first of some proofs shows to be: by the declarations, without a fit, or with one."""
+    compiler, runtime = engine.compiler, options.runtime.overtime()
+    enclosures, own_rooms = (Enclosure(compiler, policy) for policy in policies), rooms(compiler)
+    is_feasible = np.array([all(own.floor(room) >= 0 for room in own_rooms) for own in enclosures], dtype=bool)
+    if is_feasible.any():
+        return is_feasible
+    with runtime.stoppable():
+        alone = _constraints_alone(compiler)
+        # A fit that is cut short allows for any other, which is often proof enough.
+        brief = replace(runtime, deadline=min(runtime.deadline, monotonic() + _BRIEF_SECONDS))
+        attempts = [(engine, brief), (engine, runtime)] if alone is None else [(Engine(alone), runtime)]
+        for own, own_runtime in attempts:
+            is_feasible = screened(own, policies, replace(options, runtime=own_runtime)).is_feasible
+            if is_feasible.any():
+                break
+    return is_feasible
 
 
 def _constraints_alone(compiler: Compiler) -> Compiler | None:

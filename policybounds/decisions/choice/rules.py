@@ -20,7 +20,7 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice import assignment, listed, ranges
 from policybounds.decisions.choice.constraints import (
-    feasible_whatever_the_time,
+    feasible_at_last,
     none_feasible,
     screened,
     screened_in_time,
@@ -242,7 +242,7 @@ def _last_resort(engine: Engine, given: np.ndarray | None, options: Options) -> 
     policies = np.array(engine.compiler.policies.box()) if given is None else given
     policies = policies[np.argsort(policies.sum(axis=1))[[0, -1]]]
     policies = policies[np.isfinite(policies).all(axis=1)]
-    policies = policies[feasible_whatever_the_time(engine, policies, options)]
+    policies = policies[feasible_at_last(engine, policies, options)]
     if not len(policies):
         raise none_feasible(engine.compiler, is_proven=False)
     return Found(policies[0], merit=-inf, ceiling=inf)

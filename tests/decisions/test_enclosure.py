@@ -1,0 +1,81 @@
+"""What the declarations prove about a budget, and the choice that rests on it when time is up."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import policybounds as pb
+from policybounds import runtime
+from policybounds.decisions.choice.constraints import rooms
+from policybounds.decisions.choice.enclosure import Enclosure
+
+TABLE = pd.DataFrame({"x": [0, 0, 1, 1], "d": [0, 1, 0, 1], "y": [0, 1, 1, 0], "price": [1.0, 2, 3, 4]})
+
+
+def through_a_counterfactual(m, treat):
+    paid = m.counterfactual("paid", bounds=(0, 10))
+    m.counterfactual_support(paid == pb.where(treat, 3 * m["y1"], 0))
+    return paid
+
+
+# Each with the most that it can be when everybody is treated.
+COSTS = {
+    "a latent": (lambda m, treat: treat * m["y1"], 1),
+    "a column": (lambda m, treat: treat * m.observed("price"), np.inf),
+    "a choice": (lambda m, treat: pb.where(treat, 2 - m["y0"], 0), 2),
+    "a table": (lambda m, treat: pb.select(treat, {0: 0, 1: 4 * m["y1"]}), 4),
+    "an event": (lambda m, treat: (treat == 1) & (m["y1"] > m["y0"]), 1),
+    "a counterfactual": (through_a_counterfactual, 3),
+}
+
+
+def budgeted(cost, table=TABLE):
+    m = pb.Model()
+    x, d, y = m.observed("x", "d", "y")
+    y0, y1 = m.latent("y0", "y1", values=[0, 1])
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.support(y == pb.where(d, y1, y0))
+    m.objective(pb.where(treat, y1, y0))
+    m.policy_constraint(pb.E(cost(m, treat)) <= 0.6)
+    return pb.Problem(m, table)
+
+
+@pytest.fixture
+def no_time(monkeypatch):
+    monkeypatch.setattr(runtime, "_GRACE_SECONDS", 0.0)
+    monkeypatch.setattr(runtime, "_OVERTIME_SECONDS", 0.0)
+
+
+@pytest.mark.parametrize("name", COSTS)
+def test_the_room_under_a_budget(name):
+    cost, most = COSTS[name]
+    compiler = budgeted(cost)._route._engine.compiler
+    (room,) = rooms(compiler)
+    floors = [Enclosure(compiler, np.array(policy)).floor(room) for policy in ([0.0, 0], [1.0, 1], [0.0, 1])]
+    assert floors == pytest.approx([0.6, 0.6 - most, 0.6 - most])
+
+
+@pytest.mark.parametrize("name", COSTS)
+def test_nobody_is_treated_when_there_is_no_time_at_all(name, no_time):
+    choice = budgeted(COSTS[name][0]).choose(time_limit=0)
+    assert (choice.policy, choice.epsilon) == ({"treat": {0: 0, 1: 0}}, np.inf)
+
+
+def test_a_budget_that_only_the_data_can_meet_is_not_assumed_to_hold(no_time):
+    problem = budgeted(lambda m, treat: treat + 0.7 * m["y0"])
+    with pytest.raises(pb.ModelError, match="in time"):
+        problem.choose(time_limit=0)
+    assert problem.choose().policy == {"treat": {0: 0, 1: 0}}
+
+
+def test_no_step_of_a_budgeted_choice_lifts_the_time_limit(monkeypatch):
+    cutoffs, enforced = [], runtime.Runtime.enforced
+
+    def watched(self):
+        cutoffs.append(self.cutoff)
+        return enforced(self)
+
+    monkeypatch.setattr(runtime.Runtime, "enforced", watched)
+    table = pd.concat([TABLE.assign(x=TABLE.x + 2 * copy) for copy in range(10)])
+    assert budgeted(COSTS["a latent"][0], table).choose(time_limit=100).epsilon == 0
+    assert np.isfinite(cutoffs).all()
