@@ -7,8 +7,9 @@ import numpy as np
 
 from generator import units
 from generator.case import Case, Quantity
-from generator.grid import stated_law, with_counterfactuals
+from generator.grid import with_counterfactuals
 from generator.reference import Reference, truth
+from generator.selection import stated_law
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # A cumulated share that is this near q equals it.

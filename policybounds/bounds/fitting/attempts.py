@@ -6,7 +6,7 @@ restricts: without defiers, take-up cannot fall in the instrument, even if anoth
 
 from typing import NamedTuple
 
-from policybounds.bounds.fitting.conditioning import possible_choices
+from policybounds.bounds.fitting.conditioning import conditioned_on, possible_choices
 from policybounds.compiler import inspection
 from policybounds.language.expressions import Variable
 from policybounds.language.model import Model
@@ -30,10 +30,8 @@ class Attempt(NamedTuple):
 
 
 def attempts_for(model: Model) -> list[Attempt]:
-    moments = model.section("moment")
-    conditioning = [inspection.conditions_of(statement)[0] for statement in moments]
-    conditions = [{v for column in columns for v in column.variables} for columns in conditioning]
-    explained, tied = possible_choices(model, conditioned_on=set[Variable]().union(*conditions))
+    moments, conditions = model.section("moment"), conditioned_on(model)
+    explained, tied = possible_choices(model)
     choices = [*explained, *tied]
     freeing = []
     for columns in map(frozenset, [*([choice] for choice in choices[:_MOST_FREED_ALONE]), choices]):

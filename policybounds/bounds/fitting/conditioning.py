@@ -34,7 +34,7 @@ class Conditioning:
     def of(cls, model: Model, missed: Collection[int]) -> "Conditioning":
         """`missed` are the moments without latents that may miss."""
         moments = model.section("moment")
-        columns = tuple(frozenset().union(*(own.variables for own in conditions_of(s)[0])) for s in moments)
+        columns = conditioned_on(model)
         # One set of columns holds its shares at no cost: within its levels, the likelihood leaves them as they are.
         if len(set(columns)) <= 1:
             return cls(columns, choices=frozenset(), linear=(), movable=())
@@ -49,7 +49,7 @@ class Conditioning:
         are_several = len(set(filter(None, columns))) > 1
         linear = {place for place in free if are_several and _compares_one_mean(moments[place])}
         movable = tuple(place for place in free if place not in linear)
-        explained, tied = possible_choices(model, conditioned_on=frozenset().union(*columns))
+        explained, tied = possible_choices(model)
         return cls(columns, choices=frozenset(explained or tied), linear=tuple(sorted(linear)), movable=movable)
 
     def steps(self, strain: np.ndarray) -> list[tuple[int, ...]]:
@@ -69,15 +69,21 @@ class Conditioning:
         return list(dict.fromkeys(filter(None, steps)))[:_MOST_STEPS]
 
 
-def possible_choices(model: Model, conditioned_on: Collection[Variable]) -> tuple[list[Variable], list[Variable]]:
-    """Of some columns, those that the support equates with a function of latents; and others that it ties to them."""
+def conditioned_on(model: Model) -> tuple[frozenset[Variable], ...]:
+    """By moment."""
+    conditions = (conditions_of(statement)[0] for statement in model.section("moment"))
+    return tuple(frozenset().union(*(column.variables for column in own)) for own in conditions)
+
+
+def possible_choices(model: Model) -> tuple[list[Variable], list[Variable]]:
+    """Of what is conditioned on: columns that the support equates with a function of latents, and others it ties."""
     supports = supports_with_latents(model)
     tied = {variable for body in supports for variable in body.variables if variable.role == "observed"}
     equations = [node for body in supports for node in body.walk(into_data=False) if node.op == "eq"]
     explained = {
         v for node in equations if not node.is_data for side in node.args if side.is_data for v in side.variables
     }
-    in_order = sorted(tied.intersection(conditioned_on), key=lambda variable: variable.name)
+    in_order = sorted(tied & frozenset().union(*conditioned_on(model)), key=lambda variable: variable.name)
     return [v for v in in_order if v in explained], [v for v in in_order if v not in explained]
 
 
