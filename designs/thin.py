@@ -159,6 +159,23 @@ def counts_of_visits(random, n):
     return pd.DataFrame({"d": d, "y": random.poisson(2 + 0.3 * d)})
 
 
+def rare_listed_value(n):
+    """3% have a value far from the others, and each value is reported to within a tenth."""
+    values, chances = np.array([0, 1, 9]), np.array([0.485, 0.485, 0.03])
+
+    def model():
+        m = pb.Model()
+        reported, y = m.observed("reported"), m.latent("y", values=values.tolist())
+        m.support(abs(y - reported) <= 0.1)
+        m.objective(y)
+        return m
+
+    def draw(random, n):
+        return pd.DataFrame({"reported": random.choice(values, size=n, p=chances)})
+
+    return Design(model, draw, (values @ chances,) * 2, RUNS, n=n)
+
+
 def selected_in_strata(random, n):
     """A seventh of the selected under treatment are trimmed."""
     z = random.integers(2, size=n)
@@ -197,6 +214,7 @@ THIN_DESIGNS = {
     "one-treated": few_treated(1),
     "two-treated": few_treated(2),
     "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),
+    "rare-listed": rare_listed_value(n=50),
     "line-10x50": bracketed_line(10, n=500),
     "line-40x10": bracketed_line(40, n=400),
     "clustered-strata": in_few_clusters(strata(6, _WEAK, n=120), count=10),
