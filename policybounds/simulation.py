@@ -13,7 +13,7 @@ import pandas as pd
 
 from policybounds.bounds.policies import PolicySpace, slot_values
 from policybounds.compiler import inspection
-from policybounds.compiler.empty.values import declared_values
+from policybounds.compiler.empty.values.declared import declared_values
 from policybounds.compiler.laws import frozen_law
 from policybounds.compiler.sample.cells import Cells
 from policybounds.compiler.sample.features import Features

@@ -60,6 +60,8 @@ class Sample:
     """Those of a panel's units, as it was read."""
     unseen: int = 0
     """How many of the last rows stand for cells that nobody is in, and have a negligible weight."""
+    spread: frozenset[str] = frozenset()
+    """Discrete columns to which those rows give values in between, so that they count as continuous."""
     has_empty_levels: bool = False
     """Whether statements hold at the levels that only those rows have, too."""
     first_labels: tuple[str, ...] = ()

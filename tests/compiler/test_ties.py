@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import policybounds as pb
-from policybounds.compiler.empty.scopes import FOR_A_FIT, FOR_A_GUARANTEE
-from policybounds.compiler.empty.values import Candidates
+from policybounds.compiler.empty.scopes import FOR_A_GUARANTEE, FOR_LARGE_SAMPLES
+from policybounds.compiler.empty.values.candidates import Candidates
 
 
 def through_a_latent(m, o, y):
@@ -33,6 +33,16 @@ SPELLINGS = {
     "function of the latent": (lambda m, o, y: [o == pb.apply(lambda v: v * v, y)], [0, 1]),
     "top code": (lambda m, o, y: [y == pb.minimum(o, 9)], [0, 1]),
     "threshold": (lambda m, o, y: [(y == 9) == (o > 5), pb.implies(o <= 5, abs(y - o) <= 0.1)], [0, 1]),
+    "logit": (lambda m, o, y: [abs(np.log(o / (1 - o)) - y) <= 0.01], [0.5, 1 / (1 + np.exp(-1))]),
+    "top category": (
+        lambda m, o, y: [pb.implies(o == 0, y == 0), pb.implies(o == 1, y == 1), (o >= 2) == (y == 9)],
+        [0, 1],
+    ),
+    "last branch": (lambda m, o, y: [y == pb.where(o == 0, 0, pb.where(o == 1, 1, 9))], [0, 1]),
+    "last label": (lambda m, o, y: [y == pb.where(o == "none", 0, pb.where(o == "one", 1, 9))], ["none", "one"]),
+    "zero apart": (lambda m, o, y: [pb.implies(o == 0, y == 0), pb.implies(o > 0, abs(o - y) <= 0.1)], [0, 1]),
+    "product of conditions": (lambda m, o, y: [(o >= y) * (o <= y) == 1], [0, 1]),
+    "own comparison": (lambda m, o, y: [pb.apply(np.isclose, o, y)], [0, 1]),
     "error": (lambda m, o, y: [o == y + m.latent("error", bounds=(0.2, 0.4))], [0.3, 1.3]),
     "parameter": (lambda m, o, y: [o == y + m.parameter("shift", bounds=(0.1, 0.7))], [0.3, 1.3]),
     "chain": (through_a_latent, [0, 1]),
@@ -51,7 +61,7 @@ def problem_of(m, shown, counts=(250, 250)):
     return pb.Problem(m, pd.DataFrame({"o": shown, "n": counts}), counts="n")
 
 
-def candidates(m, table, name, scope=FOR_A_FIT):
+def candidates(m, table, name, scope=FOR_LARGE_SAMPLES):
     compiler = pb.Problem(m, table)._route._engine.compiler
     return Candidates(compiler.model, compiler.features, scope).of(name).tolist()
 
@@ -93,6 +103,7 @@ def test_they_do_not_where_it_would_lose_a_value():
         lambda y, d, y0, y1: y - d * y1 - (1 - d) * y0 == 0,
         lambda y, d, y0, y1: (d * (y - y1) == 0) & ((1 - d) * (y - y0) == 0),
         lambda y, d, y0, y1: (y == y0 + 2 * d) & (y1 == y0),
+        lambda y, d, y0, y1: (y == y0 + d * (y1 - y0)) & y.isin([0, 1, 9]),
     ],
 )
 def test_a_treatment_stays_zero_or_one(spelling):
@@ -141,3 +152,47 @@ def test_a_guarantee_refuses_a_lookup_that_hides_a_value():
     assert problem_of(reported(looked_up, values=[0, 1])[0], [0, 1]).confidence_interval(method="finite").upper < 0.6
     with pytest.raises(pb.ModelError, match="cannot solve"):
         problem_of(reported(looked_up)[0], [0, 1]).confidence_interval(method="finite")
+
+
+@pytest.mark.parametrize("count", [31, 40, 400])
+def test_the_number_of_listed_values_does_not_hide_them(count):
+    m, _ = reported(lambda m, o, y: [o == y], values=range(count))
+    # If 0.5% have the greatest value, over a third of the samples of 200 show none of them.
+    mean = 0.995 * 0.5 + 0.005 * (count - 1)
+    assert problem_of(m, [0, 1, 2], counts=[120, 60, 20]).confidence_interval().upper > mean
+
+
+def test_a_fit_keeps_to_the_samples_range_while_that_serves():
+    """Otherwise a trace of mass at 100 would make the means equal, and both too high."""
+    m, y = reported(SPELLINGS["distance"][0], values=range(101))
+    m.moment(pb.mean_independent(y, of=m.observed("x")))
+    table = pd.DataFrame({"x": [0, 0, 1, 1], "o": [0, 1, 0, 1], "n": [30, 20, 20, 30]})
+    found = pb.Problem(m, table, counts="n").bounds(tolerance=1)
+    assert (found.lower, found.upper) == pytest.approx((0.5, 0.5), abs=1e-4)
+
+
+def test_two_columns_move_together_where_one_cannot():
+    m = pb.Model()
+    y = m.latent("y", values=[0, 1, 9])
+    m.support(y == pb.minimum(*m.observed("a", "b")))
+    m.objective(y)
+    assert [candidates(m, pd.DataFrame({"a": [0, 1], "b": [0, 1]}), name) for name in "ab"] == [[0, 1, 9]] * 2
+
+
+def test_a_condition_in_given_leaves_its_column_free():
+    m, y = reported(SPELLINGS["difference"][0])
+    m.moment(pb.E(y, given=m["o"] > 0) <= 9)
+    assert candidates(m, pd.DataFrame({"o": [0, 1]}), "o") == [0, 1, 9]
+
+
+@pytest.mark.parametrize(
+    ("objective", "most"),
+    [(lambda k, y: y, 100), (lambda k, y: (y > 40) & (y < 60), 1), (lambda k, y: (k > 40) & (k < 60), 1)],
+)
+def test_a_guarantee_reaches_all_of_a_range_that_is_rounded_down(objective, most):
+    m = pb.Model()
+    k, y = m.observed("o"), m.latent("y", bounds=(0, 100))
+    m.support(k <= y, y < k + 1)
+    m.objective(objective(k, y))
+    share = stats.beta.ppf(0.975, 1, 50)
+    assert problem_of(m, [0, 1], counts=[25, 25]).confidence_interval(method="finite").upper > 0.99 * most * share

@@ -30,7 +30,8 @@ from policybounds.compiler.empty.rows import (
     with_rows,
 )
 from policybounds.compiler.empty.scopes import Scope
-from policybounds.compiler.empty.values import MAX_CANDIDATES, Candidates
+from policybounds.compiler.empty.values.candidates import Candidates
+from policybounds.compiler.empty.values.declared import MAX_CANDIDATES
 from policybounds.compiler.inspection import groupings, unlinked_columns
 from policybounds.compiler.sample.cells import has_many_values, is_continuous
 from policybounds.compiler.sample.features import Features

@@ -12,7 +12,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.lines import columns_in, degree
 from policybounds.compiler.empty.ranges import marks_empty_cells
-from policybounds.compiler.empty.values import declared_values
+from policybounds.compiler.empty.values.declared import declared_values
 from policybounds.compiler.sample.cells import FEW_LEVELS, is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError

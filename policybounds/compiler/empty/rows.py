@@ -17,7 +17,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import group_totals, number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.levels import closed_sets
-from policybounds.compiler.empty.values import OTHER, declared_values
+from policybounds.compiler.empty.values.declared import OTHER, declared_values
 from policybounds.compiler.program import Program, Query
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Sample
@@ -95,7 +95,7 @@ def merged(compiler: Compiler, keeps_units: bool) -> Sample:
             labels = list(column.labels.values())
             declared = declared_values(model, model[name], features)
             labels += sorted({label for label in declared if isinstance(label, str)} - set(labels))
-            labels += [OTHER] if len(labels) == 1 and declared else []
+            labels += [OTHER] if declared else []
             columns[name] = replace(columns[name], labels=dict(enumerate(labels)))
     clusters = None
     if keeps_units and sample.clusters is not None:

@@ -35,6 +35,8 @@ class Scope:
     """Every numeric column stands at its ends, unless its values are levels."""
     is_drawn: bool = False
     """Only some combinations, drawn with a fixed seed, are tried."""
+    keeps_to_range: bool = False
+    """An amount keeps to the sample's range. A trace of mass at a far listed value would mend any mean, and move it."""
     beyond_continuous: bool = False
     """A continuous column stands at its least and greatest listed values too."""
     is_guaranteed: bool = False
@@ -51,6 +53,7 @@ FOR_A_FIT = Scope(
     keeps_ties=True,
     keeps_to_blocks=True,
     thins_out=True,
+    keeps_to_range=True,
     confines=True,
 )
 FOR_A_LAST_FIT = Scope(with_ends=True, most_growth=4, within_levels=True)
@@ -62,4 +65,5 @@ FOR_LARGE_SAMPLES = Scope(
     adds_to_seen_cells=False,
     beyond_continuous=True,
 )
+FOR_A_LAW = Scope(with_ends=False, most_growth=inf)
 FOR_A_GUARANTEE = Scope(with_ends=True, most_growth=inf, new_levels=True, is_guaranteed=True)

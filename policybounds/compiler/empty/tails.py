@@ -7,6 +7,7 @@ the programs do. Each piece that has no room yet keeps the first one that falls 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -19,7 +20,7 @@ from policybounds.compiler.empty.kinks import in_data_alone, kinks_of, scales_of
 from policybounds.compiler.empty.lines import columns_in, companions, only_column, uncut_members
 from policybounds.compiler.empty.pieces import around, possible_around, thresholds_of
 from policybounds.compiler.empty.rows import Rows, defined, extended, one_by_one, possible
-from policybounds.compiler.empty.values import MAX_CANDIDATES
+from policybounds.compiler.empty.values.declared import MAX_CANDIDATES
 from policybounds.compiler.geometry.symbols import FEW_ROWS
 from policybounds.compiler.plan import Cut
 from policybounds.compiler.program import Query
@@ -60,7 +61,7 @@ class _Search:
         # Independence is imposed on bins, whose edges are no thresholds of the model.
         model = compiler.model.without()
         model.statements = [statement for statement in model.statements if not isinstance(statement.body, Independence)]
-        self.watcher = Compiler(model, compiler.sample, compiler.opened)
+        self.watcher = Compiler(model, replace(compiler.sample, spread=frozenset(scales)), compiler.opened)
         self._origin = np.arange(compiler.sample.rows)
         # A cell that nobody is in has its room already. Other added rows only show how far a column may reach.
         self._has_room = compiler.features.is_seen | ~compiler.cells.is_seen[compiler.cells.of_row]

@@ -43,9 +43,25 @@ def looks_continuous(features: Features, node: Expression) -> bool:
 
 
 def has_many_values(features: Features, node: Expression) -> bool:
-    """Whether a feature is better kept as a symbol than given a cell for each value. Its units do not matter."""
-    values = features[node]
-    if len(values) < FEWEST_VALUES or values.dtype == bool or features.is_text(node) or features.value_labels(node):
+    """Whether a feature is better kept as a symbol than given a cell for each value. Its units do not matter.
+
+    The rows of empty cells cannot make a discrete column continuous, however many values they bring it.
+    """
+    values, sample = features[node], features.sample
+    if values.dtype == bool or features.is_text(node) or features.value_labels(node):
+        return False
+    seen = slice(features.rows - sample.unseen)
+    counts = None if features.counts is None else features.counts[seen]
+    if _are_many(values[seen], counts):
+        return True
+    if not sample.unseen or not _are_many(values, features.counts):
+        return False
+    names = [variable.name for variable in node.variables]
+    return any(name in sample.spread or _are_many(sample.columns[name].values[seen], counts) for name in names)
+
+
+def _are_many(values: np.ndarray, counts: np.ndarray | None) -> bool:
+    if len(values) < FEWEST_VALUES:
         return False
     if len(pd.unique(probe(values))) > FEW_LEVELS:
         return True
@@ -57,7 +73,7 @@ def has_many_values(features: Features, node: Expression) -> bool:
     # A short scale, such as of years of schooling, is discrete even where few of its values repeat.
     gaps = np.diff(np.sort(distinct.astype(float)))
     is_a_scale = np.round(gaps.sum() / gaps.min()) < FEW_LEVELS
-    return not is_a_scale and bool(np.mean(np.bincount(codes, features.counts) == 1) >= 0.5)
+    return not is_a_scale and bool(np.mean(np.bincount(codes, counts) == 1) >= 0.5)
 
 
 def is_continuous(features: Features, node: Expression) -> bool:

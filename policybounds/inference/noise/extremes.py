@@ -10,7 +10,7 @@ import numpy as np
 
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.rows import Rows, possible
-from policybounds.compiler.empty.values import MAX_CANDIDATES
+from policybounds.compiler.empty.values.declared import MAX_CANDIDATES
 from policybounds.compiler.sample.cells import Cells, is_continuous
 from policybounds.inference.noise.levels import FEWEST_LEVELS, Levels
 

@@ -10,7 +10,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.empty.ranges import IS_EMPTY
 from policybounds.compiler.empty.rows import Rows, possible
-from policybounds.compiler.empty.values import MAX_CANDIDATES
+from policybounds.compiler.empty.values.declared import MAX_CANDIDATES
 from policybounds.compiler.sample.cells import is_continuous
 from policybounds.errors import DataError
 from policybounds.inference.noise.extremes import free_continuous_columns

@@ -17,8 +17,8 @@ import pandas as pd
 from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.empty.scopes import FOR_A_FIT
-from policybounds.compiler.empty.values import Candidates
+from policybounds.compiler.empty.scopes import FOR_A_LAW
+from policybounds.compiler.empty.values.candidates import Candidates
 from policybounds.compiler.sample.cells import is_continuous
 from policybounds.compiler.sample.features import Features
 from policybounds.data import Column, Sample
@@ -119,7 +119,7 @@ class Design:
 
     def _outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         model, features = self.compiler.model, self.compiler.features
-        candidates, values = Candidates(model, features, FOR_A_FIT), []
+        candidates, values = Candidates(model, features, FOR_A_LAW), []
         for variable in self.endogenous:
             if is_continuous(features, model[variable.name]):
                 raise Unsuitable(f"{variable.name} is continuous, and not in the law's of=")

@@ -6,6 +6,7 @@ tie is written, it is solved for the column. A latent or a column in between is 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
@@ -14,7 +15,8 @@ import numpy as np
 
 from policybounds.compiler import inspection
 from policybounds.compiler.empty.scopes import Scope
-from policybounds.compiler.empty.solving import Comparisons, unknowns_in
+from policybounds.compiler.empty.values.combinations import is_listed, unknowns_in
+from policybounds.compiler.empty.values.solving import Comparisons
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError, ModelError
@@ -24,6 +26,8 @@ from policybounds.language.operators import COMPARISONS
 
 # A value is passed on through at most this many comparisons.
 _LONGEST_CHAIN = 4
+# How near a value its neighbours are, as a share of the values' spread.
+_NEIGHBOUR = 1e-9
 _NONE = np.zeros(0)
 
 
@@ -32,6 +36,16 @@ class Tie(NamedTuple):
 
     limits: list[Expression]
     others: dict[bytes, Expression]
+
+
+class Rank(NamedTuple):
+    """How much a column in a tie looks like the outcome, from the strongest sign to the weakest."""
+
+    stands_alone: bool
+    is_no_factor: bool
+    is_no_flag: bool
+    values: float
+    name: str
 
 
 class Ties:
@@ -57,7 +71,7 @@ class Ties:
         """Its own declared values, and those that reach it in some steps, by other limits than the last ones `used`."""
         key = unknown.key, used, steps, with_ends
         if key not in self._known:
-            if _is_listed(unknown):
+            if is_listed(unknown):
                 return self._features.codes(unknown.payload)
             low, high = _range(unknown)
             found = [np.array([low, high]) if with_ends else _NONE]
@@ -79,15 +93,19 @@ class Ties:
         if not (has_own_number or any(map(len, declared.values()))):
             return _NONE
         blank = [tie.others[key] for key, own in declared.items() if not len(own)]
-        if any(map(_absorbs_anything, blank)) or self._is_outranked(target, blank, tie):
+        if any(map(_absorbs_anything, blank)):
             return _NONE
 
+        if with_ends and all(limit.op != "eq" for limit in tie.limits):
+            declared |= {key: _with_neighbours(tie.others[key], own) for key, own in declared.items()}
         values = {key: np.union1d(own, self._seen(tie.others[key])) for key, own in declared.items()}
         free = [tie.others[key] for key, own in values.items() if not len(own)]
         values |= {unknown.key: np.clip([0.0], *_range(unknown)) for unknown in free}
         values[target.key] = self._seen(target)
         if target.is_data and not with_ends:
             values |= {unknown.key: self._shown(unknown, tie, values) for unknown in free}
+        if target.is_data and self._is_outranked(target, blank, tie, values):
+            return _NONE
         return self._solved(tie, target, values)
 
     def _shown(self, unknown: Expression, tie: Tie, values: dict[bytes, np.ndarray]) -> np.ndarray:
@@ -98,9 +116,7 @@ class Ties:
         return found if len(found) else values[unknown.key]
 
     def _solved(self, tie: Tie, target: Expression, values: dict[bytes, np.ndarray]) -> np.ndarray:
-        if self._scope.at_ends:
-            values = values | {key: np.unique(own[[0, -1]]) for key, own in values.items() if key != target.key}
-        comparisons = Comparisons(self._features, tie.limits, target, values)
+        comparisons = self._comparisons(tie, target, values)
         try:
             return comparisons.solutions()
         except (DataError, ModelError) as error:
@@ -112,19 +128,39 @@ class Ties:
                 ) from error
             return _NONE
 
-    def _is_outranked(self, target: Expression, rivals: list[Expression], tie: Tie) -> bool:
-        """One column is enough to reach a value. In `y - effect * d == y0`, that is y, and d stays 0 or 1."""
-        if not target.is_data:
-            return False
-        columns = [rival for rival in rivals if rival.is_data and self._may_move(rival)]
-        return any(self._rank(column, tie) > self._rank(target, tie) for column in columns)
+    def _comparisons(self, tie: Tie, target: Expression, values: dict[bytes, np.ndarray]) -> Comparisons:
+        if self._scope.at_ends:
+            values = values | {key: np.unique(own[[0, -1]]) for key, own in values.items() if key != target.key}
+        return Comparisons(self._features, tie.limits, target, values)
 
-    def _rank(self, column: Expression, tie: Tie) -> tuple[bool, ...]:
-        stands_alone = any(side.key == column.key for limit in tie.limits for side in limit.args)
+    def _is_outranked(
+        self, target: Expression, rivals: list[Expression], tie: Tie, values: dict[bytes, np.ndarray]
+    ) -> bool:
+        """One column may be enough to reach every value. In `y - effect * d == y0`, that is y, and d stays 0 or 1."""
+        own = self._rank(target, tie)
+        if not (own.is_no_factor or own.is_no_flag):
+            return True
+        for rival in (rival for rival in rivals if rival.is_data and self._may_rival(rival, tie)):
+            with suppress(DataError, ModelError):
+                if self._rank(rival, tie) > own and self._comparisons(tie, rival, values).can_all_be_met():
+                    return True
+        return False
+
+    def _may_rival(self, column: Expression, tie: Tie) -> bool:
+        """A category that an equality sets is the outcome all the same."""
+        is_set = any(limit.op == "eq" and side.key == column.key for limit in tie.limits for side in limit.args)
+        return self._may_move(column) or (is_set and not self._features.is_text(column))
+
+    def _rank(self, column: Expression, tie: Tie) -> Rank:
         products = [node for node in inspection.nodes(tie.limits) if node.op == "mul" and not node.is_data]
-        is_a_factor = any(arg.is_data and column.payload in arg.variables for node in products for arg in node.args)
-        is_a_flag = np.isin(self._seen(column), [0, 1]).all()
-        return stands_alone, not is_a_factor, not is_a_flag
+        factors = [arg for node in products for arg in node.args if arg.is_data]
+        return Rank(
+            stands_alone=any(side.key == column.key for limit in tie.limits for side in limit.args),
+            is_no_factor=not any(column.payload in factor.variables for factor in factors),
+            is_no_flag=not np.isin(self._seen(column), [0, 1]).all(),
+            values=inf if self._is_continuous(column) else len(self._seen(column)),
+            name=str(column),
+        )
 
     def _may_move(self, unknown: Expression) -> bool:
         return unknown.op == "variable" and unknown.key not in self._categories and not self._features.is_text(unknown)
@@ -144,7 +180,7 @@ class Ties:
         for limit, unknowns in self._limits if self._may_move(target) else ():
             if target.key in unknowns and target.payload in _read_by_value(limit):
                 others = {key: other for key, other in unknowns.items() if key != target.key}
-                listed = frozenset(key for key, other in others.items() if _is_listed(other))
+                listed = frozenset(key for key, other in others.items() if is_listed(other))
                 tie = ties.setdefault(listed or frozenset([limit.key]), Tie([], {}))
                 tie.limits.append(limit)
                 tie.others.update(others)
@@ -155,17 +191,28 @@ class Ties:
         return [statement.body for statement in self._model.section("support")]
 
     @cached_property
+    def _comparisons_anywhere(self) -> list[Expression]:
+        return [node for node in inspection.nodes(inspection.expressions_of(self._model)) if node.op in COMPARISONS]
+
+    @cached_property
     def _limits(self) -> list[tuple[Expression, dict[bytes, Expression]]]:
         """Each with its unknowns."""
-        limits = {limit.key: limit for support in self._supports for limit in _limits_in(support)} | self._never_met
+        limits = {limit.key: limit for support in self._supports for limit in _limits_in(support)}
+        limits |= self._never_met
+        if self._scope.is_guaranteed:
+            # Each side of a threshold on a latent, as in the objective, may have people that the sample lacks.
+            thresholds = [node for node in self._comparisons_anywhere if "latent" in node.roles]
+            for node in (own for own in thresholds if own.roles <= {"latent", "parameter", "policy"}):
+                limits |= {limit.key: limit for side in (False, True) for limit in _limits_in(node, is_negated=side)}
         numeric = (limit for limit in limits.values() if not any(map(self._features.is_text, limit.args)))
         return [(limit, unknowns_in([limit])) for limit in numeric]
 
     @cached_property
     def _never_met(self) -> dict[bytes, Expression]:
-        """The outcomes that no row has, of the comparisons of discrete data on which the latents depend."""
+        """The outcomes that no row has, of the comparisons of discrete data that latents or a guarantee depend on."""
         found = []
         parts = inspection.nodes(inspection.supports_with_latents(self._model))
+        parts = self._comparisons_anywhere if self._scope.is_guaranteed else parts
         for node in (part for part in parts if part.op in COMPARISONS and part.is_data):
             if not any(map(self._is_continuous, unknowns_in([node]).values())):
                 holds = self._features[node]
@@ -191,12 +238,16 @@ def _read_by_value(limit: Expression) -> set[Variable]:
     return {variable for side in limit.args for variable in inspection.by_value(side)}
 
 
-def _is_listed(unknown: Expression) -> bool:
-    return unknown.op == "variable" and bool(unknown.payload.values)
-
-
 def _range(unknown: Expression) -> tuple[float, float]:
     return (unknown.op == "variable" and unknown.payload.bounds) or (-inf, inf)
+
+
+def _with_neighbours(unknown: Expression, values: np.ndarray) -> np.ndarray:
+    """A continuous latent may have no mass at a value itself: `k <= y < k + 1` reaches an end of 100 with k = 99."""
+    if is_listed(unknown) or "latent" not in unknown.roles or not len(values):
+        return values
+    step = _NEIGHBOUR * (np.ptp(values) or abs(values[0]) or 1.0)
+    return np.unique(np.clip([values - step, values, values + step], *_range(unknown)))
 
 
 def _absorbs_anything(unknown: Expression) -> bool:

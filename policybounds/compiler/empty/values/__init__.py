@@ -1,0 +1,1 @@
+"""The values that a column may take in a row that the sample lacks."""
