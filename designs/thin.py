@@ -146,6 +146,27 @@ def matched_villages(pairs):
     return Design(model, draw, (effect, effect), RUNS, {"cluster": "village"}, n=round(2 * pairs * sizes @ chances))
 
 
+def in_regions(shares, among):
+    """A trial in three regions, whose effect is 0.3 on average and differs by cluster. The first has these shares."""
+    sizes = np.append(shares, np.full(30, (1 - sum(shares)) / 30))
+    region = np.append(np.zeros(len(shares), dtype=int), 1 + np.arange(30) % 2)
+
+    def model():
+        m = pb.models.treatment_effects("y", "d", values=[0, 1], instrument="d", covariates="x")
+        m.moment(pb.E(m["y1"], given=m["x"]) <= 1)  # with an inequality, multipliers are held out
+        m.objective(m["y1"] - m["y0"], where=None if among is None else m["x"] == among)
+        return m
+
+    def draw(random, n):
+        state, d = random.choice(len(sizes), size=n, p=sizes), random.integers(2, size=n)
+        effects = 0.3 + random.choice([-0.25, 0.25], len(sizes))
+        return pd.DataFrame(
+            {"state": state, "x": region[state], "d": d, "y": random.random(n) < 0.35 + d * effects[state]}
+        )
+
+    return Design(model, draw, (0.3, 0.3), RUNS, {"cluster": "state"}, n=400)
+
+
 def few_treated(count):
     def draw(random, n):
         d = np.arange(n) < count
@@ -210,6 +231,9 @@ THIN_DESIGNS = {
     "confounded-1000": confounded(odds_ratio=10, n=1000),
     "two-treated-clusters": villages([40] * 20, treated=2),
     "dominant-cluster": villages([1000] + [40] * 14, treated=7),
+    "dominant-state": in_regions([0.6, 0.05, 0.05], among=None),
+    "two-state-region": in_regions([0.15, 0.15], among=0),
+    "ten-state-region": in_regions([0.03] * 10, among=0),
     "matched-villages": matched_villages(pairs=60),
     "one-treated": few_treated(1),
     "two-treated": few_treated(2),

@@ -22,6 +22,7 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import nodes
 from policybounds.compiler.program import Payoff, Query
+from policybounds.compiler.sample.reading import check_gaps_are_guarded
 from policybounds.data import Sample
 from policybounds.decisions.choice.quantities import Total
 from policybounds.errors import DataError
@@ -89,6 +90,7 @@ class Means:
     def __init__(self, model: Model, terms: Sequence[Term], sample: Sample, name: str) -> None:
         model = model.without()
         model.statements += [Statement("objective", name, term) for term in terms]
+        check_gaps_are_guarded(model)
         self.engine, self._terms, self.name = Engine(Compiler(model, sample)), terms, name
         self._identity = uuid4()
 

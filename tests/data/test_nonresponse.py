@@ -75,3 +75,15 @@ def test_empty_rows_that_may_be_nonrespondents_are_refused(tmp_path):
     path.write_text("voted,id\n1,1\n,2\n,\n0,3\n1,4\n")
     found = pb.Problem(model, path).bounds()
     assert (found.lower, found.upper) == (0.5, 0.75)
+
+
+def test_an_objective_needs_the_condition_even_if_the_support_has_it():
+    m, data = pb.models.missing_outcome("y", values=[0, 1]), pd.DataFrame({"y": [1, None, 0, 1]})
+    with pytest.raises(pb.ModelError, match=r"objective uses y but never present\(y\)"):
+        pb.Problem(m, data).distribution(m["y"], at=[0])
+    for objective in (m["y"], pb.quantile(m["y"], 0.5)):
+        m.objective(objective)
+        with pytest.raises(pb.ModelError, match=r"objective uses y but never present\(y\)"):
+            pb.Problem(m, data)
+    m.objective(m["y"], where=m["present(y)"])
+    assert pb.Problem(m, data).bounds().lower == pytest.approx(2 / 3)

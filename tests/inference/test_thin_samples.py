@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import policybounds as pb
+from designs.inference import replicate
 from designs.thin import THIN_DESIGNS, experiment, skewed_groups, weak_regression
 
 MEANS = {"bounds": (-np.inf, np.inf), "independence": "mean"}
@@ -249,3 +250,10 @@ def test_a_subgroup_of_few_strata_has_the_noise_of_their_shares(seed):
     found = problem.confidence_interval(by="group").to_frame()
     effects = data.assign(effect=y * (4 * d - 2)).groupby(["group", "village"]).effect.mean()
     assert ((found.upper - found.lower).to_numpy() > 2 * 1.96 * effects.groupby("group").sem().to_numpy()).all()
+
+
+@pytest.mark.parametrize("name", ["dominant-state", "two-state-region"])
+def test_a_few_clusters_that_hold_most_people_count_as_few(name):
+    """Their own effects are 0.25 from the mean, which no number of rows within them shows."""
+    design = THIN_DESIGNS[name]
+    assert all(replicate(name, design, design.n, seed)[0] for seed in range(25))

@@ -32,7 +32,7 @@ def read(
 
     The variables in `may_have_gaps` keep their missing values, and `more` names further columns of numbers.
     """
-    _check_gaps_are_guarded(model)
+    check_gaps_are_guarded(model)
     used = needs(model)
     used |= {name: replace(used[name], allow_missing=True) for name in may_have_gaps}
     remedy = _NONRESPONSE
@@ -50,14 +50,18 @@ def read(
     return _with_gaps_filled(model, replace(sample, columns=columns), missing)
 
 
-def _check_gaps_are_guarded(model: Model) -> None:
-    stated = frozenset().union(*(expression.variables for expression in expressions_of(model)))
-    for variable in model.of_role("observed"):
-        if variable.marks and variable not in stated and model.variables[variable.marks] in stated:
-            raise ModelError(
-                f"The model uses {variable.marks} but never {variable.name}, so a gap would count as a value of 0. "
-                "Use it under the condition that m.observed_with_gaps returns, as in pb.implies(responded, ...)."
-            )
+def check_gaps_are_guarded(model: Model) -> None:
+    """The objective must have the condition itself, whatever the support has."""
+    objective = [part for statement in model.section("objective") for part in statement.expressions()]
+    for user, expressions in (("model", expressions_of(model)), ("objective", objective)):
+        stated = frozenset().union(*(expression.variables for expression in expressions))
+        for variable in model.of_role("observed"):
+            if variable.marks and variable not in stated and model.variables[variable.marks] in stated:
+                raise ModelError(
+                    f"The {user} uses {variable.marks} but never {variable.name}, so a gap would count as a value of "
+                    "0. Use it under the condition that m.observed_with_gaps returns, as in pb.implies(responded, ...) "
+                    "or where=responded; or use the latent that it reports."
+                )
 
 
 def _columns_to_load(model: Model, used: dict[str, Need]) -> dict[str, Need]:

@@ -75,10 +75,10 @@ class Folds:
             scaled = own.times(part / share)
             between = is_counted * product(float(part > 0), own.value - value) / masses.sum()
             pooled.append(scaled._replace(of_rows=scaled.of_rows + between))
-        return self.estimate(pooled)
+        return self.estimate(pooled, is_counted)
 
-    def estimate(self, scores: list[Scores]) -> tuple[float, Spread]:
-        """The mean over the blocks, and its noise."""
+    def estimate(self, scores: list[Scores], is_counted: np.ndarray | bool = True) -> tuple[float, Spread]:
+        """The mean over the blocks, and its noise. It may be a mean among some rows only."""
         pairs = list(zip(self.folds, scores, strict=True))
         value = sum(fold.share * own.value for fold, own in pairs)
         if not np.isfinite(value):
@@ -95,7 +95,14 @@ class Folds:
         freedom = units - len(pairs)
         if freedom < 1:
             return value, Spread(inf)
-        terms = [own * np.sqrt(units / freedom) for own in terms]
+        factor: np.ndarray | float = np.sqrt(units / freedom)
+        if clusters is not None:
+            shares = self._cluster_shares(is_counted)
+            if np.count_nonzero(shares) == 1:
+                return value, Spread(inf)
+            # A cluster pulls the mean toward itself by its share, which hides as much of its error.
+            factor, freedom = np.maximum(factor, 1 / (1 - shares)), min(freedom, max(1 / (shares @ shares) - 1, 1))
+        terms = [own * factor for own in terms]
         seen = np.concatenate([own[count > 0] for own, count in zip(terms, copies, strict=True)])
         terms += [usual * own.of_points for own in scores]
         copies += [fold.prior for fold in self.folds]
@@ -106,6 +113,15 @@ class Folds:
         missed.append(self._sampling.missed_clusters(influence))
         spread = spread.with_missed(missed=np.concatenate(missed), seen=seen)
         return value, replace(spread, bias=self._sampling.bias(influence))
+
+    def _cluster_shares(self, is_counted: np.ndarray | bool) -> np.ndarray:
+        """Each one's part of the weight of some rows."""
+        features = self.program.cells.features
+        assert features.sample.clusters is not None and features.masses is not None
+        masses = np.bincount(
+            features.sample.clusters[features.is_seen], (features.masses * is_counted)[features.is_seen]
+        )
+        return np.asarray(masses / masses.sum())
 
     def _missed_shares(self, fold: Fold, usual: float) -> np.ndarray:
         """What a unit in each empty cell could weigh, beyond the made-up observation that it may have."""

@@ -33,12 +33,13 @@ def plot_bands(
 
 
 def plot_limits(table: pd.DataFrame, label: str, ax: Any = None, quantity: str = "value of the parameter") -> Any:
-    """One line a row: its confidence interval, and within it the sample's bounds."""
+    """One line a row: its confidence interval, if that has a label, and within it the sample's bounds."""
     ax, room = axes_with_rows(ax, list(table.index), quantity)
     thickness = min(10, 0.8 * room)
     ends = table.to_numpy(dtype=float)
     shown, height = _clipped(ends), np.arange(len(table))
-    ax.hlines(height, shown[:, 0], shown[:, 1], color=_BAND, linewidth=thickness, label=label or None)
+    if label:
+        ax.hlines(height, shown[:, 0], shown[:, 1], color=_BAND, linewidth=thickness, label=label)
     ax.hlines(height, shown[:, 2], shown[:, 3], color=COLORS[0], linewidth=0.3 * thickness, label="bounds")
     for side, arrow in enumerate("<>"):
         endless = np.isinf(ends[:, side])

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policybounds.compiler import inspection
+from policybounds.compiler.empty.lines import degree
 from policybounds.compiler.empty.scopes import Scope
 from policybounds.compiler.empty.values.combinations import is_listed, unknowns_in
 from policybounds.compiler.empty.values.solving import Comparisons
@@ -111,6 +112,9 @@ class Ties:
     def _shown(self, unknown: Expression, tie: Tie, values: dict[bytes, np.ndarray]) -> np.ndarray:
         """For an error or a parameter: the values that explain the sample's rows, which stand in for its range."""
         low, high = _range(unknown)
+        if _is_one_sided(tie, unknown):
+            ends = np.array([low, high])
+            return np.union1d(values[unknown.key], ends[np.isfinite(ends)])
         found = self._solved(tie, unknown, values | {unknown.key: _NONE})
         found = found[(low <= found) & (found <= high)]
         return found if len(found) else values[unknown.key]
@@ -248,6 +252,13 @@ def _with_neighbours(unknown: Expression, values: np.ndarray) -> np.ndarray:
         return values
     step = _NEIGHBOUR * (np.ptp(values) or abs(values[0]) or 1.0)
     return np.unique(np.clip([values - step, values, values + step], *_range(unknown)))
+
+
+def _is_one_sided(tie: Tie, unknown: Expression) -> bool:
+    """Whether it is hardest to meet at an end of the unknown's range, so that what serves there serves throughout."""
+    if len(tie.limits) > 1 or tie.limits[0].op == "eq" or unknown.op != "variable":
+        return False
+    return all(degree(side, unknown.payload.name) <= 1 for side in tie.limits[0].args)
 
 
 def _absorbs_anything(unknown: Expression) -> bool:
