@@ -144,8 +144,10 @@ class Engine:
             return far
         # A misfit that the far ends may yet remove is no final answer.
         is_final = not (far.fit.may_be_needless and near.fit.relaxation)
-        if is_final and near.fit.relaxation and (near.bound == -inf).any():
-            far = self._with_declared_ends(near.fit)._in_time(method, objectives, options)
+        if (near.bound == -inf).any():
+            if is_final and near.fit.relaxation:
+                far = self._with_declared_ends(near.fit)._in_time(method, objectives, options)
+            is_final = is_final and far.is_complete
         return replace(near.limited_by(far), is_complete=near.is_complete and is_final)
 
     def _choice_between(self, near: Fit, far: Fit, options: Options) -> Literal["near", "far", "both"]:

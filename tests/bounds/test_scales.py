@@ -9,6 +9,7 @@ import pytest
 import policybounds as pb
 from designs.declarations import mean_effect, potential_outcomes
 from designs.tables import LIPID, frame
+from policybounds.bounds.engine import Engine
 
 TRIAL = frame("z d y", {(0, 0, 0): 50, (0, 0, 1): 50, (1, 1, 0): 50, (1, 1, 1): 150})
 # Manski's bounds under mean independence: 64 of the 165 who were assigned to the drug did not take it.
@@ -528,3 +529,23 @@ def test_limits_that_meet_pin_a_latent_when_they_are_negated_too():
     m.support(~((u < low) | (u > high)))
     m.objective(u)
     assert_sharp(pb.Problem(m, pd.DataFrame({"low": [0, 1], "high": [0, 2]})).bounds(), 0.5, 1)
+
+
+def test_an_end_that_time_left_at_its_far_limit_is_outer(monkeypatch):
+    """Take-up dips, so the sample misfits; and never-takers' treated outcomes reach down to the far end."""
+    counts = dict(zip(np.ndindex(2, 2, 2), [30, 20, 25, 25, 33, 22, 25, 20], strict=True))
+    table = pd.DataFrame([(*cell, count) for cell, count in counts.items()], columns=["z", "d", "y", "n"])
+    options = {"instrument": "z", "instrument_levels": [0, 1], "no_defiers": True, "independence": "mean"}
+    model = pb.models.treatment_effects("y", "d", bounds=(-1e12, 1), **options)
+    monkeypatch.setattr(Engine, "_choice_between", lambda *fits: "near")
+    assert pb.Problem(model, table, counts="n").bounds().status == "relaxed"
+
+    with_ends = Engine._with_declared_ends
+
+    def without_time(self, near):
+        engine = with_ends(self, near)
+        engine._in_time = lambda method, objectives, options: engine.unknown(objectives, options)
+        return engine
+
+    monkeypatch.setattr(Engine, "_with_declared_ends", without_time)
+    assert pb.Problem(model, table, counts="n").bounds().status == "outer"

@@ -16,7 +16,7 @@ from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError, ModelError
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
-from policybounds.language.operators import COMPARISONS, CONDITIONS
+from policybounds.language.operators import CONDITIONS
 
 
 class Candidates:
@@ -35,7 +35,7 @@ class Candidates:
             listed = self._declared(name) if scope.beyond_continuous else shown
             return np.union1d(shown, [listed.min(initial=shown[0]), listed.max(initial=shown[-1])])
         values = np.union1d(shown, [*self._declared(name), *self._reaching(name)])
-        if scope.keeps_to_range and len(shown) > 1 and not column.is_text and self._is_an_amount(node):
+        if scope.keeps_to_range and len(shown) > 1 and not column.is_text and node.key not in self._named:
             return values[(shown[0] <= values) & (values <= shown[-1])]
         if len(values) > 1:
             return values
@@ -109,17 +109,6 @@ class Candidates:
     def _other_label(self, name: str) -> np.ndarray:
         return np.array([code for code, label in self._features.sample.columns[name].labels.items() if label == OTHER])
 
-    def _is_an_amount(self, column: Expression) -> bool:
-        """Whether its size enters a mean, itself or through a latent that it is compared with."""
-        terms = [term for statement in self._model.statements for term in inspection.terms_of(statement)]
-        valued = {variable for term in terms for variable in inspection.by_value(term.integrand)}
-        statements = [*self._model.section("counterfactual support"), *self._model.section("support")]
-        comparisons = [own for own in inspection.nodes(s.body for s in statements) if own.op in COMPARISONS]
-        joined = [{variable for side in own.args for variable in inspection.by_value(side)} for own in comparisons]
-        while reached := [variables for variables in joined if variables & valued and variables - valued]:
-            valued.update(*reached)
-        return column.payload in valued
-
     def _has_levels(self, column: Expression) -> bool:
         """Whether it keeps to the sample's values, since each has a moment or a parameter of its own."""
         levels = self._levels
@@ -129,12 +118,16 @@ class Candidates:
         return any(column.variables <= level.variables for level in levels)
 
     @cached_property
-    def _ties(self) -> Ties:
+    def _named(self) -> set[bytes]:
+        """The columns whose numbers are names of categories."""
         supports = self._model.without()
         supports.statements = self._model.section("support")
         columns = (self._model[name] for name in self._features.sample.columns)
-        named = {column.key for column in columns if is_named(supports, self._features, column)}
-        return Ties(self._model, self._features, self._scope, categories=named | self._in_levels)
+        return {column.key for column in columns if is_named(supports, self._features, column)}
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return Ties(self._model, self._features, self._scope, categories=self._named | self._in_levels)
 
     @cached_property
     def _ties_of_any(self) -> Ties:
