@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import policybounds as pb
-from policybounds.compiler.empty.scopes import FOR_A_GUARANTEE, FOR_LARGE_SAMPLES
+from policybounds.compiler.empty.scopes import FOR_A_FIT, FOR_A_GUARANTEE, FOR_LARGE_SAMPLES
 from policybounds.compiler.empty.values.candidates import Candidates
 
 
@@ -196,3 +196,22 @@ def test_a_guarantee_reaches_all_of_a_range_that_is_rounded_down(objective, most
     m.objective(objective(k, y))
     share = stats.beta.ppf(0.975, 1, 50)
     assert problem_of(m, [0, 1], counts=[25, 25]).confidence_interval(method="finite").upper > 0.99 * most * share
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda y, d, y0, y1: y == pb.select(d, [y0, y1]),
+        lambda y, d, y0, y1: abs(y - pb.where(d, y1, y0)) <= 0.1,
+        lambda y, d, y0, y1: y - d * y1 - (1 - d) * y0 == 0,
+    ],
+)
+def test_potential_outcomes_of_many_values_are_not_solved_pair_by_pair(spelling):
+    m = pb.Model()
+    y0, y1 = m.latent("y0", "y1", values=range(366))
+    m.support(spelling(*m.observed("y", "d"), y0, y1))
+    m.objective(y1)
+    table = pd.DataFrame({"y": [0, 1, 5], "d": [0, 0, 1]})
+    assert set(candidates(m, table, "y")) >= set(range(366))
+    assert candidates(m, table, "y", FOR_A_FIT) == list(range(6))
+    assert candidates(m, table, "d") == [0, 1]

@@ -9,7 +9,7 @@ import numpy as np
 from policybounds.compiler import inspection
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
-from policybounds.language.expressions import Expression, as_expressions
+from policybounds.language.expressions import Expression, Variable, as_expressions
 from policybounds.language.model import Model
 from policybounds.language.operators import ARITHMETIC, COMPARISONS, CONDITIONS, OPERATORS
 
@@ -54,6 +54,25 @@ def _options(model: Model, column: Expression) -> list[Expression]:
         elif places and node.op == "select" and places[0] == 0:
             found += inspection.alike_operands(node)[0][1:]
     return found
+
+
+def with_parts_listed(node: Expression, unknown: Expression, features: Features) -> Expression:
+    """With one listed variable in place of each part that joins several and does not read some unknown.
+
+    Then `select(d, outcomes)` has the values of one outcome, and not every combination of them all.
+    """
+    if unknown.payload not in node.variables:
+        latents = [variable for variable in node.variables if variable.role != "observed"]
+        is_plain = all(part.op not in ("apply", "spline") for part in node.walk(into_data=False))
+        if len(latents) < 2 or not is_plain or not all(latent.values for latent in latents) or node.kind == "text":
+            return node
+        values = tuple(sorted(_outcomes(node, features, with_ends=False)))
+        return Expression("variable", payload=Variable(node.key.hex(), "latent", values=values)) if values else node
+    operands = list(node.args)
+    if node.op == "add" and len(others := [own for own in operands if unknown.payload not in own.variables]) > 1:
+        operands = [*(own for own in operands if unknown.payload in own.variables), Expression("add", others)]
+    listed = [with_parts_listed(operand, unknown, features) for operand in operands]
+    return Expression(node.op, listed, node.payload, node.kind)
 
 
 def _outcomes(node: Expression, features: Features | None, with_ends: bool) -> set[Any]:

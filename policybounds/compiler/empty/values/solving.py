@@ -44,8 +44,8 @@ class Comparisons:
         self._count = count_of(others)
         if self._count > MOST_COMBINATIONS:
             raise TooLarge(
-                f"To find the values of {target} that no row shows, `{limits[0]}` must be solved {self._count:,} "
-                f"times, past the limit of {MOST_COMBINATIONS:,}. Write it with {target} alone on one side of ==."
+                f"To find the values of {target} that no row shows, the support must be solved {self._count:,} "
+                f"times, past the limit of {MOST_COMBINATIONS:,}. List fewer values, or coarsen the other columns."
             )
         self._combinations = Combinations(features, limits, others)
         self._limits = self._combinations.expressions

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.empty.lines import degree
 from policybounds.compiler.empty.scopes import Scope
 from policybounds.compiler.empty.values.combinations import is_listed, unknowns_in
+from policybounds.compiler.empty.values.declared import with_parts_listed
 from policybounds.compiler.empty.values.solving import Comparisons
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
@@ -27,15 +28,23 @@ from policybounds.language.operators import COMPARISONS
 
 # A value is passed on through at most this many comparisons.
 _LONGEST_CHAIN = 4
+# Past this many combinations of listed values, the parts that join them are listed instead.
+_FEW_COMBINATIONS = 200
 # How near a value its neighbours are, as a share of the values' spread.
 _NEIGHBOUR = 1e-9
 _NONE = np.zeros(0)
 
 
 class Tie(NamedTuple):
-    """The limits that one unknown shares with the same listed variables, such as both sides of a bracket."""
+    """The limits that one unknown shares with the same listed variables, such as both sides of a bracket.
+
+    Attributes
+    ----------
+    solved, others : the same limits in the form in which they are solved, and the other unknowns in that.
+    """
 
     limits: list[Expression]
+    solved: list[Expression]
     others: dict[bytes, Expression]
 
 
@@ -135,7 +144,7 @@ class Ties:
     def _comparisons(self, tie: Tie, target: Expression, values: dict[bytes, np.ndarray]) -> Comparisons:
         if self._scope.at_ends:
             values = values | {key: np.unique(own[[0, -1]]) for key, own in values.items() if key != target.key}
-        return Comparisons(self._features, tie.limits, target, values)
+        return Comparisons(self._features, tie.solved, target, values)
 
     def _is_outranked(
         self, target: Expression, rivals: list[Expression], tie: Tie, values: dict[bytes, np.ndarray]
@@ -183,10 +192,15 @@ class Ties:
         ties: dict[frozenset[bytes], Tie] = {}
         for limit, unknowns in self._limits if self._may_move(target) else ():
             if target.key in unknowns and target.payload in _read_by_value(limit):
-                others = {key: other for key, other in unknowns.items() if key != target.key}
+                is_large = (
+                    prod(len(own.payload.values) for own in unknowns.values() if is_listed(own)) > _FEW_COMBINATIONS
+                )
+                solved = with_parts_listed(limit, target, self._features) if is_large else limit
+                others = {key: other for key, other in unknowns_in([solved]).items() if key != target.key}
                 listed = frozenset(key for key, other in others.items() if is_listed(other))
-                tie = ties.setdefault(listed or frozenset([limit.key]), Tie([], {}))
+                tie = ties.setdefault(listed or frozenset([limit.key]), Tie([], [], {}))
                 tie.limits.append(limit)
+                tie.solved.append(solved)
                 tie.others.update(others)
         return list(ties.values())
 
