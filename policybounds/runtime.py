@@ -57,6 +57,13 @@ def check_time() -> None:
         raise OutOfTime
 
 
+def timed(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, with the time checked before each."""
+    for item in items:
+        check_time()
+        yield item
+
+
 @dataclass(frozen=True)
 class Runtime:
     """One call's time, workers and seed."""
@@ -203,6 +210,8 @@ def mapped_in_time(
     task: Callable[[Item, Runtime], Found], items: Sequence[Item], runtime: Runtime, label: str
 ) -> list[Found]:
     """As `mapped`, for tasks that each take a part of the time that is left."""
+    if runtime.is_interrupted:
+        runtime = replace(runtime, n_jobs=None)
     is_spread = _is_spread(runtime.n_jobs, items)
     # Workers may be other machines, which share the wall clock only.
     end, cutoff = time() + runtime.seconds, time() + runtime.cutoff - monotonic()
@@ -231,7 +240,8 @@ def spread(
     work: Callable[[Sequence[Item], Runtime], list[Found]], items: Sequence[Item], runtime: Runtime
 ) -> list[Found]:
     """Each worker gets one run of the items, so that they can share what it learns. The results are joined in order."""
-    if not _is_spread(runtime.n_jobs, items):
+    # Workers would know nothing of an earlier Ctrl-C.
+    if runtime.is_interrupted or not _is_spread(runtime.n_jobs, items):
         return work(items, runtime)
     from joblib import effective_n_jobs  # slow to import
 

@@ -18,6 +18,12 @@ def through_a_counterfactual(m, treat):
     return paid
 
 
+def under_a_cap(m, treat):
+    paid = m.counterfactual("paid", bounds=(0, 10))
+    m.counterfactual_support(paid <= 2 * treat * m["y1"])
+    return paid
+
+
 # Each with the most that it can be when everybody is treated.
 COSTS = {
     "a latent": (lambda m, treat: treat * m["y1"], 1),
@@ -25,6 +31,8 @@ COSTS = {
     "a choice": (lambda m, treat: pb.where(treat, 2 - m["y0"], 0), 2),
     "a table": (lambda m, treat: pb.select(treat, {0: 0, 1: 4 * m["y1"]}), 4),
     "an event": (lambda m, treat: (treat == 1) & (m["y1"] > m["y0"]), 1),
+    "a gain": (lambda m, treat: pb.where(treat, m["y1"], m["y0"]) - m["y0"], 1),
+    "a capped counterfactual": (under_a_cap, 2),
     "a counterfactual": (through_a_counterfactual, 3),
 }
 
@@ -79,3 +87,12 @@ def test_no_step_of_a_budgeted_choice_lifts_the_time_limit(monkeypatch):
     table = pd.concat([TABLE.assign(x=TABLE.x + 2 * copy) for copy in range(10)])
     assert budgeted(COSTS["a latent"][0], table).choose(time_limit=100).epsilon == 0
     assert np.isfinite(cutoffs).all()
+
+
+@pytest.mark.parametrize("policies", [None, [{"aid": label} for label in ("cash", "none", "voucher")]])
+def test_nobody_may_be_any_label(policies, no_time):
+    m = pb.Model()
+    y, aid = m.latent("y", values=[0, 1]), m.policy("aid", values=["cash", "none", "voucher"], by=m.observed("x"))
+    m.objective(y * (aid != "none"))
+    m.policy_constraint(pb.E(pb.select(aid, {"cash": 2, "none": 0, "voucher": 1})) <= 0.3)
+    assert pb.Problem(m, TABLE).choose(policies=policies, time_limit=0).policy == {"aid": {0: "none", 1: "none"}}

@@ -15,6 +15,7 @@ from policybounds.compiler.geometry.regions import Space
 from policybounds.compiler.types.sides import Sides
 from policybounds.language.expressions import Variable
 from policybounds.numerics import MAX_COLUMNS, MAX_NONZEROS, check_size
+from policybounds.runtime import check_time
 
 Mask = np.ndarray | None
 """The rows on which a value is wanted; None is all. Elsewhere it is arbitrary."""
@@ -61,6 +62,7 @@ class Table:
     def align(self, array: Any) -> Any:
         if isinstance(array, np.ndarray) and array.ndim:
             while len(array) < len(self.regions.cell):
+                check_time()
                 array = np.concatenate([array, array[self._parents[len(array)]]])
         return array
 

@@ -19,7 +19,7 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
-from policybounds.runtime import OutOfTime, Runtime
+from policybounds.runtime import OutOfTime, Runtime, timed
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 
@@ -190,7 +190,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     by_column = scenarios.by_column()
     costs = [
         sparse.csr_array(program.padded(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1])[None])
-        for number in range(groups)
+        for number in timed(range(groups))
         for scenario in range(count)
     ]
     forms = sparse.vstack([program.matrix, sparse.eye_array(len(program.lower))], format="csr")

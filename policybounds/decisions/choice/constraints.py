@@ -7,6 +7,7 @@ from functools import reduce
 from operator import and_
 from time import monotonic
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from policybounds.language.moments import Term, levels_read
 ROUNDING = 1e-9
 # A last proof that one policy meets a constraint is first tried for this long, and then with all the time left.
 _BRIEF_SECONDS = 1.0
+# It is tried for up to this many policies that treat everybody alike.
+_MOST_CONSTANT = 64
+_ROOMS: WeakKeyDictionary[Compiler, list[Quantity]] = WeakKeyDictionary()
 
 
 class Screening(NamedTuple):
@@ -65,13 +69,20 @@ def screened_in_time(engine: Engine, policies: np.ndarray, options: Options) -> 
     with runtime.stoppable():
         found = screened(engine, policies, replace(options, runtime=runtime))
     if not found.is_feasible.any() and found.is_undecided.any():
-        # A policy at the lowest or highest value throughout, such as treating nobody, is the likeliest to be feasible.
-        ends = (policies == policies.min(axis=0)).all(axis=1) | (policies == policies.max(axis=0)).all(axis=1)
+        ends = likeliest_to_be_feasible(engine, policies)
         found.is_feasible[ends] = feasible_at_last(engine, policies[ends], options)
         found.is_undecided[found.is_feasible] = False
     if not found.is_feasible.any():
         raise none_feasible(engine.compiler, is_proven=not found.is_undecided.any())
     return found
+
+
+def likeliest_to_be_feasible(engine: Engine, policies: np.ndarray) -> np.ndarray:
+    """The places of the lowest and the highest of some policies, and of some that treat everybody alike."""
+    layout = engine.compiler.policies
+    is_constant = np.all([np.ptp(policies[:, layout.of(own)], axis=1) == 0 for own in layout.variables], axis=0)
+    places = [*np.argsort(policies.sum(axis=1))[[0, -1]], *np.flatnonzero(is_constant)[:_MOST_CONSTANT]]
+    return np.array(list(dict.fromkeys(places)))
 
 
 def feasible_at_last(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
@@ -147,7 +158,10 @@ def none_feasible(compiler: Compiler, is_proven: bool = True) -> ModelError:
 
 def rooms(compiler: Compiler) -> list[Quantity]:
     """Quantities that must not be negative: one for each side and level of each constraint."""
-    return [room for statement in compiler.model.section("policy constraint") for room in _rooms(compiler, statement)]
+    if compiler not in _ROOMS:
+        statements = compiler.model.section("policy constraint")
+        _ROOMS[compiler] = [room for statement in statements for room in _rooms(compiler, statement)]
+    return _ROOMS[compiler]
 
 
 def _rooms(compiler: Compiler, statement: Statement) -> list[Quantity]:
@@ -167,11 +181,13 @@ def _rooms(compiler: Compiler, statement: Statement) -> list[Quantity]:
         raise ModelError(f'"{name}" compares two numbers, so it cannot restrict the policy.')
 
     found = []
-    for cell in compiler.cells.levels(given)[1]:
+    member = compiler.cells.levels(given)[1]
+    codes = {column.key: compiler.cells.value(column)[member] for column in given}
+    for level in range(len(member)):
         # Means on one event become one, so that they share their counterfactual outcomes.
         merged: dict[bytes, Term] = {}
         for term in terms:
-            conditions = [_is_level(compiler, column, cell) for column in term.given]
+            conditions = [_is_level(compiler, column, codes[column.key][level]) for column in term.given]
             conditions += [] if term.where is None else [term.where]
             event = reduce(and_, conditions) if conditions else None
             key = b"" if event is None else event.key
@@ -181,6 +197,6 @@ def _rooms(compiler: Compiler, statement: Statement) -> list[Quantity]:
     return found
 
 
-def _is_level(compiler: Compiler, column: Expression, cell: int) -> Expression:
-    features, code = compiler.features, compiler.cells.value(column)[cell : cell + 1]
-    return column == (features.show(column, code)[0] if features.is_text(column) else float(code[0]))
+def _is_level(compiler: Compiler, column: Expression, code: float) -> Expression:
+    features = compiler.features
+    return column == (features.show(column, np.array([code]))[0] if features.is_text(column) else float(code))

@@ -1,5 +1,6 @@
 """What the declarations alone prove about a policy, for when there is no time to compile or to fit."""
 
+from collections import Counter
 from functools import reduce
 from math import inf
 
@@ -23,17 +24,13 @@ class Enclosure:
     def __init__(self, compiler: Compiler, policy: np.ndarray) -> None:
         self._compiler, self._policy = compiler, policy
         self._known: dict[bytes, Interval] = {}
-        self._definitions: dict[bytes, Expression] = {}
-        for statement in compiler.model.section("counterfactual support"):
-            for equality in (part for part in conjuncts(statement.body) if part.op == "eq"):
-                for side, other in (equality.args, equality.args[::-1]):
-                    if side.op == "variable" and side.payload.role == "counterfactual":
-                        self._definitions.setdefault(side.key, other)
+        supports = compiler.model.section("counterfactual support")
+        self._limits = [part for own in supports for part in conjuncts(own.body) if part.op in COMPARISONS]
 
     def floor(self, quantity: Quantity) -> float:
         """A mean lies within the range of what it averages."""
-        parts = (part.sign * self._range(part.term.integrand) for part in quantity.parts)
-        return float(sum(part.low for part in parts) + quantity.constant)
+        parts = ((part.sign, self._range(part.term.integrand)) for part in quantity.parts)
+        return float(sum(own.low if sign > 0 else -own.high for sign, own in parts) + quantity.constant)
 
     def _range(self, node: Expression) -> Interval:
         if node.key not in self._known:
@@ -48,13 +45,16 @@ class Enclosure:
             return _around(self._compiler.features.code(node.payload))
         if node.op == "variable":
             return self._of_variable(node)
+        if node.op == "add":
+            return self._of_sum(node)
         operands = [self._range(arg) for arg in node.args]
         if node.op in ARITHMETIC:
             return reduce(ARITHMETIC[node.op], operands)
         if node.op in CONDITIONS:
             return _outcome(node.op, operands)
         if node.op in ("where", "select"):
-            return self._of_options(node)
+            ranges = map(self._range, self._possible_options(node))
+            return _around([end for own in ranges for end in (own.low, own.high)])
         return _ANY
 
     def _of_variable(self, node: Expression) -> Interval:
@@ -63,15 +63,32 @@ class Enclosure:
             return _around(self._policy[self._compiler.policies.of(variable)])
         ends = variable.bounds or (-inf, inf)
         declared = _around(self._compiler.features.codes(variable) if variable.values else ends)
-        defined = self._range(self._definitions[node.key]) if node.key in self._definitions else _ANY
-        return Interval(np.maximum(declared.low, defined.low), np.minimum(declared.high, defined.high))
+        low, high = declared.low, declared.high
+        for limit in self._limits if variable.role == "counterfactual" else ():
+            left, right = limit.args
+            if left.key == node.key or (limit.op == "eq" and right.key == node.key):
+                high = min(high, self._range(right if left.key == node.key else left).high)
+            if right.key == node.key or (limit.op == "eq" and left.key == node.key):
+                low = max(low, self._range(left if right.key == node.key else right).low)
+        return Interval(low, high)
 
-    def _of_options(self, node: Expression) -> Interval:
+    def _of_sum(self, node: Expression) -> Interval:
+        """Like terms cancel first, as in the gain `where(treat, y1, y0) - y0` of treating nobody."""
+        factors, terms = Counter[bytes](), {}
+        for term in node.args:
+            is_negated = term.op == "mul" and term.args[0].op == "constant" and term.args[0].payload == -1
+            inner = term.args[1] if is_negated else term
+            if inner.op in ("where", "select") and len(options := self._possible_options(inner)) == 1:
+                inner = options[0]
+            factors[inner.key] += -1 if is_negated else 1
+            terms[inner.key] = inner
+        return reduce(np.add, (float(factor) * self._range(terms[key]) for key, factor in factors.items()))
+
+    def _possible_options(self, node: Expression) -> list[Expression]:
         index, options = self._range(node.args[0]), alike_operands(node)[-1]
         keys = [1, 0] if node.op == "where" else [self._range(key).low for key in alike_operands(node)[0][1:]]
         possible = [option for key, option in zip(keys, options, strict=True) if index.low <= key <= index.high]
-        ranges = [self._range(option) for option in possible or options]
-        return _around([end for own in ranges for end in (own.low, own.high)])
+        return possible or list(options)
 
 
 def _outcome(op: str, operands: list[Interval]) -> Interval:

@@ -21,6 +21,7 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice import assignment, listed, ranges
 from policybounds.decisions.choice.constraints import (
     feasible_at_last,
+    likeliest_to_be_feasible,
     none_feasible,
     screened,
     screened_in_time,
@@ -172,6 +173,9 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
     if engine.fits.unfinished > unfinished_fits:
         # A ceiling rests on a state, and these may lie beyond the final fit's.
         found = replace(found, ceiling=inf)
+    if found.merit == -inf < found.ceiling:
+        # Policies of which nothing is known are not tied.
+        found = replace(found, ties=None)
     bounds = Bounds.of(engine, found.policy, options)
     if bounds.status == "outer":
         # The search may have had more time for this policy than was left afterwards.
@@ -239,13 +243,18 @@ def to_show(engine: Engine, policies: Policies, options: Options) -> tuple[np.nd
 
 def _last_resort(engine: Engine, given: np.ndarray | None, options: Options) -> Found:
     """When time ends before any policy is judged: a feasible one, of which nothing else is known."""
-    policies = np.array(engine.compiler.policies.box()) if given is None else given
-    policies = policies[np.argsort(policies.sum(axis=1))[[0, -1]]]
+    policies = _constant_policies(engine) if given is None else given[likeliest_to_be_feasible(engine, given)]
     policies = policies[np.isfinite(policies).all(axis=1)]
     policies = policies[feasible_at_last(engine, policies, options)]
     if not len(policies):
         raise none_feasible(engine.compiler, is_proven=False)
     return Found(policies[0], merit=-inf, ceiling=inf)
+
+
+def _constant_policies(engine: Engine) -> np.ndarray:
+    """The lowest and the highest first, and then each other value for everybody, since "nobody" may be any label."""
+    corners, menu = np.array(engine.compiler.policies.box()), Menu.of(engine)
+    return corners if menu is None else np.vstack([corners, menu.constant_policies])
 
 
 def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None, options: Options) -> Found:

@@ -21,7 +21,7 @@ from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice.quantities import Quantity, Total
 from policybounds.programs.costs import Cost
 from policybounds.programs.minimiser import Minimiser
-from policybounds.runtime import Runtime
+from policybounds.runtime import Runtime, timed
 from policybounds.solvers.blocks import blocks_of
 
 _MOST_SCENARIOS = 64
@@ -74,7 +74,7 @@ class Scenarios:
         self.minimiser, self.menu, self.costs, self.constant = minimiser, menu, costs, constant
         self.group = menu.groups.of_cells(minimiser.program.cells)
         # A slope on a continuous column has other units than the values that it gives.
-        values = [minimiser.program.columns.extremes(lines, np.isfinite(lines[:, :, 0])) for lines in costs]
+        values = [minimiser.program.columns.extremes(lines, np.isfinite(lines[:, :, 0])) for lines in timed(costs)]
         self.scale = max(abs(constant), *(float(np.abs(ends).max(initial=0)) for ends in values))
 
     @classmethod
@@ -115,12 +115,14 @@ class Scenarios:
         """From the objective: the lead of each scenario over each other. Pair (s, r) has the number s·S + r."""
         program, payoffs = self.minimiser.program, range(len(self.costs))
         behind = [Cost.of_payoff(program, program.payoffs[rival], -1).lines for rival in payoffs]
-        costs = [(own[:, None] + other).reshape(-1, *own.shape[1:]) for own in self.costs for other in behind]
+        costs = [
+            (own[:, None] + other).reshape(-1, *own.shape[1:]) for own, other in timed(product(self.costs, behind))
+        ]
         return Scenarios(self.minimiser, self.menu, costs, constant=0.0, key=self._key)
 
     def by_column(self) -> np.ndarray:
         """By scenario and column, for discrete data."""
-        return np.array([lines[:, :, 0].min(axis=0) for lines in self.costs])
+        return np.array([lines[:, :, 0].min(axis=0) for lines in timed(self.costs)])
 
     def worst_cases(self, picks: np.ndarray, runtime: Runtime) -> np.ndarray:
         """Rows of floor, ceiling and scale."""
@@ -140,13 +142,13 @@ class Scenarios:
             costs = self.by_column()
             by_cell = costs[:, columns.starts[:-1]]
             if (costs == by_cell[:, columns.cell]).all():
-                return np.column_stack([np.bincount(self.group, row * cells.shares, groups) for row in by_cell])
+                return np.column_stack([np.bincount(self.group, row * cells.shares, groups) for row in timed(by_cell)])
         with minimiser.until(runtime.deadline):
             return self._solved_table()
 
     def _solved_table(self) -> np.ndarray | None:
         minimiser, groups, table = self.minimiser, len(self.menu.groups.slots), []
-        for cost in map(Cost, self.costs):
+        for cost in map(Cost, timed(self.costs)):
             if self._owners() is None or (proof := minimiser.minimise(cost)).bound == -inf:
                 return None
             x, linear = minimiser.solve(cost)[0].x, minimiser.linear

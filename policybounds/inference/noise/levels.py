@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from policybounds.compiler import inspection
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Program
+from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.language.expressions import Expression, Variable
 from policybounds.language.model import Statement
@@ -20,6 +22,8 @@ from policybounds.language.moments import Independence, Moment
 FEWEST_LEVELS = 3
 # That bias grows with the number of levels. Resampling follows it only if each has this many observations a level.
 _OBSERVATIONS_A_PAIR = 20
+# Selection among this many outcomes biases a bound too. Resampling follows it only if each has so many in a level.
+_FEWEST_OUTCOMES, _OBSERVATIONS_A_CELL = 10, 10
 # On fewer observations, a level's variance is too uncertain for the far tail of a maximum over levels.
 _TINY = 20
 # Levels are pooled within the values of their coarsest columns, as long as each pool keeps this many observations.
@@ -34,11 +38,13 @@ class Levels:
     ----------
     columns : whose values make them.
     linking : those of the columns that all means in one of its moments share. It never compares across their values.
+    outcomes : the features whose whole distribution some statement compares across them, value by value.
     """
 
     features: Features
     columns: tuple[Expression, ...]
     linking: tuple[Expression, ...]
+    outcomes: tuple[Expression, ...] = ()
 
     @classmethod
     def every(cls, compiler: Compiler) -> list[Levels]:
@@ -59,7 +65,8 @@ class Levels:
         for conditions in alike.values():
             every = {column.key: column for columns, _ in conditions for column in columns}
             shared = set.intersection(*({column.key for column in linking} for _, linking in conditions))
-            found.append(cls(compiler.features, tuple(every.values()), tuple(every[key] for key in sorted(shared))))
+            common = tuple(every[key] for key in sorted(shared))
+            found.append(cls(compiler.features, tuple(every.values()), common, _compared_outcomes(compiler, every)))
         return found or [cls(compiler.features, (), ())]
 
     def __len__(self) -> int:
@@ -67,8 +74,25 @@ class Levels:
 
     @property
     def are_thin(self) -> bool:
-        """Whether multipliers must be held out. It depends on the levels' sizes alone, and never on outcomes."""
-        return len(self) >= FEWEST_LEVELS and bool(self.observations.sum() < _OBSERVATIONS_A_PAIR * len(self) ** 2)
+        """Whether multipliers must be held out. It depends on sizes alone, and never on how the levels differ."""
+        is_small = self.observations.sum() < _OBSERVATIONS_A_PAIR * len(self) ** 2
+        return bool(len(self) >= FEWEST_LEVELS and is_small) or self._have_thin_cells
+
+    @cached_property
+    def _have_thin_cells(self) -> bool:
+        """A bound may take the larger of two levels' shares for each of many outcomes, which is a selection too."""
+        if len(self) == 1 or not self.outcomes or any(map(self._tells_compared_levels_apart, self.outcomes)):
+            return False
+        outcomes = len(np.unique(self.numbered(self.outcomes)[self.features.is_seen]))
+        by_level = self.observations[self.observations > 0]
+        return outcomes >= _FEWEST_OUTCOMES and bool(np.median(by_level) < _OBSERVATIONS_A_CELL * outcomes)
+
+    def _tells_compared_levels_apart(self, outcome: Expression) -> bool:
+        """As the treatment does under perfect compliance. No two levels then have a cell to choose between."""
+        seen = self.features.is_seen
+        within_family = self.numbered((*self.linking, outcome))[seen]
+        pairs = len(number_groups([within_family, self.of_row[seen]], len(within_family))[1])
+        return len(np.unique(within_family)) == pairs == len(np.unique(self.of_row[seen]))
 
     @property
     def are_tiny(self) -> bool:
@@ -147,6 +171,18 @@ class Levels:
         pairs = len(number_groups([event, level], len(level))[1])
         is_whole = not np.isin(self.of_row[~inside], level).any()
         return is_whole and pairs == len(np.unique(event)) == len(np.unique(level))
+
+
+def _compared_outcomes(compiler: Compiler, columns: Mapping[bytes, Expression]) -> tuple[Expression, ...]:
+    """Under independence of some columns. A continuous latent is compared on bins, which leaves its outcome out."""
+    bodies = [statement.body for statement in compiler.moments if isinstance(statement.body, Independence)]
+    own = [body for body in bodies if not body.law and any(column.key in columns for column in body.of)]
+    if not own:
+        return ()
+    are_listed = all(latent.values for body in own for latent in body.variables)
+    supports = inspection.nodes(inspection.supports_with_latents(compiler.model), into_data=False)
+    outcomes = [node for node in supports if node.is_data and node.key not in columns]
+    return tuple(node for node in outcomes if are_listed or not has_many_values(compiler.features, node))
 
 
 def _is_mean_independence(moment: Moment) -> bool:
