@@ -180,6 +180,19 @@ def counts_of_visits(random, n):
     return pd.DataFrame({"d": d, "y": random.poisson(2 + 0.3 * d)})
 
 
+def scores(top, first_stage, n):
+    """A score that nothing affects. The compliers' effect is zero, and the others' outcomes may be at either end."""
+
+    def draw(random, n):
+        z = random.integers(2, size=n)
+        d = random.random(n) < 0.5 + first_stage * (z - 0.5)
+        return pd.DataFrame({"z": z, "d": 1 * d, "y": random.integers(top + 1, size=n)})
+
+    end = top * (1 - first_stage) / 2
+    model = partial(pb.models.treatment_effects, "y", "d", values=range(top + 1), instrument="z")
+    return Design(model, draw, (-end, end), RUNS, n=n)
+
+
 def rare_listed_value(n):
     """3% have a value far from the others, and each value is reported to within a tenth."""
     values, chances = np.array([0, 1, 9]), np.array([0.485, 0.485, 0.03])
@@ -238,6 +251,7 @@ THIN_DESIGNS = {
     "one-treated": few_treated(1),
     "two-treated": few_treated(2),
     "visits": Design(experiment(bounds=(0, 365), independence="mean"), counts_of_visits, (0.3, 0.3), RUNS, n=1000),
+    "scores": scores(top=20, first_stage=0.1, n=200),
     "rare-listed": rare_listed_value(n=50),
     "line-10x50": bracketed_line(10, n=500),
     "line-40x10": bracketed_line(40, n=400),

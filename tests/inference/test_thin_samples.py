@@ -257,3 +257,9 @@ def test_a_few_clusters_that_hold_most_people_count_as_few(name):
     """Their own effects are 0.25 from the mean, which no number of rows within them shows."""
     design = THIN_DESIGNS[name]
     assert all(replicate(name, design, design.n, seed)[0] for seed in range(25))
+
+
+def test_thin_cells_count_as_thin_levels_do():
+    """With two rows a cell, the larger arm's share is too large in most, and the sample's bounds are far too narrow."""
+    design = THIN_DESIGNS["scores"]
+    assert all(replicate("scores", design, design.n, seed)[0] for seed in range(5))
