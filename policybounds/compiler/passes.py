@@ -4,7 +4,9 @@ The passes are: cells → a table cut by G⁻, the moments, G* and φ → atoms 
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +32,9 @@ from policybounds.language.curves import Shape
 from policybounds.language.expressions import Variable, conjuncts, refuses_deep_nesting
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment
+
+# A forecast follows so many cells, of at least so many. It refuses only what passes a limit by this factor.
+_FORECAST_CELLS, _FEWEST_TO_FORECAST, _FORECAST_ERROR = 64, 1000, 2
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,26 @@ def compile_program(source: Source, plan: Plan, request: Request) -> Program:
             plan = plan.after(lesson, source)
 
 
-def evaluate(source: Source, plan: Plan, request: Request, symbols: Symbols) -> Evaluated:
-    """Each statement in turn cuts the table's rows, until it is affine on each."""
+def _forecast(source: Source, plan: Plan, request: Request, moving: np.ndarray) -> None:
+    """Raise if a few cells show that all would pass a size limit. Each is cut without regard to the others."""
+    is_moving = np.isin(np.arange(len(source.parameters)), moving)
+    symbols = Symbols(plan.cells, source.parameters, request.domain, is_moving, source.memory)
+    with suppress(NotAffine):
+        evaluate(source, plan, request, symbols, is_a_forecast=True)
+
+
+def evaluate(source: Source, plan: Plan, request: Request, symbols: Symbols, is_a_forecast: bool = False) -> Evaluated:
+    """Each statement in turn cuts the table's rows, until it is affine on each. A forecast follows a few rows only."""
     model, moments = source.model, source.model.section("moment")
     latents = [latent for latent in model.of_role("latent") if latent.bounds]
     by_side = [latents.index(latent) for latent in latents_by_order(model, plan)] if request.by_order else []
     table = Table(Space(latents, plan.pinned_latents, symbols, source.opened), request.release, by_side)
     evaluator = Evaluator(table, plan.boxed, source.policies)
+    if is_a_forecast:
+        table.stands_for = len(table) / _FORECAST_CELLS / _FORECAST_ERROR
+        evaluator.keep(np.sort(np.random.default_rng(0).choice(len(table), _FORECAST_CELLS, replace=False)))
+    elif len(table) >= _FEWEST_TO_FORECAST:
+        table.forecast = partial(_forecast, source, plan, request, symbols.moving)
     unexplained = _apply_support(model, evaluator) if request.with_support else {}
 
     places = range(len(moments)) if request.only is None else request.only

@@ -4,7 +4,7 @@ Rows are split on demand, only where an expression needs it. A split keeps every
 so an array computed earlier is merely short, and `align` extends it.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from policybounds.compiler.types.sides import Sides
 from policybounds.language.expressions import Variable
 from policybounds.numerics import MAX_COLUMNS, MAX_NONZEROS, check_size
 from policybounds.runtime import check_time
+
+# Up to this many limits of regions, finishing is about as quick as forecasting.
+_FORECAST_FROM = 2_000_000
 
 Mask = np.ndarray | None
 """The rows on which a value is wanted; None is all. Elsewhere it is arbitrary."""
@@ -33,6 +36,10 @@ class Table:
         self.space, self.symbols = space, space.symbols
         self.statement = "the data"
         """The statement at work, which errors name."""
+        self.forecast: Callable[[], None] | None = None
+        """Called once, when the table has grown large. It raises if the table would pass a limit in the end."""
+        self.stands_for = 1.0
+        """In a forecast: how many rows each one counts as."""
         check_size(count, MAX_COLUMNS, "cells", self.statement)
         self.regions = space.whole(np.tile(np.arange(count), 1 + release))
         self._released = np.arange(len(self)) >= count
@@ -208,5 +215,9 @@ class Table:
         return (np.inf, np.inf) if symbol == HUGE else (0.0, 0.0)
 
     def check_size(self, rows: float) -> None:
-        check_size(rows, MAX_COLUMNS, "atoms", self.statement)
-        check_size(rows * int(np.prod(self.regions.limit.shape[1:])), 4 * MAX_NONZEROS, "region limits", self.statement)
+        limits = rows * int(np.prod(self.regions.limit.shape[1:]))
+        if self.forecast is not None and limits > _FORECAST_FROM:
+            forecast, self.forecast = self.forecast, None
+            forecast()
+        check_size(rows * self.stands_for, MAX_COLUMNS, "atoms", self.statement)
+        check_size(limits * self.stands_for, 4 * MAX_NONZEROS, "region limits", self.statement)
