@@ -33,8 +33,8 @@ from policybounds.language.expressions import Variable, conjuncts, refuses_deep_
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment
 
-# A forecast follows so many cells, of at least so many. It refuses only what passes a limit by this factor.
-_FORECAST_CELLS, _FEWEST_TO_FORECAST, _FORECAST_ERROR = 64, 1000, 2
+# A forecast follows so many cells, of at least so many.
+_FORECAST_CELLS, _FEWEST_TO_FORECAST = 64, 1000
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ def evaluate(source: Source, plan: Plan, request: Request, symbols: Symbols, is_
     table = Table(Space(latents, plan.pinned_latents, symbols, source.opened), request.release, by_side)
     evaluator = Evaluator(table, plan.boxed, source.policies)
     if is_a_forecast:
-        table.stands_for = len(table) / _FORECAST_CELLS / _FORECAST_ERROR
-        evaluator.keep(np.sort(np.random.default_rng(0).choice(len(table), _FORECAST_CELLS, replace=False)))
-    elif len(table) >= _FEWEST_TO_FORECAST:
+        table.sampled_cells = np.random.default_rng(0).choice(len(plan.cells), _FORECAST_CELLS, replace=False)
+        evaluator.keep(np.flatnonzero(np.isin(table.cell, table.sampled_cells)))
+    elif len(plan.cells) >= _FEWEST_TO_FORECAST:
         table.forecast = partial(_forecast, source, plan, request, symbols.moving)
     unexplained = _apply_support(model, evaluator) if request.with_support else {}
 

@@ -42,3 +42,18 @@ def test_a_forecast_leaves_the_answer_as_it_is(monkeypatch):
     monkeypatch.setattr(passes, "_FEWEST_TO_FORECAST", 100)
     found = pb.Problem(m, data).bounds()
     assert (found.lower, found.upper) == pytest.approx((0.125, 0.625))
+
+
+def test_a_rare_large_cell_does_not_stand_for_the_others(monkeypatch):
+    """One cell of a thousand has a nonrespondent, who may have any of 8,000 triples of values."""
+    m = pb.Model()
+    x, responded = m.observed("x", "responded")
+    a, b, c = m.latent("a", "b", "c", values=range(20))
+    m.support([pb.implies(responded, item == 1) for item in (a, b, c)])
+    m.moment(pb.E(a, given=x) <= 19)
+    m.objective(a * b * c)
+    monkeypatch.setattr(table, "_FORECAST_FROM", -1)
+    monkeypatch.setattr(table, "MAX_COLUMNS", 50_000)
+    for silent in range(0, 1000, 40):
+        data = pd.DataFrame({"x": np.arange(1000).astype(str), "responded": np.arange(1000) != silent})
+        assert pb.Problem(m, data).bounds().upper == pytest.approx(0.999 + 0.001 * 19**3)

@@ -19,6 +19,8 @@ from policybounds.runtime import check_time
 
 # Up to this many limits of regions, finishing is about as quick as forecasting.
 _FORECAST_FROM = 2_000_000
+# A forecast leaves out its few largest cells, which may be rare ones. The others' mean may be too high by this factor.
+_LARGEST_LEFT_OUT, _FORECAST_ERROR = 8, 2
 
 Mask = np.ndarray | None
 """The rows on which a value is wanted; None is all. Elsewhere it is arbitrary."""
@@ -38,8 +40,8 @@ class Table:
         """The statement at work, which errors name."""
         self.forecast: Callable[[], None] | None = None
         """Called once, when the table has grown large. It raises if the table would pass a limit in the end."""
-        self.stands_for = 1.0
-        """In a forecast: how many rows each one counts as."""
+        self.sampled_cells: np.ndarray | None = None
+        """In a forecast: the few that it follows."""
         check_size(count, MAX_COLUMNS, "cells", self.statement)
         self.regions = space.whole(np.tile(np.arange(count), 1 + release))
         self._released = np.arange(len(self)) >= count
@@ -215,9 +217,13 @@ class Table:
         return (np.inf, np.inf) if symbol == HUGE else (0.0, 0.0)
 
     def check_size(self, rows: float) -> None:
-        limits = rows * int(np.prod(self.regions.limit.shape[1:]))
-        if self.forecast is not None and limits > _FORECAST_FROM:
+        width = int(np.prod(self.regions.limit.shape[1:]))
+        if self.forecast is not None and rows * width > _FORECAST_FROM:
             forecast, self.forecast = self.forecast, None
             forecast()
-        check_size(rows * self.stands_for, MAX_COLUMNS, "atoms", self.statement)
-        check_size(limits * self.stands_for, 4 * MAX_NONZEROS, "region limits", self.statement)
+        if self.sampled_cells is not None:
+            cells = len(self.symbols.cells)
+            counts = np.sort(np.bincount(self.cell, minlength=cells)[self.sampled_cells])
+            rows = max(rows, counts[:-_LARGEST_LEFT_OUT].mean() * cells / _FORECAST_ERROR)
+        check_size(rows, MAX_COLUMNS, "atoms", self.statement)
+        check_size(rows * width, 4 * MAX_NONZEROS, "region limits", self.statement)

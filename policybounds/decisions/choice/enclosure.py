@@ -96,7 +96,7 @@ def _outcome(op: str, operands: list[Interval]) -> Interval:
     known = [operand.low for operand in operands if operand.low == operand.high]
     if (op == "and" and 0 in known) or (op == "or" and 1 in known):
         return _around(float(op == "or"))
-    if len(known) < len(operands):
+    if len(known) < len(operands) or (op not in COMPARISONS and not np.isin(known, [0, 1]).all()):
         return Interval(0.0, 1.0)
     if op in COMPARISONS:
         return _around(float(compared(op, *known)))
