@@ -49,11 +49,11 @@ def test_a_rare_large_cell_does_not_stand_for_the_others(monkeypatch):
     m = pb.Model()
     x, responded = m.observed("x", "responded")
     a, b, c = m.latent("a", "b", "c", values=range(20))
-    m.support([pb.implies(responded, item == 1) for item in (a, b, c)])
     m.moment(pb.E(a, given=x) <= 19)
+    m.support([pb.implies(responded, item == 1) for item in (a, b, c)])
     m.objective(a * b * c)
     monkeypatch.setattr(table, "_FORECAST_FROM", -1)
     monkeypatch.setattr(table, "MAX_COLUMNS", 50_000)
-    for silent in range(0, 1000, 40):
+    for silent in range(30):
         data = pd.DataFrame({"x": np.arange(1000).astype(str), "responded": np.arange(1000) != silent})
         assert pb.Problem(m, data).bounds().upper == pytest.approx(0.999 + 0.001 * 19**3)
