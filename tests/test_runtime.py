@@ -211,3 +211,11 @@ def test_a_solve_that_heeds_no_interrupt_is_left_behind(monkeypatch, ctrl_c):
         pytest.approx(0.7792, abs=1e-4),
         "sharp",
     )
+
+
+def test_no_worker_starts_after_an_interrupt():
+    """It would know nothing of the interrupt, and use all the time."""
+    interrupted = runtime.Runtime(n_jobs=2)
+    interrupted.interrupt()
+    assert runtime.spread(lambda items, own: [own.is_interrupted] * len(items), [0, 1], interrupted) == [True, True]
+    assert runtime.mapped_in_time(lambda item, own: os.getpid(), [0, 1], interrupted, "Testing") == [os.getpid()] * 2

@@ -40,7 +40,7 @@ class Scope:
     beyond_continuous: bool = False
     """A continuous column stands at its least and greatest listed values too."""
     is_guaranteed: bool = False
-    """A declared value whose cell cannot be found is an error."""
+    """Both sides of every threshold get a value, and a declared one whose cell cannot be found is an error."""
     thin: Sequence[Expression] = ()
     """A cell is not confined if the sample has its like at other values of these, and chance may have emptied it.
     Otherwise held-out rows would choose their own multipliers."""

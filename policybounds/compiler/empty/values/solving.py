@@ -55,7 +55,7 @@ class Comparisons:
         is_whole = len(self._seen) and (self._seen % 1 == 0).all()
         found = []
         for limit in self._limits:
-            row, value = self._just_holding(limit, *self._roots(limit.args[0] - limit.args[1]))
+            row, value = self._just_holding(limit)
             found.append(self._whole(row, value) if is_whole else value)
         return np.unique(np.concatenate(found)) + 0.0
 
@@ -63,7 +63,7 @@ class Comparisons:
         """Whether, in each combination, each comparison has a solution or holds at a value that the sample shows."""
         is_met = np.asarray(self._met_as_seen().any(axis=2))
         for own, limit in zip(is_met, self._limits, strict=True):
-            own[self._just_holding(limit, *self._roots(limit.args[0] - limit.args[1]))[0]] = True
+            own[self._just_holding(limit)[0]] = True
         return bool(is_met.all())
 
     def are_met_as_seen(self) -> bool:
@@ -113,8 +113,9 @@ class Comparisons:
                 root = -at_zero / ((self._value(gap, row, step) - at_zero) / step)
         return row[np.isfinite(root)], root[np.isfinite(root)]
 
-    def _just_holding(self, limit: Expression, row: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _just_holding(self, limit: Expression) -> tuple[np.ndarray, np.ndarray]:
         """Each root without its rounding, or as it is, or a value beside it: the first at which a comparison holds."""
+        row, root = self._roots(limit.args[0] - limit.args[1])
         scale = np.maximum(np.abs(root), self._size)
         places = _DIGITS - np.ceil(np.log10(scale)).astype(int)
         plain = np.array([round(value, own) for value, own in zip(root.tolist(), places.tolist(), strict=True)])
