@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import threading
+import time
 from math import inf
 
 import joblib
@@ -17,9 +18,11 @@ from designs import large
 from designs.declarations import airline_entry, instrument, program_evaluation, simultaneous_choice
 from designs.tables import AIRLINES, LIPID, MARKETS, PROGRAM
 from policybounds import numerics, runtime
+from policybounds.bounds.fitting import fitter, searches
 from policybounds.search.minimum import Search
 from policybounds.solvers import highs
 from policybounds.solvers.highs import Highs
+from policybounds.solvers.linear import Outcome
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +139,47 @@ def test_a_call_that_has_no_such_answer_refuses(monkeypatch):
     monkeypatch.setattr(runtime, "_GRACE_SECONDS", 0)
     with pytest.raises(pb.TooLarge, match="Time ran out"):
         pb.Problem(instrument([0, 1]), LIPID, counts="n").regret_bound(time_limit=0)
+
+
+def with_slow_solves(monkeypatch, seconds):
+    """Each solve stops without a result unless it is given that long."""
+
+    def slow(solver, cost, time_limit=inf):
+        return minimise(solver, cost, time_limit) if time_limit > seconds else Outcome("stopped")
+
+    minimise = Highs.minimise
+    monkeypatch.setattr(Highs, "minimise", slow)
+
+
+def without_room_for_empty_cells(monkeypatch):
+    def too_large(*_arguments):
+        raise pb.TooLarge("The empty cells are too many.")
+
+    monkeypatch.setattr(fitter, "ShareFitter", too_large)
+
+
+def test_the_first_program_may_take_most_of_the_time(monkeypatch):
+    with_slow_solves(monkeypatch, seconds=300)
+    without_room_for_empty_cells(monkeypatch)
+    assert pb.Problem(instrument([0, 1]), LIPID, counts="n").bounds(time_limit=1000).status == "sharp"
+
+
+def test_a_fit_that_only_the_time_limit_asks_for_is_no_reason_to_refuse(monkeypatch):
+    problem = pb.Problem(instrument([0, 1]), LIPID, counts="n")
+    without_room_for_empty_cells(monkeypatch)
+    with monkeypatch.context() as patched:
+        with_slow_solves(patched, seconds=inf)
+        patched.setattr(searches, "monotonic", itertools.count(time.monotonic(), step=10_000).__next__)
+        stopped = problem.bounds(time_limit=1000)
+    assert (stopped.lower, stopped.upper, stopped.status) == (-inf, inf, "outer")
+    assert problem.bounds().status == "sharp"
+
+
+def test_a_misfit_whose_fit_is_too_large_is_refused(monkeypatch):
+    without_room_for_empty_cells(monkeypatch)
+    contrary = pd.DataFrame({"z": [0, 1], "d": [0, 0], "y": [0, 1], "n": [50, 50]})
+    with pytest.raises(pb.TooLarge, match="empty cells"):
+        pb.Problem(instrument([0, 1]), contrary, counts="n").bounds(time_limit=1000)
 
 
 def test_a_second_call_goes_on_where_the_first_stopped(monkeypatch):

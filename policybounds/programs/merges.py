@@ -94,6 +94,16 @@ class Merges:
         moved[self._column] = 0
         return moved[self.own]
 
+    def costs(self, by_row: sparse.csr_array) -> sparse.csr_array:
+        """As `cost`, for many at once. A type's masses must cost exactly alike, so that its first stands for all."""
+        width = len(self.own)
+        unmerged = np.setdiff1d(np.arange(width), self._column)
+        charged_from = np.append(unmerged, self._column[self._starts])
+        charged_to = np.append(unmerged, self._pool)
+        factors = np.append(np.ones(len(unmerged)), 1 / self._weight)
+        charges = sparse.csr_array((factors, (charged_from, charged_to)), shape=(width, width))
+        return by_row @ charges[:, np.flatnonzero(self.own)]
+
     def primal(self, x: np.ndarray) -> np.ndarray:
         """Each type splits its mass as its pool does."""
         full = np.zeros(len(self.own))

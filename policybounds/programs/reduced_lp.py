@@ -130,6 +130,13 @@ class ReducedLP:
         full = np.concatenate([masses, auxiliary])
         return full, self._merges.cost(self._shared_cost(full)) if self._merges else self._shared_cost(full)
 
+    def costs(self, on_masses: sparse.csr_array) -> sparse.csr_array:
+        """The same on the reduced LP's variables, for many costs at once, one a row. They must follow the payoffs."""
+        masses = np.arange(len(self.column))
+        places = masses, self._place[masses]
+        shared = on_masses @ sparse.csr_array((self._factor[masses], places), shape=(len(masses), self._width))
+        return self._merges.costs(shared) if self._merges else shared
+
     def _shared_cost(self, full: np.ndarray) -> np.ndarray:
         return np.bincount(self._place, full * self._factor, self._width)
 

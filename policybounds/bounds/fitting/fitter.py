@@ -22,7 +22,7 @@ from policybounds.errors import ModelRejected, TooLarge, how_to_drop
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence
 from policybounds.programs.allowance import Allowance
-from policybounds.runtime import Runtime
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.search.tree import Node, Tree
 
 
@@ -40,7 +40,8 @@ class Fitter:
     ) -> None:
         self.compiler, self.tolerance, self._queries = compiler, tolerance, queries
         domain = pinned_domain(compiler)
-        self._as_stated = ExactSearch(Tree(compiler, Node(domain), Allowance(), by_pattern=True), queries, hints)
+        as_stated = Tree(compiler, Node(domain), Allowance(), by_pattern=True)
+        self._as_stated = ExactSearch(as_stated, queries, hints, is_needed=True)
         self._without_latents = _may_miss(compiler.model)
         self._may_move_shares = bool(compiler.model.of_role("latent")) or len(self._without_latents) < len(
             compiler.moments
@@ -83,7 +84,7 @@ class Fitter:
 
     def _find(self, runtime: Runtime, queries: Sequence[Query]) -> Fit:
         exact = self._as_stated
-        exact.run(runtime.share(1 / 2), queries)
+        has_ended = exact.run(runtime.share(1 / 2), queries)
         if exact.is_found:
             return Fit(exact.tree, self.tolerance, hints=exact.hints)
         misfits: tuple[Misfit, ...] = ()
@@ -95,17 +96,23 @@ class Fitter:
             if not self._may_move_shares:
                 return Fit(tree, self.tolerance, misfits, hints)
             if self._with_misses is None:
-                self._with_misses = ExactSearch(tree, self._queries, hints)
+                self._with_misses = ExactSearch(tree, self._queries, hints, is_needed=True)
                 self._shares, self._lawless = [], None
             exact = self._with_misses
             if not misfit.is_complete:
                 self._with_misses = None
-            exact.run(runtime.share(1 / 2), queries)
+            has_ended = exact.run(runtime.share(1 / 2), queries) and misfit.is_complete
             if exact.is_found:
                 return Fit(exact.tree, self.tolerance, misfits, exact.hints)
         elif not self._may_move_shares and not exact.is_refuted:
             return Fit(exact.tree, self.tolerance)
-        moved, tree = self._moved_shares(exact, runtime)
+        try:
+            moved, tree = self._moved_shares(exact, runtime)
+        except TooLarge:
+            if has_ended:
+                raise
+            # With more time, the sample may prove to need no such fit.
+            raise OutOfTime from None
         return Fit(tree, self.tolerance, misfits if moved is None else (*misfits, moved), self._shares[-1].hints)
 
     def _missed_moments(self, runtime: Runtime) -> tuple[Misfit, Allowance] | None:

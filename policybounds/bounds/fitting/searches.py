@@ -30,18 +30,26 @@ _HALVING_GAP, _ORDERS_GAP = 0.1, 1e-3
 _PRECISION = 1e-6
 # The first LP gets this long under any time limit, since nothing can be said without it.
 _LEAST_SECONDS = 0.5
+# An LP that is broken off is lost. One that every answer needs gets this share of all the call's time that is left.
+_SHARE_IF_NEEDED = 3 / 4
 
 
 class ExactSearch:
     """Whether a tree has any state.
+
+    Parameters
+    ----------
+    is_needed : nothing can be said before it ends, so if it is one LP, that may outlast its share of the time.
 
     Attributes
     ----------
     hints : a θ at which it has, if that took a search.
     """
 
-    def __init__(self, tree: Tree, queries: Sequence[Query] = (), hints: tuple[np.ndarray, ...] = ()) -> None:
-        self.tree, self.hints = tree, hints
+    def __init__(
+        self, tree: Tree, queries: Sequence[Query] = (), hints: tuple[np.ndarray, ...] = (), is_needed: bool = False
+    ) -> None:
+        self.tree, self.hints, self._is_needed = tree, hints, is_needed
         self.is_found = self.is_refuted = False
         self._search = Search(tree, any_state, queries, hints=hints, records_floor=True)
         self._search.floor = 0.0
@@ -54,6 +62,8 @@ class ExactSearch:
         self.tree.compiler.check_explained(minimiser.program)
         if not minimiser.program.is_relaxation:
             deadline = _at_least_a_moment(runtime)
+            if self._is_needed:
+                deadline = max(deadline, monotonic() + _SHARE_IF_NEEDED * runtime.seconds_to_cutoff)
             with minimiser.until(deadline):
                 solution = any_state(minimiser)
             self.is_found, self.is_refuted = solution.state is not None, solution.bound == inf

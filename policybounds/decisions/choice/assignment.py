@@ -19,7 +19,7 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
-from policybounds.runtime import OutOfTime, Runtime, timed
+from policybounds.runtime import OutOfTime, Runtime
 from policybounds.solvers.builder import Builder
 from policybounds.solvers.highs import Highs
 
@@ -188,17 +188,17 @@ def _dual(scenarios: Scenarios) -> Concave:
     linear, program = minimiser.linear, minimiser.linear.reduced.listed()
     group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.constraints.costs()
     by_column = scenarios.by_column()
-    costs = [
-        sparse.csr_array(program.padded(linear.cost(by_column[scenario] * (group == number), 0 * prices)[1])[None])
-        for number in timed(range(groups))
-        for scenario in range(count)
-    ]
+    scenario, column = np.nonzero(by_column)
+    pick = group[column] * count + scenario
+    by_pick = linear.costs(matrix(pick, column, by_column[scenario, column], (groups * count, len(group))))
+    # Listing has added variables, which cost nothing.
+    by_pick.resize(groups * count, len(program.lower))
     forms = sparse.vstack([program.matrix, sparse.eye_array(len(program.lower))], format="csr")
     low, high = np.append(program.row_lower, program.lower), np.append(program.row_upper, program.upper)
     has_low, has_high = np.isfinite(low), np.isfinite(high) & (low != high)
     # The multipliers are in units of the cost, so that the solver's tolerances are relative to it.
     unit = scenarios.scale or 1.0
-    whole = sparse.vstack([-sparse.vstack(costs) / unit, forms[has_low], -forms[has_high]]).T.tocsr()
+    whole = sparse.vstack([-by_pick / unit, forms[has_low], -forms[has_high]]).T.tocsr()
     fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1]) / unit
     return Concave(
         np.zeros(groups * count),
