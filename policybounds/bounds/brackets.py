@@ -174,10 +174,8 @@ class Brackets:
                 "The sample does not fit the model, so the ends move inwards as the penalty grows, and may cross."
             )
         if self.binned:
-            notes.append(
-                f"Imposed on bins of a continuous outcome, and on the means within them: {', '.join(self.binned)}. "
-                "What is attained meets only that much."
-            )
+            names = ", ".join(self.binned)
+            notes.append(f"Imposed on bins of a continuous outcome: {names}. What is attained meets only that much.")
         if self.weakened:
             notes.append(f"Imposed only in part, so no state is claimed: {', '.join(self.weakened)}.")
         if self.opaque:

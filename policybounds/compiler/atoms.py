@@ -194,7 +194,9 @@ class AtomBuilder:
         if is_binned and self._can_list_types(component):
             raise NotAffine(features=self.evaluator.cells.continuous)
         is_binned |= any(self._is_crowded(latent) for latent in component)
-        by_value = is_binned or bool(self.by_value & set(component))
+        # Bins say little of how latents compare with each other, unless the means within them do.
+        with_means = len(component) > 1 or any(statement.body.with_means for statement in touching)
+        by_value = (is_binned and with_means) or bool(self.by_value & set(component))
         # Pieces decide the comparisons only if each statement covers all these latents, and a law knows boxes only.
         covers_all = all(not s.body.law and self._continuous(s) >= set(component) for s in touching)
         by_families = (
@@ -212,7 +214,7 @@ class AtomBuilder:
         table, route = self.table, self._route(component)
         names = {statement.name for statement in route.statements}
         if route.is_binned:
-            self.by_value.update(component)
+            self.by_value.update(component if route.by_value else ())
             self.atoms.binned |= names
         if not route.is_whole or (route.by_value and len(route.statements) > 1):
             self.atoms.weakened |= names
@@ -226,7 +228,7 @@ class AtomBuilder:
         plans = []
         for latents in [component] if route.is_whole else [(latent,) for latent in stated]:
             thresholds = self._thresholds(latents, route, finest)
-            cuts_rows = route.by_value or not route.is_whole
+            cuts_rows = route.is_binned or route.by_value or not route.is_whole
             on_data = thresholds.forecast(table.regions, self.block_of_cell, table.check_size) if cuts_rows else 0.0
             plans.append(Partition.whole(self.space, latents, self.blocks, table.statement).cut(thresholds))
             if cuts_rows:

@@ -151,6 +151,8 @@ class Independence(Restriction):
     law: Law | None = None
     of_latents: tuple[Expression, ...] = ()
     """Finite latents that a law's are independent of too."""
+    with_means: bool = True
+    """Whether it holds for the means within any bins too, even where nothing else reads the latents' values."""
 
     @property
     def variables(self) -> list[Variable]:

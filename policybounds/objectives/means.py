@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -30,7 +30,7 @@ from policybounds.journal import resumed
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Term
-from policybounds.language.operators import COMPARISONS
+from policybounds.language.operators import COMPARISONS, CONDITIONS
 from policybounds.numerics import NEGLIGIBLE
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.goals import Mean
@@ -84,11 +84,21 @@ def with_threshold(model: Model) -> tuple[Model, Expression]:
     return copy, copy.policy(THRESHOLD, bounds=(-inf, inf))
 
 
+def _with_default_bins(model: Model, **settings: Any) -> Model:
+    """A copy, in which each statement of independence that has no `bins=` of the user's has some other settings."""
+    copy = model.without()
+    for place, statement in enumerate(copy.statements):
+        if isinstance(statement.body, Independence) and statement.body.bins is None:
+            copy.statements[place] = replace(statement, body=replace(statement.body, **settings))
+    return copy
+
+
 class Means:
     """A model from `with_threshold` on a sample, compiled for all the terms that will be asked about."""
 
     def __init__(self, model: Model, terms: Sequence[Term], sample: Sample, name: str) -> None:
-        model = model.without()
+        # Probabilities alone gain little from the means within bins, which make each program ten times as slow.
+        model = _with_default_bins(model, with_means=any(term.integrand.op not in CONDITIONS for term in terms))
         model.statements += [Statement("objective", name, term) for term in terms]
         check_gaps_are_guarded(model)
         self.engine, self._terms, self.name = Engine(Compiler(model, sample)), terms, name
@@ -101,11 +111,7 @@ class Means:
         That assumes less, so its confidence limits hold. Resampling all the bins at each threshold takes minutes.
         """
         compiler = self.engine.compiler
-        model = compiler.model.without()
-        for place, statement in enumerate(model.statements):
-            if isinstance(statement.body, Independence) and statement.body.bins is None:
-                model.statements[place] = replace(statement, body=replace(statement.body, bins=1))
-        return Engine(Compiler(model, compiler.sample))
+        return Engine(Compiler(_with_default_bins(compiler.model, bins=1), compiler.sample))
 
     def query(self, signed: Signed, policy: np.ndarray) -> Query:
         extended = np.append(policy, signed.threshold)

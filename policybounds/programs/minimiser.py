@@ -71,7 +71,8 @@ class Minimiser:
         self._held_shares = cells.shares if ranges is None else ranges.held_shares(cells)
         self._shapes, self._has_found_state = Shapes(program), False
         self.constraints = Constraints(program, allowance, self._held_shares, self._shapes.necessary())
-        self._spreads = bool(program.binned) and 0 < len(cells.continuous) <= _MOST_SPREAD
+        has_means_in_bins = bool(program.binned and program.columns.coordinates)
+        self._spreads = has_means_in_bins and 0 < len(cells.continuous) <= _MOST_SPREAD
         self.groups, self._keeps_groups = self._first_groups(), keeps_groups or self._spreads
         self._first_count, self._first_points = len(self.groups.cell), self._shapes.count
         self._linear: ReducedLP | None = None

@@ -178,3 +178,25 @@ def test_a_trial_reveals_a_distribution_whose_range_is_infinite():
     model.objective(model["y1"] <= 2.2)
     found = pb.Problem(model, data).bounds()
     assert (found.lower, found.upper) == pytest.approx([(data.y[data.d == 1] <= 2.2).mean()] * 2, abs=1e-8)
+
+
+def test_a_quantile_under_an_instrument_has_the_integrated_envelope_on_its_bins():
+    """Kitagawa (2021): y1 has in each bin at least the largest share that any level of the instrument shows there."""
+    random = np.random.default_rng(0)
+    z, y0, y1 = random.integers(2, size=3000), random.random(3000), random.random(3000)
+    d = np.where(z, y1 % 0.4 < 0.25, y1 % 0.4 > 0.2)
+    data = pd.DataFrame({"z": z, "d": 1 * d, "y": np.where(d, y1, y0)})
+    m = pb.models.treatment_effects("y", "d", bounds=(0, 1), instrument="z")
+    m.objective(pb.quantile(m["y1"], 0.4))
+    edges = order_statistic(data.y, np.arange(1, 10) / 10)
+
+    def envelope(is_counted, threshold):
+        piece = 2 * np.searchsorted(edges, data.y) + np.isin(data.y, edges) + 100 * (data.y == threshold)
+        shares = pd.crosstab(piece, data.z, values=is_counted & d, aggfunc="sum").fillna(0) / np.bincount(z)
+        return shares.max(axis=1).sum()
+
+    lower, upper = ends(pb.Problem(m, data).bounds())
+    treated = np.sort(data.y[d])
+    below_upper, above_lower = treated[treated < upper][-1], treated[treated > lower][0]
+    assert envelope(data.y <= below_upper, below_upper) < 0.4 <= envelope(data.y <= upper, upper)
+    assert 1 - envelope(data.y >= lower, lower) < 0.4 <= 1 - envelope(data.y >= above_lower, above_lower)

@@ -25,12 +25,10 @@ class Groups(ABC):
     centred_means : by group and continuous feature, less the feature's offset.
     """
 
-    cell: np.ndarray
-    shares: np.ndarray
-    centred_means: np.ndarray
-
     def __init__(self, cells: Cells) -> None:
+        """At first each cell is one group."""
         self.cells = cells
+        self.cell, self.shares, self.centred_means = np.arange(len(cells)), cells.shares, cells.centred_means
 
     @property
     def features(self) -> np.ndarray:
@@ -69,9 +67,8 @@ class _SortedGroups(Groups):
 
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self._values, (self._weights, self._sums) = cells.sorted_rows[0][:, 0], cells.running_sums
+        self._values = cells.sorted_rows[0][:, 0]
         self._edges, self._changes = cells.starts, list[int]()
-        self._summarise()
 
     def _price(self, cell: int, lines: np.ndarray) -> float:
         first, stop = self.cells.starts[cell : cell + 2]
@@ -83,7 +80,7 @@ class _SortedGroups(Groups):
             crossing = np.min((lines[:, 0] - line[0]) / (line[1] - lines[:, 1]), initial=np.inf)
             end = start + np.searchsorted(values[start:stop], max(crossing, values[start]), side="right")
             at_offset = line[0] + line[1] * self.cells.offsets[0]
-            total += at_offset * self._weight(start, end) + line[1] * (self._sums[end] - self._sums[start])
+            total += at_offset * self._weight(start, end) + line[1] * self._sum(start, end)
             self._changes += [end] if end < stop else []
             start = end
         return total / self._weight(first, stop)
@@ -101,7 +98,12 @@ class _SortedGroups(Groups):
         return True
 
     def _weight(self, start: np.ndarray | int, end: np.ndarray | int) -> np.ndarray:
-        return np.subtract(end, start) if self._weights is None else self._weights[end] - self._weights[start]
+        weights = self.cells.running_sums[0]
+        return np.subtract(end, start) if weights is None else weights[end] - weights[start]
+
+    def _sum(self, start: np.ndarray | int, end: np.ndarray | int) -> np.ndarray:
+        sums = self.cells.running_sums[1]
+        return sums[end] - sums[start]
 
     def _summarise(self) -> None:
         start, end = self._edges[:-1], self._edges[1:]
@@ -109,7 +111,7 @@ class _SortedGroups(Groups):
         self.cell = np.searchsorted(self.cells.starts, start, side="right") - 1
         self.shares = weight / np.bincount(self.cell, weight)[self.cell] * self.cells.shares[self.cell]
         extent = self._values[[start, end - 1]] - self.cells.offsets[0]
-        means = np.clip((self._sums[end] - self._sums[start]) / weight, extent[0], extent[1])
+        means = np.clip(self._sum(start, end) / weight, extent[0], extent[1])
         self.centred_means = snapped(means, np.abs(extent).max(axis=0), ACCUMULATED_ROUNDING)[:, None]
 
 
@@ -156,8 +158,6 @@ class _LabelledGroups(Groups):
         super().__init__(cells)
         self._labels: dict[int, np.ndarray] = {}
         self._winners: dict[int, np.ndarray] = {}
-        self.cell, self.shares = np.arange(len(cells)), cells.shares
-        self.centred_means = cells.centred_means
 
     def _rows(self, cell: int) -> tuple[np.ndarray, np.ndarray]:
         (values, weights), rows = self.cells.sorted_rows, slice(*self.cells.starts[cell : cell + 2])
