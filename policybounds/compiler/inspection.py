@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from policybounds.data import Need
-from policybounds.language.expressions import Expression, Variable
+from policybounds.language.expressions import Expression, Variable, operation
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment, Term
-from policybounds.language.operators import CONDITIONS, KINKS
+from policybounds.language.operators import COMPARISONS, CONDITIONS, KINKS
 
 _TAKES_LABELS = {"variable", "apply", "estimated"}
 
@@ -150,19 +150,24 @@ def pinned_latents(model: Model) -> set[Variable]:
 
 def weakly_limited_latents(model: Model) -> set[Variable]:
     """The continuous latents without a law that the support itself holds to some `<=`, perhaps under a condition."""
-    limits = [limit for statement in model.section("support") for limit in _weak_limits(statement.body)]
+    limits = [limit for own in model.section("support") for limit in limits_in(own.body) if limit.op == "le"]
     laws = [s.body for s in model.section("moment") if isinstance(s.body, Independence) and s.body.law]
     limited = {v for limit in limits for arg in limit.args for v in by_value(arg) if v.role == "latent" and v.bounds}
     return limited - {latent for law in laws for latent in law.variables}
 
 
-def _weak_limits(condition: Expression, is_negated: bool = False) -> list[Expression]:
-    """The comparisons in a condition that allow a tie: `<=`, and `<` where it is negated."""
+def limits_in(condition: Expression, is_negated: bool = False) -> list[Expression]:
+    """The comparisons that help a condition to hold, with those under a negation turned round."""
     if condition.op == "not":
-        return _weak_limits(condition.args[0], not is_negated)
-    if condition.op in ("and", "or"):
-        return [limit for part in condition.args for limit in _weak_limits(part, is_negated)]
-    return [condition] if condition.op == ("lt" if is_negated else "le") else []
+        return limits_in(condition.args[0], not is_negated)
+    if condition.op in ("and", "or", "where", "select"):
+        parts = condition.args if condition.op in ("and", "or") else alike_operands(condition)[-1]
+        return [limit for part in parts for limit in limits_in(part, is_negated)]
+    if condition.op not in COMPARISONS or (is_negated and condition.op == "eq"):
+        return []
+    if is_negated:
+        return [operation("lt" if condition.op == "le" else "le", *reversed(condition.args))]
+    return [condition]
 
 
 def by_value(node: Expression) -> set[Variable]:

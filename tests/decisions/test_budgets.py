@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import policybounds as pb
+from policybounds.decisions.choice import rules
 from policybounds.decisions.choice.scenarios import Scenarios
 from policybounds.journal import open_journal
+from policybounds.programs import merges
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (0, 1e-9), (1.7e9, 1), (1.7e9, 100)])
@@ -110,3 +112,15 @@ def test_least_regret_starts_from_a_feasible_policy_where_no_corner_is_one():
     m.policy_constraint(pb.E(m["treat"]) >= 0.1)
     chosen = pd.Series(pb.Problem(m, data).choose("minimax_regret", time_limit=1).policy["treat"])
     assert chosen @ data.x.value_counts(normalize=True) >= 0.1
+
+
+@pytest.mark.parametrize("fewest_to_merge", [1, 10**9])
+def test_the_integer_program_of_linked_levels_finds_the_best_listed_policy(monkeypatch, fewest_to_merge):
+    monkeypatch.setattr(merges, "_WORTHWHILE", fewest_to_merge)
+    m, data = linked_levels(5)
+    listed = pb.Problem(m, data).choose()
+    monkeypatch.setattr(rules, "_FEW", 0)
+    monkeypatch.setattr(rules, "_SEARCHED", 0)
+    solved = pb.Problem(m, data).choose()
+    assert (listed.is_listed, solved.is_listed) == (True, False)
+    assert (solved.value, solved.epsilon) == pytest.approx((listed.value, 0), abs=1e-9)

@@ -24,6 +24,7 @@ class Candidates:
 
     def __init__(self, model: Model, features: Features, scope: Scope) -> None:
         self._model, self._features, self._scope = model, features, scope
+        self._declared_by_name: dict[str, np.ndarray] = {}
 
     def of(self, name: str) -> np.ndarray:
         """A continuous column stands at its least and greatest values."""
@@ -64,6 +65,11 @@ class Candidates:
         return np.union1d(low, high)
 
     def _declared(self, name: str) -> np.ndarray:
+        if name not in self._declared_by_name:
+            self._declared_by_name[name] = self._from_declarations(name)
+        return self._declared_by_name[name]
+
+    def _from_declarations(self, name: str) -> np.ndarray:
         column, node = self._features.sample.columns[name], self._model[name]
         by_label = {label: code for code, label in column.labels.items()}
         codes = []

@@ -19,10 +19,11 @@ from policybounds.compiler.empty.scopes import Scope
 from policybounds.compiler.empty.values.combinations import is_listed, unknowns_in
 from policybounds.compiler.empty.values.declared import with_parts_listed
 from policybounds.compiler.empty.values.solving import Comparisons
+from policybounds.compiler.inspection import limits_in
 from policybounds.compiler.sample.cells import has_many_values
 from policybounds.compiler.sample.features import Features
 from policybounds.errors import DataError, ModelError
-from policybounds.language.expressions import Expression, Variable, conjuncts, operation
+from policybounds.language.expressions import Expression, Variable, conjuncts
 from policybounds.language.model import Model
 from policybounds.language.operators import COMPARISONS
 
@@ -215,13 +216,13 @@ class Ties:
     @cached_property
     def _limits(self) -> list[tuple[Expression, dict[bytes, Expression]]]:
         """Each with its unknowns."""
-        limits = {limit.key: limit for support in self._supports for limit in _limits_in(support)}
+        limits = {limit.key: limit for support in self._supports for limit in limits_in(support)}
         limits |= self._never_met
         if self._scope.is_guaranteed:
             # Each side of a threshold on a latent, as in the objective, may have people that the sample lacks.
             thresholds = [node for node in self._comparisons_anywhere if "latent" in node.roles]
             for node in (own for own in thresholds if own.roles <= {"latent", "parameter", "policy"}):
-                limits |= {limit.key: limit for side in (False, True) for limit in _limits_in(node, is_negated=side)}
+                limits |= {limit.key: limit for side in (False, True) for limit in limits_in(node, is_negated=side)}
         numeric = (limit for limit in limits.values() if not any(map(self._features.is_text, limit.args)))
         return [(limit, unknowns_in([limit])) for limit in numeric]
 
@@ -234,22 +235,8 @@ class Ties:
         for node in (part for part in parts if part.op in COMPARISONS and part.is_data):
             if not any(map(self._is_continuous, unknowns_in([node]).values())):
                 holds = self._features[node]
-                found += _limits_in(node, is_negated=bool(holds[0])) if (holds == holds[0]).all() else []
+                found += limits_in(node, is_negated=bool(holds[0])) if (holds == holds[0]).all() else []
         return {limit.key: limit for limit in found}
-
-
-def _limits_in(condition: Expression, is_negated: bool = False) -> list[Expression]:
-    """The comparisons that help a condition to hold, with those under a negation turned round."""
-    if condition.op == "not":
-        return _limits_in(condition.args[0], not is_negated)
-    if condition.op in ("and", "or", "where", "select"):
-        parts = condition.args if condition.op in ("and", "or") else inspection.alike_operands(condition)[-1]
-        return [limit for part in parts for limit in _limits_in(part, is_negated)]
-    if condition.op not in COMPARISONS or (is_negated and condition.op == "eq"):
-        return []
-    if is_negated:
-        return [operation("lt" if condition.op == "le" else "le", *reversed(condition.args))]
-    return [condition]
 
 
 def _read_by_value(limit: Expression) -> set[Variable]:
