@@ -124,3 +124,28 @@ def test_the_integer_program_of_linked_levels_finds_the_best_listed_policy(monke
     solved = pb.Problem(m, data).choose()
     assert (listed.is_listed, solved.is_listed) == (True, False)
     assert (solved.value, solved.epsilon) == pytest.approx((listed.value, 0), abs=1e-9)
+
+
+def strata_in_units(seed, unit):
+    """Eleven strata of very different sizes, which two means link."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(list(np.ndindex(11, 2, 3)), columns=["x", "d", "y"])
+    table["n"] = random.integers(5, 100, len(table)) * np.repeat(random.choice([1, 10, 1000], 11), 6)
+    table["y"] *= unit
+    m = pb.Model()
+    y, d, x = m.observed("y", "d", "x")
+    y0, y1 = m.latent("y0", "y1", values=[0, unit, 2 * unit])
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.support(y == pb.where(d, y1, y0))
+    m.moment(pb.E(y1) >= 1.2 * unit, pb.E(y0) >= 1.1 * unit)
+    m.objective(pb.where(treat, y1, y0))
+    m.policy_constraint(pb.E(treat * (y1 > y0)) <= 0.4)
+    return pb.Problem(m, table, counts="n")
+
+
+@pytest.mark.parametrize("seed", range(3, 7))
+@pytest.mark.parametrize("unit", [1e-7, 1e7])
+def test_units_do_not_change_the_choice_among_linked_levels(seed, unit):
+    expected, found = strata_in_units(seed, 1.0).choose(), strata_in_units(seed, unit).choose()
+    assert not found.is_listed
+    assert (found.value / unit, found.epsilon) == pytest.approx((expected.value, 0), abs=1e-9)

@@ -11,6 +11,7 @@ from scipy.stats import beta
 import policybounds as pb
 from designs.declarations import instrument, program_evaluation
 from designs.tables import LIPID, VITAMIN_A, frame
+from policybounds.decisions.guarantees import rademacher
 from policybounds.decisions.guarantees.localisation import Steps
 from policybounds.decisions.guarantees.rademacher import Complexity, signs
 from policybounds.inference.finite.support import Support
@@ -244,3 +245,31 @@ def test_too_many_policies_for_a_level_set():
     table = frame("z d y", dict.fromkeys(product(range(6), (0, 1), (0, 1)), 5))
     with pytest.raises(pb.TooLarge, match="policies="):
         pb.Problem(program_evaluation(range(6), "mean"), table, counts="n").level_set()
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1, 1e5, 1e8])
+def test_the_supremum_over_multipliers_is_that_of_a_grid_in_any_units(monkeypatch, unit):
+    def checked(family, weights, seconds):
+        columns = family.program.columns
+        payoff = np.where(family.program.payoffs[0].possible, family.low[:, :, 0], np.inf).min(axis=0)
+        grid = np.array(list(product(*(np.linspace(least, 1, 5) for least in family.least))))
+        values = payoff + family.penalty * grid @ family.moments[0].toarray()
+        on_grid = np.minimum.reduceat(values, columns.starts[:-1], axis=1) @ weights
+        bound = over_multipliers(family, weights, seconds)
+        gaps.append((bound - on_grid.max()) / np.abs(on_grid).max())
+        return bound
+
+    gaps, over_multipliers = [], rademacher._over_multipliers
+    monkeypatch.setattr(rademacher, "_over_multipliers", checked)
+    random = np.random.default_rng(0)
+    z = random.integers(2, size=3000)
+    d = 1 * (random.random(3000) < 0.2 + 0.6 * z)
+    data = pd.DataFrame({"z": z, "d": d, "y": unit * random.binomial(2, 0.3 + 0.3 * d)})
+    m = pb.Model()
+    y, d, z = m.observed("y", "d", "z")
+    y0, y1 = m.latent("y0", "y1", values=[0, unit, 2 * unit])
+    m.support(y == pb.where(d, y1, y0))
+    m.moment(pb.mean_independent([y0, y1], of=z))
+    m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
+    pb.Problem(m, data).regret_bound(method="rademacher")
+    assert min(gaps) >= 0 and max(gaps) < 0.01

@@ -19,8 +19,10 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
+from policybounds.numerics import SHARP_GAP
 from policybounds.runtime import OutOfTime, Runtime
 from policybounds.solvers.builder import Builder
+from policybounds.solvers.checks import Checks
 from policybounds.solvers.highs import Highs
 
 
@@ -155,7 +157,9 @@ class Assignment:
 def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:
     picks, ceiling = assignment.best([merit], bounded(runtime).share(0.9))
     merit_found = objective.worst_cases(picks[None], runtime.until_cutoff())[0, 0]
-    return Found(assignment.menu.policy(picks), merit_found, ceiling)
+    # The ceiling is the solver's word. One that lies below a proven merit is worth nothing.
+    is_refuted = ceiling < merit_found - SHARP_GAP * objective.scale
+    return Found(assignment.menu.policy(picks), merit_found, inf if is_refuted else ceiling)
 
 
 def least_regret_assignment(
@@ -193,13 +197,17 @@ def _dual(scenarios: Scenarios) -> Concave:
     by_pick = linear.costs(matrix(pick, column, by_column[scenario, column], (groups * count, len(group))))
     # Listing has added variables, which cost nothing.
     by_pick.resize(groups * count, len(program.lower))
-    forms = sparse.vstack([program.matrix, sparse.eye_array(len(program.lower))], format="csr")
-    low, high = np.append(program.row_lower, program.lower), np.append(program.row_upper, program.upper)
+    fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1])
+    # The solver's tolerances are absolute. So rows, variables and costs are all of size 1, and then the multipliers are.
+    checks, unit = Checks(program), scenarios.scale or 1.0
+    by_pick, fixed = by_pick @ sparse.diags_array(checks.units / unit), fixed * checks.units / unit
+    rows = sparse.diags_array(1 / checks.row_units) @ program.matrix @ sparse.diags_array(checks.units)
+    forms = sparse.vstack([rows, sparse.eye_array(len(program.lower))], format="csr")
+    form_units = np.append(checks.row_units, checks.units)
+    low = np.append(program.row_lower, program.lower) / form_units
+    high = np.append(program.row_upper, program.upper) / form_units
     has_low, has_high = np.isfinite(low), np.isfinite(high) & (low != high)
-    # The multipliers are in units of the cost, so that the solver's tolerances are relative to it.
-    unit = scenarios.scale or 1.0
-    whole = sparse.vstack([-by_pick / unit, forms[has_low], -forms[has_high]]).T.tocsr()
-    fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1]) / unit
+    whole = sparse.vstack([-by_pick, forms[has_low], -forms[has_high]]).T.tocsr()
     return Concave(
         np.zeros(groups * count),
         scenarios.constant,

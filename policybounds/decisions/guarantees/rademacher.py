@@ -170,7 +170,8 @@ def _over_multipliers(family: Family, weights: np.ndarray, seconds: float) -> fl
     room = high[used[against]] - floor[cell[against]]
     builder = Builder()
     penalties = builder.variables(multipliers, lower=family.least, upper=1.0)
-    heights = builder.variables(cells, lower=floor, upper=ceiling)
+    sizes = np.maximum(np.abs(floor), np.abs(ceiling))
+    heights = builder.variables(cells, lower=floor, upper=ceiling, units=np.where(sizes > 0, sizes, sizes.max() or 1.0))
     is_cheapest = builder.variables(len(against), upper=1.0, is_integer=True)
     # h is at most each column's value. Where it counts negatively, it is instead at least that of one column.
     least, most = np.full(len(used), -inf), payoff.copy()
@@ -182,5 +183,5 @@ def _over_multipliers(family: Family, weights: np.ndarray, seconds: float) -> fl
     negative, number = np.unique(cell[against], return_inverse=True)
     builder.entries(builder.rows(len(negative), low=1.0, high=1.0)[number], is_cheapest, 1.0)
     outcome = Highs(builder.program()).minimise(builder.vector((heights, -weights)), seconds)
-    margin = 1e-7 * np.abs(weights) @ np.maximum(np.abs(floor), np.abs(ceiling))
+    margin = 1e-7 * np.abs(weights) @ sizes
     return float(margin - outcome.bound) if outcome.status in ("optimal", "stopped") else inf
