@@ -49,17 +49,41 @@ def strata():
     return pb.Problem(model, _weak_strata(), counts="n"), None, model.assumptions[-1]
 
 
-def budgeted():
-    """The same strata, with a budget whose cost is only bounded."""
+def _assignment(doses):
     m = pb.Model()
     x, z, d, y = m.observed("x", "z", "d", "y")
     y0, y1, d0, d1 = m.latent("y0", "y1", "d0", "d1", values=[0, 1])
-    treat = m.policy("treat", values=[0, 1], by=x)
+    treat = m.policy("treat", values=doses, by=x)
     m.support(y == pb.where(d, y1, y0), d == pb.where(z, d1, d0), d1 >= d0)
     m.moment(pb.independent([y0, y1, d0, d1], of=z, given=x), name="instrument")
-    m.objective(pb.where(treat, y1, y0))
-    m.policy_constraint(pb.E(treat * y1) <= 0.2)
-    return pb.Problem(m, _weak_strata(), counts="n"), {"treat": 0}, "instrument"
+    m.objective(treat * y1 + (1 - treat) * y0)
+    return m
+
+
+def _on_weak_strata(model):
+    return pb.Problem(model, _weak_strata(), counts="n"), {"treat": 0}, "instrument"
+
+
+def budgeted():
+    """The same strata, with a budget whose cost is only bounded."""
+    m = _assignment(doses=[0, 1])
+    m.policy_constraint(pb.E(m["treat"] * m["y1"]) <= 0.2)
+    return _on_weak_strata(m)
+
+
+def linked():
+    """A statement across the strata makes the choice one large integer program."""
+    m = _assignment(doses=[0, 1])
+    m.moment(pb.E(m["y1"] < m["y0"]) <= 0.3)
+    m.policy_constraint(pb.E(m["treat"] * m["y1"]) <= 0.2)
+    return _on_weak_strata(m)
+
+
+def many_doses():
+    """Regret compares every pair of doses, and each stratum has a budget of its own."""
+    m = _assignment(doses=np.linspace(0, 1, 41))
+    m.policy_constraint(pb.E(m["treat"] * m["y1"], given=m["x"]) <= 0.2)
+    return _on_weak_strata(m)
 
 
 CALLS = {
@@ -68,6 +92,7 @@ CALLS = {
     "identified_set": lambda problem, policy, name, **limit: problem.identified_set(**limit),
     "fit": lambda problem, policy, name, **limit: problem.fit(**limit),
     "choose": lambda problem, policy, name, **limit: problem.choose(**limit),
+    "minimax_regret": lambda problem, policy, name, **limit: problem.choose("minimax_regret", **limit),
     "regret_bound": lambda problem, policy, name, **limit: problem.regret_bound(**limit),
     "confidence_interval": lambda problem, policy, name, **limit: problem.confidence_interval(policy, **limit),
     "finite": lambda problem, policy, name, **limit: problem.confidence_interval(policy, method="finite", **limit),
@@ -98,7 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--interrupt", action="store_true", help="send Ctrl-C instead (not on Windows)")
     given = parser.parse_args()
-    for job in (demand, three_firms, responses, airline, strata, budgeted):
+    for job in (demand, three_firms, responses, airline, strata, budgeted, linked, many_doses):
         for name, call in CALLS.items():
             if not given.words or {job.__name__, name} & set(given.words):
                 late, outcome = overrun(call, job, given.seconds, given.interrupt)

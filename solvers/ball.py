@@ -7,13 +7,15 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from policybounds.runtime import check_time
+from policybounds.runtime import OutOfTime, check_time, seconds_to_cutoff
 from policybounds.solvers.apart import waited_for
 from policybounds.solvers.checks import Checks
 from policybounds.solvers.linear import LinearProgram, Outcome
 
 # An end this many units away would stall the method. Leaving it out only changes which multipliers are found.
 _FAR = 1e6
+# Clarabel's setup takes up to about this long, and holds Python's lock, so it cannot be broken off once it has begun.
+_SETUP_SECONDS_AN_ENTRY = 4e-6
 _SOLVED = ("Solved", "AlmostSolved")
 _INFEASIBLE = ("PrimalInfeasible", "AlmostPrimalInfeasible")
 
@@ -57,7 +59,8 @@ class Ball:
         return self._solved(sparse.csc_array((width, width)), cost * self._units, matrix, ends, cones)
 
     def _solved(self, squares: Any, cost: np.ndarray, matrix: Any, ends: np.ndarray, cones: list[Any]) -> Outcome:
-        check_time()
+        if seconds_to_cutoff() <= _SETUP_SECONDS_AN_ENTRY * matrix.nnz:
+            raise OutOfTime
         settings = clarabel.DefaultSettings()
         settings.verbose = False
         unit = float(np.abs(cost).max()) or 1.0

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import reduce
 from hashlib import blake2b
 from math import inf
 
@@ -116,7 +117,11 @@ def minimise_all(
         return outside + totals(product(cheapest, np.where(cheapest > 0, least, most)) @ by_group)
 
     def start() -> tuple[np.ndarray, np.ndarray]:
-        return proven(np.zeros(len(minimiser.constraints))), np.full(len(choice), inf)
+        # Where shares may move far, each cell's worst share adds up to much more than the whole sample.
+        least_cost = np.full((groups, scenarios), inf)
+        np.minimum.at(least_cost, group, costs.T)
+        floor = reduce(np.minimum, (least_cost.T.take(part) for part in entry))
+        return np.maximum(proven(np.zeros(len(minimiser.constraints))), floor), np.full(len(choice), inf)
 
     digest = blake2b(costs.tobytes() + entry.tobytes()).digest()
     bound, value = resumed(("additive", program_key, digest), start)
