@@ -276,6 +276,9 @@ class ShareFitter:
         degrees = int((is_straining & (moves != 0)).sum() - (strain > 0).sum())
         if plain.multipliers is not None:
             degrees = min(degrees, int(np.count_nonzero(plain.multipliers)))
+        # However many strata a cell has, the statements see little more than its share and its means.
+        moved_cells = len(np.unique(program.cells.of_row[self._member][moves != 0]))
+        degrees = min(degrees, moved_cells * (1 + len(program.cells.continuous)))
         names = [statement.name for statement in self.compiler.moments]
         return Misfit(
             size=share,

@@ -198,7 +198,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     # Listing has added variables, which cost nothing.
     by_pick.resize(groups * count, len(program.lower))
     fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1])
-    # The solver's tolerances are absolute. So rows, variables and costs are all of size 1, and then the multipliers are.
+    # The solver's tolerances are absolute. With rows, variables and costs of size 1, the multipliers are too.
     checks, unit = Checks(program), scenarios.scale or 1.0
     by_pick, fixed = by_pick @ sparse.diags_array(checks.units / unit), fixed * checks.units / unit
     rows = sparse.diags_array(1 / checks.row_units) @ program.matrix @ sparse.diags_array(checks.units)
