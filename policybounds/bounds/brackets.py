@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from math import inf
@@ -11,7 +11,7 @@ import numpy as np
 
 from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.reached import StateParts
-from policybounds.bounds.thin_levels import thin_level_notes
+from policybounds.bounds.thin_levels import thin_cell_notes, thin_level_notes
 from policybounds.compiler.arrays import tied
 from policybounds.errors import keyword
 from policybounds.numerics import NEGLIGIBLE, ROUNDING, SHARP_GAP
@@ -174,8 +174,7 @@ class Brackets:
                 "The sample does not fit the model, so the ends move inwards as the penalty grows, and may cross."
             )
         if self.binned:
-            names = ", ".join(self.binned)
-            notes.append(f"Imposed on bins of a continuous outcome: {names}. What is attained meets only that much.")
+            notes.append(f"Imposed on bins of a continuous outcome, and met only on those: {', '.join(self.binned)}.")
         if self.weakened:
             notes.append(f"Imposed only in part, so no state is claimed: {', '.join(self.weakened)}.")
         if self.opaque:
@@ -187,7 +186,14 @@ class Brackets:
             notes.append(
                 f"The search stopped early. The bounds hold, and a longer {keyword('time_limit')} may narrow them."
             )
-        return (*notes, *thin_level_notes(self.solutions), *self.remarks)
+        return (*notes, *thin_level_notes(self.solutions), *thin_cell_notes(self._of_intervals), *self.remarks)
+
+    @property
+    def _of_intervals(self) -> Iterator[Solution]:
+        """The solutions of those objectives that are known to have two different ends."""
+        for lower, upper in zip(self.solutions[::2], self.solutions[1::2], strict=True):
+            if lower is not upper and -upper.value - lower.value > SHARP_GAP * lower.scale:
+                yield from (lower, upper)
 
     def _cleaned(self, ends: np.ndarray) -> np.ndarray:
         """With rounding noise removed, so that results do not depend on the order in which LPs were solved."""

@@ -195,7 +195,7 @@ class AtomBuilder:
             raise NotAffine(features=self.evaluator.cells.continuous)
         is_binned |= any(self._is_crowded(latent) for latent in component)
         # Bins say little of how latents compare with each other, unless the means within them do.
-        with_means = len(component) > 1 or any(statement.body.with_means for statement in touching)
+        with_means = len(component) > 1 or any(statement.body.plain_bins is None for statement in touching)
         by_value = (is_binned and with_means) or bool(self.by_value & set(component))
         # Pieces decide the comparisons only if each statement covers all these latents, and a law knows boxes only.
         covers_all = all(not s.body.law and self._continuous(s) >= set(component) for s in touching)
@@ -253,6 +253,8 @@ class AtomBuilder:
         extra: list[tuple[int, np.ndarray]] = []
         if is_binned:
             bins = max(s.body.bins or 0 for s in touching) or max(2, min(10, int(_TYPES_OF_BINS ** (1 / count) + 0.5)))
+            if not route.by_value:
+                bins = min(bins, *(statement.body.plain_bins for statement in touching))
             extra += [
                 (line, self._bin_edges(line, from_data.limit[from_data.line == line], bins))
                 for line in set(from_data.line.tolist())

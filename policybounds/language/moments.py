@@ -151,8 +151,8 @@ class Independence(Restriction):
     law: Law | None = None
     of_latents: tuple[Expression, ...] = ()
     """Finite latents that a law's are independent of too."""
-    with_means: bool = True
-    """Whether it holds for the means within any bins too, even where nothing else reads the latents' values."""
+    plain_bins: int | None = None
+    """If set, a latent that is only compared with numbers gets at most so many bins, without the means within them."""
 
     @property
     def variables(self) -> list[Variable]:

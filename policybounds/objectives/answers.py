@@ -51,7 +51,7 @@ class Answers:
         extended, threshold = with_threshold(model)
         self._solvers = [FormulaSolver(own, threshold) for own in formulas]
         terms = [term for solver in self._solvers for term in solver.terms]
-        self._means = Means(extended, terms, engine.compiler.sample, model.section("objective")[0].name)
+        self._means = Means(extended, terms, engine.compiler.features, model.section("objective")[0].name)
 
     def bounds(self, policy: np.ndarray, options: Options) -> Bounds | Subgroups:
         every = self._bounds([(solver, policy) for solver in self._solvers], options)

@@ -122,7 +122,7 @@ def _means_for(model: Model, engine: Engine, value: Any, where: Any) -> Means:
         raise ModelError(f'The model does not use "{unread[0]}", so it was not read. Put it in the objective first.')
     condition = "" if term.where is None else f" | {term.where}"
     name = f"P({term.integrand} <= t{condition})"
-    return Means(extended, [checked.target, *event_of(term)], sample, name)
+    return Means(extended, [checked.target, *event_of(term)], engine.compiler.features, name)
 
 
 def _beyond_the_rows(drawn: ConfidenceBands, sample: Evidence, request: Request) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -68,6 +68,8 @@ class FormulaSolver:
             is_sharp &= is_one_state and all(end.is_met for end in by_part[sign])
             if not is_one_state and all(end.is_met for end in by_part[sign]):
                 evidence.remark("Each part is bounded by itself, and no one state was found to reach all their ends.")
+        for least in evidence.found.values() if lower < upper else ():
+            evidence.remarks.update(dict.fromkeys(least.notes_unless_a_point))
         status, relaxation, notes = judged(evidence, is_sharp)
         attained = float(np.fmin.reduce(reached)), float(np.fmax.reduce(reached))
         lower, upper = float(np.fmin(lower, attained[0])), float(np.fmax(upper, attained[1]))

@@ -14,9 +14,9 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.inference.asymptotic.limits import Objective, Promise, limits, out_of_time
 from policybounds.inference.asymptotic.study import Study
-from policybounds.inference.noise.levels import Levels
 from policybounds.language.expressions import conjuncts
 from policybounds.language.moments import Term
+from policybounds.objectives.effective_size import effective_size
 from policybounds.objectives.means import Least, Means, Signed
 from policybounds.runtime import Runtime
 
@@ -112,7 +112,7 @@ class Limits(Evidence):
         inside = features.observations > 0
         for condition in (part for term in event for part in conjuncts(term.integrand) if part.is_data):
             inside = inside & features.truth(condition)
-        size, share = _effective_size(self._study, inside), float(np.average(inside, weights=features.masses))
+        size, share = effective_size(self._study.compiler, inside), float(np.average(inside, weights=features.masses))
         for term in event if size > 0 else ():
             size *= min(self.of_sample.least([Signed(1, term)], is_one_of_many=True).bound / share, 1.0)
         return float(1 - self._tail ** (1 / size)) if size > 0 else 1.0
@@ -153,26 +153,3 @@ class Limits(Evidence):
 def may_branch(compiler: Compiler) -> bool:
     """Whether a minimum may be a search over Θ, and not one LP."""
     return bool(compiler.compared or compiler.first_plan.boxed)
-
-
-def _effective_size(study: Study, inside: np.ndarray) -> float:
-    """The independent observations among some rows, if only the smallest of the compared levels shows their law."""
-    features, clusters = study.compiler.features, study.compiler.sample.clusters
-    observations = features.observations * inside
-    rows = float(observations.sum())
-    if not rows:
-        return 0.0
-    size = rows
-    for levels in Levels.of_moments(study.compiler):
-        by_level = np.bincount(levels.of_row, observations, len(levels))
-        smallest = np.full(levels.family.max() + 1, inf)
-        np.minimum.at(smallest, levels.family[by_level > 0], by_level[by_level > 0])
-        shares = np.bincount(levels.family, by_level) / rows
-        size = min(size, 1 / float((shares**2 / smallest).sum()))
-    masses = (observations if features.masses is None else features.masses)[inside]
-    # The people whom a sample misses tend to be those who weigh most.
-    heaviest = (masses / observations[inside]).max()
-    if clusters is not None:
-        cluster = np.unique(clusters[features.kept][inside], return_inverse=True)[1]
-        heaviest = np.bincount(cluster, masses).max()
-    return size * min(1.0, float(masses.sum() / heaviest) / rows)

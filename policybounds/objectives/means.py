@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -19,19 +19,21 @@ from policybounds.bounds import coherence
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
+from policybounds.bounds.thin_levels import thin_cell_notes
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import nodes
 from policybounds.compiler.program import Payoff, Query
+from policybounds.compiler.sample.features import Features
 from policybounds.compiler.sample.reading import check_gaps_are_guarded
-from policybounds.data import Sample
 from policybounds.decisions.choice.quantities import Total
 from policybounds.errors import DataError
 from policybounds.journal import resumed
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model, Statement
-from policybounds.language.moments import Independence, Term
-from policybounds.language.operators import COMPARISONS, CONDITIONS
+from policybounds.language.moments import Term
+from policybounds.language.operators import COMPARISONS
 from policybounds.numerics import NEGLIGIBLE
+from policybounds.objectives.bins import with_one_bin, with_plain_bins
 from policybounds.programs.costs import Cost, Solution, State
 from policybounds.programs.goals import Mean
 from policybounds.programs.minimiser import Minimiser
@@ -74,6 +76,7 @@ class Least(NamedTuple):
     relaxation: float
     has_missed_moments: bool
     notes: tuple[str, ...]
+    notes_unless_a_point: tuple[str, ...]
 
 
 def with_threshold(model: Model) -> tuple[Model, Expression]:
@@ -84,24 +87,19 @@ def with_threshold(model: Model) -> tuple[Model, Expression]:
     return copy, copy.policy(THRESHOLD, bounds=(-inf, inf))
 
 
-def _with_default_bins(model: Model, **settings: Any) -> Model:
-    """A copy, in which each statement of independence that has no `bins=` of the user's has some other settings."""
-    copy = model.without()
-    for place, statement in enumerate(copy.statements):
-        if isinstance(statement.body, Independence) and statement.body.bins is None:
-            copy.statements[place] = replace(statement, body=replace(statement.body, **settings))
-    return copy
+def _is_cut_by_threshold(term: Term) -> bool:
+    compared = (node.variables for node in nodes(term.expressions()) if node.op in COMPARISONS)
+    return any(variable.name == THRESHOLD for variables in compared for variable in variables)
 
 
 class Means:
     """A model from `with_threshold` on a sample, compiled for all the terms that will be asked about."""
 
-    def __init__(self, model: Model, terms: Sequence[Term], sample: Sample, name: str) -> None:
-        # Probabilities alone gain little from the means within bins, which make each program ten times as slow.
-        model = _with_default_bins(model, with_means=any(term.integrand.op not in CONDITIONS for term in terms))
+    def __init__(self, model: Model, terms: Sequence[Term], features: Features, name: str) -> None:
+        model = with_plain_bins(model, features) if any(map(_is_cut_by_threshold, terms)) else model.without()
         model.statements += [Statement("objective", name, term) for term in terms]
         check_gaps_are_guarded(model)
-        self.engine, self._terms, self.name = Engine(Compiler(model, sample)), terms, name
+        self.engine, self._terms, self.name = Engine(Compiler(model, features.sample)), terms, name
         self._identity = uuid4()
 
     @cached_property
@@ -111,7 +109,7 @@ class Means:
         That assumes less, so its confidence limits hold. Resampling all the bins at each threshold takes minutes.
         """
         compiler = self.engine.compiler
-        return Engine(Compiler(_with_default_bins(compiler.model, bins=1), compiler.sample))
+        return Engine(Compiler(with_one_bin(compiler.model), compiler.sample))
 
     def query(self, signed: Signed, policy: np.ndarray) -> Query:
         extended = np.append(policy, signed.threshold)
@@ -119,12 +117,8 @@ class Means:
 
     def fixed_queries(self, policy: np.ndarray) -> list[Query]:
         """Those that cut the columns alike at any threshold. A quantile allows for its own tails."""
-        queries = []
-        for term in self._terms:
-            compared = (node.variables for node in nodes(term.expressions()) if node.op in COMPARISONS)
-            if all(variable.name != THRESHOLD for variables in compared for variable in variables):
-                queries.append(self.query(Signed(sign=1, term=term, threshold=1.0), policy))
-        return queries
+        fixed = (term for term in self._terms if not _is_cut_by_threshold(term))
+        return [self.query(Signed(sign=1, term=term, threshold=1.0), policy) for term in fixed]
 
     def least(self, summed: Sequence[Signed], policy: np.ndarray, options: Options) -> Least:
         queries = [self.query(signed, policy) for signed in summed]
@@ -154,6 +148,7 @@ class Means:
             relaxation=found.fit.relaxation,
             has_missed_moments=found.fit.has_missed_moments,
             notes=found.notes,
+            notes_unless_a_point=thin_cell_notes(found.solutions[:1]),
         )
 
 

@@ -223,11 +223,11 @@ def test_a_part_of_the_parameters_range_may_explain_no_row():
     assert (bounds.lower, bounds.upper) == pytest.approx((0.5, 1))
 
 
-@pytest.mark.parametrize(("rows", "compliance", "is_said"), [(200, 0.7, True), (5000, 0.7, False), (200, 1.0, False)])
+@pytest.mark.parametrize(("rows", "compliance", "is_said"), [(200, 0.7, True), (20_000, 0.7, False), (200, 1.0, False)])
 def test_the_printout_says_when_thin_cells_narrow_the_bounds(rows, compliance, is_said):
     random = np.random.default_rng(0)
     z = np.arange(rows) % 2
     d = np.where(random.random(rows) < compliance, z, 1 - z)
     data = pd.DataFrame({"z": z, "d": d, "y": random.integers(15, size=rows)})
     model = pb.models.treatment_effects("y", "d", values=range(15), instrument="z")
-    assert ("cells with fewer than 10" in " ".join(str(pb.Problem(model, data).bounds()).split())) == is_said
+    assert ("rest on cells" in " ".join(str(pb.Problem(model, data).bounds()).split())) == is_said

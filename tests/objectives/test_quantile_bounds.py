@@ -10,6 +10,7 @@ from scipy.stats import binom
 
 import policybounds as pb
 from designs.tables import outside_file
+from policybounds.inference import specification
 
 
 def ends(result):
@@ -183,7 +184,7 @@ def test_a_trial_reveals_a_distribution_whose_range_is_infinite():
 def test_a_quantile_under_an_instrument_has_the_integrated_envelope_on_its_bins():
     """Kitagawa (2021): y1 has in each bin at least the largest share that any level of the instrument shows there."""
     random = np.random.default_rng(0)
-    z, y0, y1 = random.integers(2, size=3000), random.random(3000), random.random(3000)
+    z, y0, y1 = np.arange(21_000) % 2, random.random(21_000), random.random(21_000)
     d = np.where(z, y1 % 0.4 < 0.25, y1 % 0.4 > 0.2)
     data = pd.DataFrame({"z": z, "d": 1 * d, "y": np.where(d, y1, y0)})
     m = pb.models.treatment_effects("y", "d", bounds=(0, 1), instrument="z")
@@ -193,10 +194,46 @@ def test_a_quantile_under_an_instrument_has_the_integrated_envelope_on_its_bins(
     def envelope(is_counted, threshold):
         piece = 2 * np.searchsorted(edges, data.y) + np.isin(data.y, edges) + 100 * (data.y == threshold)
         shares = pd.crosstab(piece, data.z, values=is_counted & d, aggfunc="sum").fillna(0) / np.bincount(z)
-        return shares.max(axis=1).sum()
+        return round(shares.max(axis=1).sum(), 12)
 
     lower, upper = ends(pb.Problem(m, data).bounds())
     treated = np.sort(data.y[d])
     below_upper, above_lower = treated[treated < upper][-1], treated[treated > lower][0]
     assert envelope(data.y <= below_upper, below_upper) < 0.4 <= envelope(data.y <= upper, upper)
-    assert 1 - envelope(data.y >= lower, lower) < 0.4 <= 1 - envelope(data.y >= above_lower, above_lower)
+    assert envelope(data.y >= above_lower, above_lower) <= 0.6 < envelope(data.y >= lower, lower)
+
+
+def test_noise_in_thin_bins_does_not_narrow_a_quantile():
+    """Ten bins would take the largest of six shares ten times, and give bounds that are a fifth too short."""
+    random = np.random.default_rng(0)
+    z = random.integers(6, size=3000)
+    data = pd.DataFrame({"z": z, "d": 1 * (random.random(3000) < 0.4 + 0.06 * z), "y": random.normal(size=3000)})
+    m = pb.models.treatment_effects("y", "d", bounds=(-np.inf, np.inf), instrument="z")
+    m.objective(pb.quantile(m["y1"], 0.5))
+    low, high = (data.y.where(data.d == 1, far).groupby(z).agg(order_statistic, 0.5) for far in (-99, 99))
+    assert ends(pb.Problem(m, data).bounds()) == (low.max(), high.min())
+
+
+@pytest.mark.parametrize("target", ["effect", "quantile_effect"])
+def test_an_instrument_that_shifts_a_continuous_outcome_is_rejected(monkeypatch, target):
+    monkeypatch.setattr(specification, "smallest_conflict", lambda *_arguments: ((), False))
+    random = np.random.default_rng(0)
+    z, u = np.arange(2000) % 2, random.random(2000)
+    d = 1 * (u < 0.2 + 0.6 * z)
+    data = pd.DataFrame({"z": z, "d": d, "y": random.normal(size=2000) + u + d + 2 * z})
+    compliers = {"no_defiers": True, "instrument_levels": [0, 1], "among": "compliers"}
+    m = pb.models.treatment_effects("y", "d", bounds=(-10, 10), instrument="z", target=target, **compliers)
+    with pytest.raises(pb.ModelRejected):
+        pb.Problem(m, data).bounds()
+
+
+@pytest.mark.parametrize(("is_within_clusters", "has_limits"), [(True, True), (False, False)])
+def test_an_arm_shows_a_tail_only_if_it_is_in_enough_clusters(is_within_clusters, has_limits):
+    """A fifth is missed by 15 villages with probability 0.035, and by 30 with 0.001. Two sexes do not double them."""
+    row = np.arange(1200)
+    data = pd.DataFrame({"village": row // 40, "sex": row // 2 % 2, "y": np.random.default_rng(0).random(1200)})
+    data["d"] = row % 2 if is_within_clusters else data.village % 2
+    m = pb.models.treatment_effects("y", "d", bounds=(-np.inf, np.inf), instrument="d", covariates="sex")
+    m.objective(pb.quantile(m["y1"], 0.2))
+    found = pb.Problem(m, data, cluster="village").confidence_interval(draws=200)
+    assert np.isfinite(found.lower) == has_limits
