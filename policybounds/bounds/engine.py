@@ -23,6 +23,7 @@ from policybounds.bounds.policies import PolicySpace
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
 from policybounds.compiler.sample.collinearity import check_collinearity
+from policybounds.compiler.scales import offset_of
 from policybounds.errors import DataError, ModelRejected
 from policybounds.journal import resumed
 from policybounds.numerics import SHARP_GAP
@@ -224,6 +225,9 @@ class Engine:
         if any(payoff.incoherent.any() for payoff in program.payoffs) or has_stuck_atoms(minimiser):
             return None
         costs, cells = [additive.scenario_costs(program, sign) for sign in SIGNS], groups.of_cells(program.cells)
+        # Policies differ by far less than an offset, so that must not set the tolerances.
+        offsets = np.array(SIGNS) * offset_of(costs[0].min(), -costs[1].min())
+        costs = [cost - offset for cost, offset in zip(costs, offsets, strict=True)]
         runtimes = options.runtime.share(1 / 2), options.runtime
         ends = [
             additive.minimise_all(minimiser, cost, cells, choice, runtime, program_key=fit.tree.key_of(queries))
@@ -234,8 +238,8 @@ class Engine:
         meets = value - bound <= SHARP_GAP / 10 * scale
         return Brackets(
             fit=fit,
-            bound=bound,
-            value=value,
+            bound=bound + offsets,
+            value=value + offsets,
             is_sharp=meets & (not program.binned and not program.weakened),
             scale=scale,
             is_complete=not options.runtime.is_spent() or bool(meets.all()),

@@ -149,3 +149,61 @@ def test_units_do_not_change_the_choice_among_linked_levels(seed, unit):
     expected, found = strata_in_units(seed, 1.0).choose(), strata_in_units(seed, unit).choose()
     assert not found.is_listed
     assert (found.value / unit, found.epsilon) == pytest.approx((expected.value, 0), abs=1e-9)
+
+
+def forty_levels(objective_offset=0, dearest=30, fixed_cost=None):
+    """The problem, and by level its cost and its shares of the four cells (d, y)."""
+    random = np.random.default_rng(0)
+    counts = random.multinomial(200, random.dirichlet([2] * 4, 40))
+    cost = np.append(dearest, random.integers(1, 30, 39))
+    table = pd.DataFrame(list(np.ndindex(40, 2, 2)), columns=["x", "d", "y"])
+    table = table.assign(n=counts.ravel(), cost=np.repeat(cost, 4))
+    m = pb.Model()
+    y, d, x, c = m.observed("y", "d", "x", "cost")
+    y0, y1 = m.latent("y0", "y1", values=[0, 1])
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.support(y == pb.where(d, y1, y0))
+    m.objective(pb.where(treat, y1, y0) + objective_offset)
+    if fixed_cost is not None:
+        m.policy_constraint(pb.E(treat * c + fixed_cost) <= 3 + fixed_cost)
+    return pb.Problem(m, table, counts="n"), cost, counts / counts.sum()
+
+
+@pytest.mark.parametrize(
+    ("offset", "dearest", "fixed_cost"), [(1e8, 30, 0), (0, 10**6, 0), (0, 10**12, 0), (0, 30, 1e6)]
+)
+def test_a_knapsack_stays_exact_beside_a_large_number(offset, dearest, fixed_cost):
+    problem, cost, shares = forty_levels(offset, dearest, fixed_cost)
+    gain, best_by_budget = shares[:, 3] - shares[:, 1], np.zeros(121)
+    for own_cost, own_gain in zip(cost[cost <= 120], gain[cost <= 120], strict=True):
+        best_by_budget[own_cost:] = np.maximum(best_by_budget[own_cost:], best_by_budget[:-own_cost] + own_gain)
+    found = problem.choose()
+    assert found.vector @ cost <= 120
+    assert (found.vector @ gain, found.epsilon) == pytest.approx((best_by_budget[-1], 0))
+
+
+def test_an_offset_does_not_change_the_least_regret():
+    problem, _cost, shares = forty_levels(objective_offset=1.7e9)
+    least = np.minimum(shares[:, 3] + shares[:, 0], shares[:, 1] + shares[:, 2]).sum()
+    found = problem.choose("minimax_regret")
+    assert (found.value, found.epsilon) == pytest.approx((least, 0))
+
+
+def test_an_offset_does_not_hide_what_a_search_of_ranges_left_open():
+    m = pb.Model()
+    dose = m.policy("dose", bounds=(0, 1))
+    m.objective(1e9 - m.observed("y") * (dose - 0.3) ** 2)
+    found = pb.Problem(m, pd.DataFrame({"y": [1, 3]})).choose(epsilon=0.1)
+    assert 0 < 2 * (found.policy["dose"] - 0.3) ** 2 <= found.epsilon + 1e-6
+
+
+def test_a_budget_that_one_policy_meets_exactly_is_not_refused():
+    sizes = np.array([8832, 14, 16, 2394, 2204, 80, 3570, 12653, 9575, 44, 23551])
+    cost = np.array([347, 4, 1, 2, 144, 98, 2877, 34, 2, 2613, 6498])
+    only = np.array([1, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1])
+    m = pb.Model()
+    treat = m.policy("treat", values=[0, 1], by=m.observed("x"))
+    m.objective(treat)
+    m.policy_constraint(pb.E(treat * m.observed("cost")) == only @ (sizes * cost) / sizes.sum())
+    found = pb.Problem(m, pd.DataFrame({"x": range(11), "cost": cost, "n": sizes}), counts="n").choose()
+    assert found.vector.tolist() == only.tolist()

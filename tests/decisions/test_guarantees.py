@@ -273,3 +273,13 @@ def test_the_supremum_over_multipliers_is_that_of_a_grid_in_any_units(monkeypatc
     m.objective(pb.where(m.policy("treat", values=[0, 1]), y1, y0))
     pb.Problem(m, data).regret_bound(method="rademacher")
     assert min(gaps) >= 0 and max(gaps) < 0.01
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e9])
+def test_the_default_guarantee_is_the_same_in_any_units(unit):
+    def regret(unit):
+        table = pd.concat([NEAR_TIE.assign(x=0), NEAR_TIE.assign(x=1, y=1 - NEAR_TIE.y)])
+        model = pb.models.treatment_effects("y", "d", values=[0, unit], instrument="z", covariates="x", target="policy")
+        return pb.Problem(model, table.assign(y=unit * table.y), counts="n").regret_bound(time_limit=20).value / unit
+
+    assert regret(unit) == pytest.approx(regret(1.0))

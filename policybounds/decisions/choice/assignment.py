@@ -1,47 +1,30 @@
-"""Choice among policies that are too many to list, as one MILP with a binary for each group and scenario.
-
-A worst case is a sum of table entries where groups do not interact, which makes a budget a knapsack. Otherwise it is
-the optimum of an LP whose costs are linear in the binaries, and so the largest value of that LP's dual.
-"""
+"""Choice among policies that are too many to list, as one MILP with a binary for each group and scenario."""
 
 from __future__ import annotations
 
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
-from policybounds.decisions.choice.constraints import fitting, is_met, none_feasible, rooms
+from policybounds.compiler.scales import fineness
+from policybounds.decisions.choice.concave import Concave
+from policybounds.decisions.choice.constraints import ROUNDING, fitting, is_met, none_feasible, rooms
 from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.quantities import Quantity, bounded
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
 from policybounds.inference.finite.cells import Rows, matrix
-from policybounds.numerics import SHARP_GAP
+from policybounds.numerics import FINE, NEGLIGIBLE, SHARP_GAP
 from policybounds.runtime import OutOfTime, Runtime
 from policybounds.solvers.builder import Builder
-from policybounds.solvers.checks import Checks
 from policybounds.solvers.highs import Highs
 
-
-class Concave(NamedTuple):
-    """A worst case, as the largest on_picks @ picks + on_own @ own + constant with on [picks, own] `rows` met."""
-
-    on_picks: np.ndarray
-    constant: float
-    on_own: np.ndarray = np.zeros(0)
-    lower: np.ndarray = np.zeros(0)
-    rows: Rows | None = None
-
-    @classmethod
-    def of(cls, scenarios: Scenarios | None, runtime: Runtime) -> Concave | None:
-        if scenarios is None:
-            return None
-        if (table := scenarios.table(runtime)) is not None:
-            return cls(table.ravel(), scenarios.constant)
-        return _dual(scenarios) if scenarios.is_discrete else None
+# Before an integer program's word is taken that nothing is feasible, its constraints get this share more room.
+_WIDER_ROOM = 1e-6
+# Where its gains differ by many orders, HiGHS passes over a gain of about this share of the largest.
+_UNSEEN_GAIN = 5e-9
 
 
 class Assignment:
@@ -52,6 +35,7 @@ class Assignment:
         self._engine, self.menu, self._limits, self._runtime = engine, menu, limits, runtime
         self._known: np.ndarray | None = None
         """The latest picks that were proven feasible."""
+        self._has_wider_room = False
         groups, scenarios = menu.shape
         self._size, every = groups * scenarios, np.arange(groups * scenarios)
         self._rows = [Rows(matrix(every // scenarios, every, 1.0, (groups, self._size)), *np.ones((2, groups)))]
@@ -117,7 +101,8 @@ class Assignment:
 
     def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray | None, float]:
         """The variables are the picks, the least merit, and then each worst case's own."""
-        builder = Builder()
+        builder, groups = Builder(), self.menu.shape[0]
+        merits = [merit.from_the_best(groups) for merit in merits]
         picks = builder.variables(self._size, upper=1.0, is_integer=True)
         least_merit = builder.variables(1, lower=-inf)
         for rows in self._rows:
@@ -136,22 +121,31 @@ class Assignment:
             builder.block(row, variables, coefficients[None])
             return row
 
+        unit = max(np.abs(np.append(merit.on_picks, merit.on_own)).max() for merit in merits) or 1.0
         if len(merits) == 1:
             (gaining, gains), shift = stated(merits[0]), merits[0].constant
         else:
-            unit = max(np.abs(np.append(merit.on_picks, merit.on_own)).max() for merit in merits) or 1.0
             gaining, gains, shift = least_merit, np.array([unit]), 0.0
             for merit in merits:
                 builder.entries(not_negative(merit), least_merit, -unit)
-        for _scenarios, room in self._limits:
-            not_negative(room)
+        for scenarios, room in self._limits:
+            not_negative(room.as_constraint(groups, self._allowance(scenarios)))
         # Even when time is up, a moment is spent on finding some policy.
         outcome = Highs(builder.program()).minimise(builder.vector((gaining, -gains)), max(runtime.seconds, 0.5))
+        if outcome.status == "infeasible" and not self._has_wider_room:
+            self._has_wider_room = True
+            return self._solve(merits, runtime)
         if outcome.status == "infeasible":
             raise none_feasible(self._engine.compiler)
-        if outcome.x is None:
-            return None, shift - outcome.bound
-        return outcome.x[picks].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
+        is_fine = any(fineness(merit.on_picks) < FINE for merit in merits)
+        ceiling = shift - outcome.bound + is_fine * _UNSEEN_GAIN * unit
+        return None if outcome.x is None else outcome.x[picks].reshape(self.menu.shape).argmax(axis=1), ceiling
+
+    def _allowance(self, room: Scenarios) -> float:
+        """Rounding must not rule out a policy that meets a constraint exactly, as all do that meet an equality."""
+        if self._has_wider_room:
+            return _WIDER_ROOM * room.scale
+        return ROUNDING / 2 * max(abs(room.constant), room.scale_of_shift)
 
 
 def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:
@@ -159,7 +153,7 @@ def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave
     merit_found = objective.worst_cases(picks[None], runtime.until_cutoff())[0, 0]
     # The ceiling is the solver's word. One that lies below a proven merit is worth nothing.
     is_refuted = ceiling < merit_found - SHARP_GAP * objective.scale
-    return Found(assignment.menu.policy(picks), merit_found, inf if is_refuted else ceiling)
+    return Found(assignment.menu.policy(picks), merit_found, inf if is_refuted else ceiling, objective.spread)
 
 
 def least_regret_assignment(
@@ -175,8 +169,9 @@ def least_regret_assignment(
     while True:
         rival, regret = assignment.best([Concave(-table[every, picks].ravel(), 0.0)], runtime.share(1 / 2))
         best = max(best, (-regret, picks, rival), key=lambda entry: entry[0])
-        if ceiling - best[0] <= max(epsilon, 1e-9 * leads.scale) or runtime.is_spent():
-            return Found(assignment.menu.policy(best[1]), best[0], ceiling, rival=assignment.menu.policy(best[2]))
+        if ceiling - best[0] <= max(epsilon, NEGLIGIBLE * leads.scale) or runtime.is_spent():
+            policy, worst_rival = map(assignment.menu.policy, best[1:])
+            return Found(policy, best[0], ceiling, leads.spread, rival=worst_rival)
         cuts.append(Concave(table[every, :, rival].ravel(), 0.0))
         picks, highest = assignment.best(cuts, runtime.share(1 / 2))
         ceiling = min(ceiling, highest)
@@ -184,34 +179,3 @@ def least_regret_assignment(
 
 def objective_scenarios(engine: Engine, menu: Menu | None, sign: int, options: Options) -> Scenarios | None:
     return Scenarios.of(engine, menu, Quantity.objective(engine.compiler, sign), options)
-
-
-def _dual(scenarios: Scenarios) -> Concave:
-    """A multiplier for each finite end of a row or variable, which together price each variable at its cost."""
-    minimiser, (groups, count) = scenarios.minimiser, scenarios.menu.shape
-    linear, program = minimiser.linear, minimiser.linear.reduced.listed()
-    group, prices = scenarios.group[minimiser.program.columns.cell], minimiser.constraints.costs()
-    by_column = scenarios.by_column()
-    scenario, column = np.nonzero(by_column)
-    pick = group[column] * count + scenario
-    by_pick = linear.costs(matrix(pick, column, by_column[scenario, column], (groups * count, len(group))))
-    # Listing has added variables, which cost nothing.
-    by_pick.resize(groups * count, len(program.lower))
-    fixed = program.padded(linear.cost(np.zeros(len(group)), prices)[1])
-    # The solver's tolerances are absolute. With rows, variables and costs of size 1, the multipliers are too.
-    checks, unit = Checks(program), scenarios.scale or 1.0
-    by_pick, fixed = by_pick @ sparse.diags_array(checks.units / unit), fixed * checks.units / unit
-    rows = sparse.diags_array(1 / checks.row_units) @ program.matrix @ sparse.diags_array(checks.units)
-    forms = sparse.vstack([rows, sparse.eye_array(len(program.lower))], format="csr")
-    form_units = np.append(checks.row_units, checks.units)
-    low = np.append(program.row_lower, program.lower) / form_units
-    high = np.append(program.row_upper, program.upper) / form_units
-    has_low, has_high = np.isfinite(low), np.isfinite(high) & (low != high)
-    whole = sparse.vstack([-by_pick, forms[has_low], -forms[has_high]]).T.tocsr()
-    return Concave(
-        np.zeros(groups * count),
-        scenarios.constant,
-        unit * np.append(low[has_low], -high[has_high]),
-        np.append(np.where(low == high, -inf, 0)[has_low], np.zeros(has_high.sum())),
-        Rows(whole, fixed, fixed),
-    )

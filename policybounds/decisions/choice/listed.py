@@ -24,14 +24,14 @@ class Found:
     policy: np.ndarray
     merit: float
     ceiling: float
+    scale: float
+    """The size against which rounding in the merit is judged. It leaves out any offset."""
     ties: tuple[np.ndarray, ...] | None = None
     """The other policies that are as good; None if they were not sought."""
     rival: np.ndarray | None = None
     """A policy against which the regret is largest."""
     ends: tuple[float, float] = (-inf, inf)
     """Proven bounds on the objective under the policy, where the search has some."""
-    scale: float = inf
-    """The size against which rounding in the merit is judged, where the search knows one."""
     is_exact: bool = True
     """Otherwise the policy's own largest regret may be less than the merit says."""
     notes: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ def best_envelope(engine: Engine, policies: np.ndarray, sign: int, epsilon: floa
     scale = float(found.scale[merit.argmax(), side])
     best, ties = _ranked(merit, epsilon, scale)
     highest, (lower, upper) = np.delete(ceiling, best).max(initial=floor[best]), found.ends[best].tolist()
-    return Found(policies[best], floor[best], highest, tuple(policies[ties]), ends=(lower, upper), scale=scale)
+    return Found(policies[best], floor[best], highest, scale, tuple(policies[ties]), ends=(lower, upper))
 
 
 def least_regret(
@@ -126,7 +126,7 @@ def least_regret(
     highest = np.delete(ceiling, best).max(initial=floor[best])
     is_exact = bool(ceiling[best] <= floor[best] + SHARP_GAP * scale)
     rival = policies[worst_rival[best]]
-    return Found(policies[best], floor[best], highest, tuple(policies[ties]), rival, scale=scale, is_exact=is_exact)
+    return Found(policies[best], floor[best], highest, scale, tuple(policies[ties]), rival, is_exact=is_exact)
 
 
 def _ranked(merit: np.ndarray, epsilon: float, scale: float) -> tuple[int, np.ndarray]:

@@ -31,7 +31,7 @@ from policybounds.search.minimum import Search
 Box = tuple[np.ndarray, np.ndarray]
 """The lowest and highest value of each slot of the policy."""
 # A constant adds only its own rounding, which is this much finer than an LP's. It may be a large offset.
-_SHIFT_SCALE = 1e-5
+SHIFT_SCALE = 1e-5
 # Of a series of searches, so many start even when time is up: a last resort tries the lowest and the highest policy.
 _ALWAYS_STARTED = 2
 
@@ -137,7 +137,7 @@ def worst_case(fit: Fit, quantity: Quantity, policy: np.ndarray, runtime: Runtim
     goal = Total(tuple(part.sign for part in quantity.parts))
     found = _searched(fit, goal, quantity.queries((policy, policy)), runtime, checks_coherence=True)
     shift = quantity.constant
-    return Worst(found.floor + shift, found.ceiling + shift, max(found.scale, _SHIFT_SCALE * abs(shift)))
+    return Worst(found.floor + shift, found.ceiling + shift, max(found.scale, SHIFT_SCALE * abs(shift)))
 
 
 def worst_cases(fit: Fit, jobs: Sequence[tuple[Quantity, np.ndarray]], runtime: Runtime) -> np.ndarray:

@@ -91,7 +91,7 @@ class Ranges:
             raise OutOfTime
         if search.best is None:
             raise none_feasible(self.compiler, is_proven=search.ceiling == -inf)
-        return Found(search.best, search.merit, max(search.ceiling, search.merit))
+        return Found(search.best, search.merit, max(search.ceiling, search.merit), search.scale)
 
 
 class RangeSearch(BestFirst[Box]):
@@ -100,6 +100,7 @@ class RangeSearch(BestFirst[Box]):
     Attributes
     ----------
     best, merit : the best feasible policy so far, if any, and its proven merit.
+    scale : the largest of the merits' scales.
     """
 
     def __init__(
@@ -113,7 +114,7 @@ class RangeSearch(BestFirst[Box]):
         self._ranges, self._merit_of, self._ceiling_of, self._gaps = ranges, merit, ceiling, gaps
         self.best: np.ndarray | None = None
         self.merit = self._closed = -inf
-        self._scale, self._tried = 0.0, set[bytes]()
+        self.scale, self._tried = 0.0, set[bytes]()
 
     @property
     def ceiling(self) -> float:
@@ -127,7 +128,7 @@ class RangeSearch(BestFirst[Box]):
     @property
     def is_settled(self) -> bool:
         absolute, relative = self._gaps
-        return self.best is not None and -self.least_open <= self.merit + max(absolute, relative * self._scale)
+        return self.best is not None and -self.least_open <= self.merit + max(absolute, relative * self.scale)
 
     def start(self, runtime: Runtime) -> None:
         for policy in self._ranges.first_policies:
@@ -162,7 +163,7 @@ class RangeSearch(BestFirst[Box]):
         if not self._ranges.is_feasible(policy, own):
             return
         found = self._merit_of(policy, own)
-        self._scale = max(self._scale, found.scale)
+        self.scale = max(self.scale, found.scale)
         if self.best is None or found.floor > self.merit:
             self.best, self.merit = policy, found.floor
 
@@ -215,7 +216,7 @@ def least_regret_in_ranges(engine: Engine, epsilon: float, start: np.ndarray | N
         choice = ranges.maximise(against_rivals, ceiling_against_rivals, inner_gaps, runtime.share(1 / 3))
         rival, ceiling = worst_rival(choice.policy), min(ceiling, choice.ceiling)
         if best is None or -max(rival.ceiling, 0) > best.merit:
-            best = Found(choice.policy, -max(rival.ceiling, 0), ceiling, rival=rival.policy)
+            best = Found(choice.policy, -max(rival.ceiling, 0), ceiling, scale, rival=rival.policy)
         is_stuck = any((rival.policy == known).all() for known in rivals)
         if ceiling - best.merit <= max(gaps[0], gaps[1] * scale) or is_stuck or runtime.is_spent():
             return replace(best, ceiling=ceiling)

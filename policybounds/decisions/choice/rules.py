@@ -19,6 +19,7 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice import assignment, listed, ranges
+from policybounds.decisions.choice.concave import Concave
 from policybounds.decisions.choice.constraints import (
     feasible_at_last,
     likeliest_to_be_feasible,
@@ -31,6 +32,7 @@ from policybounds.decisions.choice.listed import Found
 from policybounds.decisions.choice.prediction import Prescription
 from policybounds.decisions.choice.scenarios import Menu
 from policybounds.errors import ModelError, did_you_mean, keyword
+from policybounds.numerics import LAST_DIGITS, NEGLIGIBLE, ROUNDING
 from policybounds.programs.allowance import Allowance
 from policybounds.report import Result, Summary
 from policybounds.report.plots.envelopes import plot_envelopes
@@ -44,6 +46,8 @@ RULES = ("maximin", "minimax", "minimax_regret")
 # How many policies are listed: always; if each needs a search of its own; and if they share one program.
 _FEW, _SEARCHED, _SHARED = 256, 1024, 100_000
 _LONGEST_TITLE = 70
+# A gap of this share of the objective's size, less any offset, is within the solver's tolerances.
+_NO_GAP = 1e-8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -182,13 +186,14 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
         lower = max(bounds.lower, found.ends[0], float(found.merit) if rule == "maximin" else -inf)
         upper = min(bounds.upper, found.ends[1], -float(found.merit) if rule == "minimax" else inf)
         bounds = replace(bounds, lower=lower, upper=upper)
-    size = np.abs([end for end in (bounds.lower, bounds.upper) if np.isfinite(end)]).max(initial=0)
-    size = min(size, found.scale)
+    magnitude = np.abs([end for end in (bounds.lower, bounds.upper) if np.isfinite(end)]).max(initial=0)
+    size = min(magnitude, found.scale)
     merit, own = found.merit, bounds.lower if sign > 0 else -bounds.upper
     # Both are proven. They differ beyond rounding only where a search was cut short.
-    if rule != "minimax_regret" and own >= merit - 1e-9 * size:
+    if rule != "minimax_regret" and own >= merit - NEGLIGIBLE * size - ROUNDING * magnitude:
         merit = own
-    gap = 0.0 if found.ceiling <= merit + 1e-8 * size + 1e-14 else float(found.ceiling - merit)
+    rounding = _NO_GAP * size + ROUNDING * magnitude + LAST_DIGITS * min(found.scale, 1.0)
+    gap = 0.0 if found.ceiling <= merit + rounding else float(found.ceiling - merit)
 
     names = dict.fromkeys(statement.name for statement in compiler.model.section("policy constraint"))
     notes = [*found.notes, f"Subject to: {', '.join(names)}"] if names else []
@@ -248,7 +253,7 @@ def _last_resort(engine: Engine, given: np.ndarray | None, options: Options) -> 
     policies = policies[feasible_at_last(engine, policies, options)]
     if not len(policies):
         raise none_feasible(engine.compiler, is_proven=False)
-    return Found(policies[0], merit=-inf, ceiling=inf)
+    return Found(policies[0], merit=-inf, ceiling=inf, scale=0.0)
 
 
 def _constant_policies(engine: Engine) -> np.ndarray:
@@ -269,13 +274,13 @@ def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None,
     if given is None and size > _FEW and not is_printed:
         menu = Menu.of(engine)
         objective = assignment.objective_scenarios(engine, menu, sign, options)
-        if objective is not None and objective.is_discrete and options.penalty is None:
+        if objective is not None and objective.is_plain and options.penalty is None:
             most = _SHARED
         if objective is not None and (limits := assignment.Assignment.of(engine, objective.menu, options)):
             if is_regret:
                 if found := assignment.least_regret_assignment(limits, objective, epsilon, options.runtime):
                     return found
-            elif (merit := assignment.Concave.of(objective, options.runtime)) and (
+            elif (merit := Concave.of(objective, options.runtime)) and (
                 # Listing also finds the ties, but checking a constraint on each of many policies is slow.
                 merit.rows is None or size > (most if limits.is_free else _SEARCHED)
             ):

@@ -18,8 +18,10 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.decisions.choice.quantities import Quantity, Total
-from policybounds.programs.costs import Cost
+from policybounds.compiler.scales import offset_of
+from policybounds.decisions.choice.quantities import SHIFT_SCALE, Quantity, Total
+from policybounds.numerics import NEGLIGIBLE
+from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, timed
 from policybounds.solvers.blocks import blocks_of
@@ -65,17 +67,33 @@ class Menu:
 
 
 class Scenarios:
-    """A quantity's cost in each scenario, on one program, which `key` names."""
+    """A quantity's cost in each scenario, on one program, which `key` names.
+
+    Attributes
+    ----------
+    costs, constant : any large offset that all the costs share is moved to the constant.
+    spread : the size of the costs.
+    scale : the size against which rounding is judged, unless the program is fine.
+    """
 
     def __init__(
         self, minimiser: Minimiser, menu: Menu, costs: list[np.ndarray], constant: float, key: Hashable
     ) -> None:
-        self._key = key
-        self.minimiser, self.menu, self.costs, self.constant = minimiser, menu, costs, constant
+        self.minimiser, self.menu, self._stated_costs, self._key = minimiser, menu, costs, key
         self.group = menu.groups.of_cells(minimiser.program.cells)
         # A slope on a continuous column has other units than the values that it gives.
         values = [minimiser.program.columns.extremes(lines, np.isfinite(lines[:, :, 0])) for lines in timed(costs)]
-        self.scale = max(abs(constant), *(float(np.abs(ends).max(initial=0)) for ends in values))
+        low, high = (
+            min(np.min(ends, initial=inf) for ends in values),
+            max(np.max(ends, initial=-inf) for ends in values),
+        )
+        offset = float(offset_of(low, high))
+        on_constants = offset * np.eye(1, costs[0].shape[2])
+        self.costs = [lines - on_constants for lines in costs] if offset else costs
+        self.constant = constant + offset
+        self.spread = float(max(high - offset, offset - low, 0))
+        self.scale_of_shift = SHIFT_SCALE * max(abs(constant), abs(offset))
+        self.scale = max(self.spread, self.scale_of_shift)
 
     @classmethod
     def of(cls, engine: Engine, menu: Menu | None, quantity: Quantity, options: Options) -> Scenarios | None:
@@ -92,9 +110,6 @@ class Scenarios:
         program = minimiser.program
         if program.is_relaxation or program.shapes or minimiser.has_no_state or not program.columns.is_point.all():
             return None
-        # One tolerance for all scenarios would pass over the differences that matter.
-        if program.is_fine:
-            return None
         for payoff in program.payoffs:
             is_linear = payoff.counted is None and not len(payoff.low_parameters.slot) and payoff.low is payoff.high
             if not is_linear or payoff.incoherent.any() or not np.isfinite(payoff.low).all():
@@ -104,8 +119,9 @@ class Scenarios:
         return cls(minimiser, menu, costs, quantity.constant, key=tree.key_of(queries))
 
     @property
-    def is_discrete(self) -> bool:
-        return self.minimiser.is_by_cell
+    def is_plain(self) -> bool:
+        """Whether it has one cost a column, and one tolerance for all scenarios passes over nothing that matters."""
+        return self.minimiser.is_by_cell and not self.minimiser.program.is_fine
 
     @property
     def has_one_outcome(self) -> bool:
@@ -115,9 +131,8 @@ class Scenarios:
         """From the objective: the lead of each scenario over each other. Pair (s, r) has the number s·S + r."""
         program, payoffs = self.minimiser.program, range(len(self.costs))
         behind = [Cost.of_payoff(program, program.payoffs[rival], -1).lines for rival in payoffs]
-        costs = [
-            (own[:, None] + other).reshape(-1, *own.shape[1:]) for own, other in timed(product(self.costs, behind))
-        ]
+        pairs = timed(product(self._stated_costs, behind))
+        costs = [(own[:, None] + other).reshape(-1, *own.shape[1:]) for own, other in pairs]
         return Scenarios(self.minimiser, self.menu, costs, constant=0.0, key=self._key)
 
     def by_column(self) -> np.ndarray:
@@ -126,19 +141,25 @@ class Scenarios:
 
     def worst_cases(self, picks: np.ndarray, runtime: Runtime) -> np.ndarray:
         """Rows of floor, ceiling and scale."""
-        if self.is_discrete and self.minimiser.allowance.penalty is None:
+        scales = np.full(len(picks), self.scale)
+        if self.is_plain and self.minimiser.allowance.penalty is None:
             ends = additive.minimise_all(self.minimiser, self.by_column(), self.group, picks, runtime, self._key)
         else:
             with self.minimiser.until(runtime.deadline):
                 found = [self.minimiser.minimise(self._cost(row)) for row in picks]
             ends = np.array([solution.bound for solution in found]), np.array([solution.value for solution in found])
-        return np.column_stack([ends[0] + self.constant, ends[1] + self.constant, np.full(len(picks), self.scale)])
+            scales = np.array([self._scale_of(solution) for solution in found])
+        return np.column_stack([ends[0] + self.constant, ends[1] + self.constant, scales])
+
+    def _scale_of(self, solution: Solution) -> float:
+        """In a fine program, a cost that the solution does not pay may be far larger than those that it does."""
+        return max(solution.scale, self.scale_of_shift) if self.minimiser.program.is_fine else self.scale
 
     def table(self, runtime: Runtime) -> np.ndarray | None:
         """By group and scenario: what a state reaches, and is proven least up to rounding. None if groups interact."""
         minimiser, groups = self.minimiser, len(self.menu.groups.slots)
         cells, columns = minimiser.program.cells, minimiser.program.columns
-        if self.is_discrete and minimiser.allowance.penalty is None and minimiser.allowance.shares is None:
+        if minimiser.is_by_cell and minimiser.allowance.penalty is None and minimiser.allowance.shares is None:
             costs = self.by_column()
             by_cell = costs[:, columns.starts[:-1]]
             if (costs == by_cell[:, columns.cell]).all():
@@ -155,7 +176,7 @@ class Scenarios:
             if x is None or (owner := self._owners()) is None:
                 return None
             prices = linear.cost(minimiser.column_costs(cost)[1], minimiser.constraints.costs(cost.parameters))[1]
-            if prices @ x - proof.bound > 1e-9 * self.scale:
+            if abs(prices @ x - proof.bound) > NEGLIGIBLE * self._scale_of(proof):
                 return None
             table.append(np.bincount(owner, prices * x, groups))
         return np.column_stack(table)

@@ -113,6 +113,7 @@ def _best(
     dense = rows.matrix.toarray()
     # The polytope, as forms in [z, 1] that are zero or not negative on it, beside the signs of z.
     forms = np.block([[dense[has_low], -rows.low[has_low, None]], [-dense[has_high], rows.high[has_high, None]]])
+    forms /= _sizes(forms)
     is_zero = np.append(is_flat[has_low], np.zeros(has_high.sum(), dtype=bool))
 
     # Each condition must be a combination of those forms. The last inequality is value - cost >= 0.
@@ -125,9 +126,12 @@ def _best(
             [-cost[None], np.zeros((1, 1))],
             [before[is_equality], -conditions.low[is_equality, None]],
         ]
-    ).ravel()
+    )
     moved = np.vstack([after[above], -after[below], -gain, after[is_equality]])
     equalities, inequalities = int(is_equality.sum()), len(moved) - int(is_equality.sum())
+    # With every form of size 1, so are the weights and the value.
+    sizes = _sizes(np.hstack([known, moved]))
+    known, moved, cost_unit = (known / sizes).ravel(), moved / sizes, sizes[inequalities - 1, 0]
     combined = sparse.block_diag([_repeated(forms.T, inequalities), _repeated(forms[is_zero].T, equalities)])
     has_room = np.append(np.tile(is_signed, inequalities), np.zeros(equalities * size, dtype=bool))
     is_free = np.append(np.tile(is_zero, inequalities), np.ones(equalities * int(is_zero.sum()), dtype=bool))
@@ -143,7 +147,13 @@ def _best(
     outcome = Highs(builder.program()).minimise(builder.vector((value, 1.0)), seconds)
     if outcome.x is None or outcome.status == "unbounded":
         return inf
-    return float(outcome.x[-1] + _MARGIN * np.abs(np.append(cost, gain)).max())
+    return float(outcome.x[-1] * cost_unit + _MARGIN * np.abs(np.append(cost, gain)).max())
+
+
+def _sizes(forms: np.ndarray) -> np.ndarray:
+    """A column of each row's largest entry, or of 1 where it has none."""
+    largest = np.abs(forms).max(axis=1, keepdims=True, initial=0)
+    return np.where(largest > 0, largest, 1.0)
 
 
 def _repeated(block: np.ndarray, times: int) -> sparse.coo_array:
