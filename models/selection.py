@@ -29,7 +29,8 @@ def lee_bounds(
 ) -> pb.Model:
     """The effect of assignment on those who would be selected either way.
 
-    The latents are ``y0``, ``y1``, ``s0`` and ``s1``.
+    The latents are ``y0``, ``y1``, ``s0`` and ``s1``. Random assignment is imposed on means, which is all that this
+    effect needs. For a quantile or a distribution, add ``m.moment(pb.independent([y0, y1, s0, s1], of=assignment))``.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ import numpy as np
 
 from policybounds.bounds.fitting.fit import Fit
 from policybounds.bounds.reached import StateParts
-from policybounds.bounds.thin_levels import thin_cell_notes, thin_level_notes
+from policybounds.bounds.thin_levels import selection_notes, thin_level_notes
 from policybounds.compiler.arrays import tied
 from policybounds.errors import keyword
 from policybounds.numerics import NEGLIGIBLE, ROUNDING, SHARP_GAP
@@ -186,7 +186,7 @@ class Brackets:
             notes.append(
                 f"The search stopped early. The bounds hold, and a longer {keyword('time_limit')} may narrow them."
             )
-        return (*notes, *thin_level_notes(self.solutions), *thin_cell_notes(self._of_intervals), *self.remarks)
+        return (*notes, *thin_level_notes(self.solutions), *selection_notes(list(self._of_intervals)), *self.remarks)
 
     @property
     def _of_intervals(self) -> Iterator[Solution]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import log2, sqrt
 
 import numpy as np
 
@@ -10,21 +11,22 @@ from policybounds.compiler.sample.features import Features
 from policybounds.language.model import Model
 from policybounds.language.moments import Independence
 
-# A bound takes the largest of the levels' shares in each bin, so noise narrows it. With so many observations in each
-# bin of each level, that moves a probability by about 0.01.
-_OBSERVATIONS_A_BIN = 1000
+# A bound takes the largest of L levels' shares in each of B bins. With n observations a level, noise then narrows it by
+# a multiple of √(B·log L / n). So that this vanishes as n grows, B is √(n / log₂ L) over the root of this number.
+_OBSERVATIONS_FOR_ONE_BIN = 500
 
 
 def with_plain_bins(model: Model, features: Features) -> Model:
     """As many as the sample can bear. A probability gains little from the means within them, which are slow."""
+    return _changed(model, lambda statement: replace(statement, plain_bins=_bearable_bins(statement, features)))
 
-    def with_few(statement: Independence) -> Independence:
-        level = number_groups([features[column] for column in (*statement.given, *statement.of)], features.rows)[0]
-        masses = group_totals(level, features.masses)
-        smallest = features.effective_size * np.min(masses) / np.sum(masses)
-        return replace(statement, plain_bins=max(1, int(smallest / _OBSERVATIONS_A_BIN)))
 
-    return _changed(model, with_few)
+def _bearable_bins(statement: Independence, features: Features) -> int:
+    level, member = number_groups([features[column] for column in (*statement.given, *statement.of)], features.rows)
+    masses = group_totals(level, features.masses)
+    smallest = features.effective_size * np.min(masses) / np.sum(masses)
+    compared = len(number_groups([features[column][member] for column in statement.of], len(member))[1])
+    return max(1, int(sqrt(smallest / (_OBSERVATIONS_FOR_ONE_BIN * log2(max(compared, 2))))))
 
 
 def with_one_bin(model: Model) -> Model:

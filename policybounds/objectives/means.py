@@ -19,7 +19,7 @@ from policybounds.bounds import coherence
 from policybounds.bounds.brackets import Brackets
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
-from policybounds.bounds.thin_levels import thin_cell_notes
+from policybounds.bounds.thin_levels import selection_notes
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.inspection import nodes
 from policybounds.compiler.program import Payoff, Query
@@ -148,7 +148,7 @@ class Means:
             relaxation=found.fit.relaxation,
             has_missed_moments=found.fit.has_missed_moments,
             notes=found.notes,
-            notes_unless_a_point=thin_cell_notes(found.solutions[:1]),
+            notes_unless_a_point=selection_notes(found.solutions[:1]),
         )
 
 

@@ -231,3 +231,14 @@ def test_the_printout_says_when_thin_cells_narrow_the_bounds(rows, compliance, i
     data = pd.DataFrame({"z": z, "d": d, "y": random.integers(15, size=rows)})
     model = pb.models.treatment_effects("y", "d", values=range(15), instrument="z")
     assert ("rest on cells" in " ".join(str(pb.Problem(model, data).bounds()).split())) == is_said
+
+
+@pytest.mark.parametrize(("rows", "levels", "is_said"), [(600, 12, True), (600, 2, False), (20_000, 12, False)])
+@pytest.mark.parametrize("is_quantile", [False, True])
+def test_the_printout_says_when_a_bound_picks_among_small_levels(rows, levels, is_said, is_quantile):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"z": np.arange(rows) % levels, "d": 1 * (random.random(rows) < 0.7), "y": random.random(rows)})
+    independence = "joint" if is_quantile else "mean"
+    m = pb.models.treatment_effects("y", "d", bounds=(0, 1), instrument="z", independence=independence)
+    m.objective(pb.quantile(m["y1"], 0.5) if is_quantile else m["y1"])
+    assert ("too narrow" in " ".join(str(pb.Problem(m, data).bounds()).split())) == is_said

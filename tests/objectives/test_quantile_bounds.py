@@ -184,12 +184,12 @@ def test_a_trial_reveals_a_distribution_whose_range_is_infinite():
 def test_a_quantile_under_an_instrument_has_the_integrated_envelope_on_its_bins():
     """Kitagawa (2021): y1 has in each bin at least the largest share that any level of the instrument shows there."""
     random = np.random.default_rng(0)
-    z, y0, y1 = np.arange(21_000) % 2, random.random(21_000), random.random(21_000)
+    z, y0, y1 = np.arange(26_000) % 2, random.random(26_000), random.random(26_000)
     d = np.where(z, y1 % 0.4 < 0.25, y1 % 0.4 > 0.2)
     data = pd.DataFrame({"z": z, "d": 1 * d, "y": np.where(d, y1, y0)})
     m = pb.models.treatment_effects("y", "d", bounds=(0, 1), instrument="z")
     m.objective(pb.quantile(m["y1"], 0.4))
-    edges = order_statistic(data.y, np.arange(1, 10) / 10)
+    edges = order_statistic(data.y, np.arange(1, 5) / 5)
 
     def envelope(is_counted, threshold):
         piece = 2 * np.searchsorted(edges, data.y) + np.isin(data.y, edges) + 100 * (data.y == threshold)
