@@ -234,7 +234,7 @@ class Engine:
             for cost, runtime in zip(costs, runtimes, strict=True)
         ]
         bound, value = (np.column_stack(part) for part in zip(*ends, strict=True))
-        scale = np.full(bound.shape, np.abs(costs[0]).max())
+        scale = np.full(bound.shape, np.abs(costs).max())
         meets = value - bound <= SHARP_GAP / 10 * scale
         return Brackets(
             fit=fit,
