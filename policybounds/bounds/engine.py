@@ -23,7 +23,7 @@ from policybounds.bounds.policies import PolicySpace
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
 from policybounds.compiler.sample.collinearity import check_collinearity
-from policybounds.compiler.scales import offset_of
+from policybounds.compiler.scales import fineness, offset_of
 from policybounds.errors import DataError, ModelRejected
 from policybounds.journal import resumed
 from policybounds.numerics import SHARP_GAP
@@ -228,6 +228,9 @@ class Engine:
         # Policies differ by far less than an offset, so that must not set the tolerances.
         offsets = np.array(SIGNS) * offset_of(costs[0].min(), -costs[1].min())
         costs = [cost - offset for cost, offset in zip(costs, offsets, strict=True)]
+        # Nor must one scenario's huge cost, which other policies do not pay.
+        if fineness(costs[0], offsets[0]) < SHARP_GAP:
+            return None
         runtimes = options.runtime.share(1 / 2), options.runtime
         ends = [
             additive.minimise_all(minimiser, cost, cells, choice, runtime, program_key=fit.tree.key_of(queries))

@@ -207,3 +207,43 @@ def test_a_budget_that_one_policy_meets_exactly_is_not_refused():
     m.policy_constraint(pb.E(treat * m.observed("cost")) == only @ (sizes * cost) / sizes.sum())
     found = pb.Problem(m, pd.DataFrame({"x": range(11), "cost": cost, "n": sizes}), counts="n").choose()
     assert found.vector.tolist() == only.tolist()
+
+
+@pytest.mark.parametrize("dearest", [1e9, 1e12])
+def test_a_cost_that_a_policy_does_not_pay_is_no_room_for_rounding(dearest):
+    m = pb.Model()
+    treat = m.policy("treat", values=[0, 1], by=m.observed("x"))
+    m.objective(treat)
+    m.policy_constraint(pb.E(treat * m.observed("cost")) <= 2.01)
+    found = pb.Problem(m, pd.DataFrame({"x": range(6), "cost": [dearest, 5, 5, 5, 5, 5]})).choose()
+    assert (found.vector[0], found.vector.sum(), found.epsilon) == (0, 2, 0)
+
+
+@pytest.mark.parametrize("where_it_is_large", ["gain", "cost"])
+def test_one_huge_number_hides_no_better_policy(where_it_is_large):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": range(11), "gain": random.normal(size=11), "cost": random.integers(1, 30, 11)})
+    table.loc[0, "gain"] = -20
+    table.loc[0, where_it_is_large] = -(10**12) if where_it_is_large == "gain" else 10**10
+    m = pb.Model()
+    x, gain, cost = m.observed("x", "gain", "cost")
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.objective(treat * gain)
+    m.policy_constraint(pb.E(treat * cost) >= 12)
+    every = np.array(list(product([0, 1], repeat=11)))
+    best = (every @ table.gain / 11)[every @ table.cost >= 12 * 11].max()
+    found = pb.Problem(m, table).choose()
+    assert (found.value, found.epsilon) == pytest.approx((best, 0))
+
+
+@pytest.mark.parametrize("levels", [6, 11])
+def test_one_huge_loss_among_equal_gains_hides_none_of_them(levels):
+    sizes = np.random.default_rng(0).integers(5, 50, levels)
+    table = pd.DataFrame({"x": range(levels), "gain": [-1e12] + [5] * (levels - 1), "n": sizes})
+    m = pb.Model()
+    treat = m.policy("treat", values=[0, 1], by=m.observed("x"))
+    m.objective(treat * m.observed("gain"))
+    m.policy_constraint(pb.E(treat) <= 0.5)
+    treated = np.array(list(product([0, 1], repeat=levels - 1))) @ sizes[1:] / sizes.sum()
+    found = pb.Problem(m, table, counts="n").choose()
+    assert (found.value, found.epsilon) == pytest.approx((5 * treated[treated <= 0.5].max(), 0))

@@ -23,8 +23,6 @@ from policybounds.solvers.highs import Highs
 
 # Before an integer program's word is taken that nothing is feasible, its constraints get this share more room.
 _WIDER_ROOM = 1e-6
-# Where its gains differ by many orders, HiGHS passes over a gain of about this share of the largest.
-_UNSEEN_GAIN = 5e-9
 
 
 class Assignment:
@@ -52,8 +50,11 @@ class Assignment:
     def of(cls, engine: Engine, menu: Menu, options: Options) -> Assignment | None:
         limits = []
         for room in rooms(engine.compiler):
-            scenarios = Scenarios.of(engine, menu, room, fitting(options))
+            scenarios = Scenarios.of(engine, menu, room, fitting(options), is_room=True)
             if scenarios is None or (concave := Concave.of(scenarios, options.runtime)) is None:
+                return None
+            stated = concave.as_constraint(menu.shape[0], allowance=0.0)
+            if scenarios.is_uneven and (stated.rows is not None or fineness(stated.on_picks) < FINE):
                 return None
             limits.append((scenarios, concave))
         return cls(engine, menu, limits, options.runtime)
@@ -121,10 +122,10 @@ class Assignment:
             builder.block(row, variables, coefficients[None])
             return row
 
-        unit = max(np.abs(np.append(merit.on_picks, merit.on_own)).max() for merit in merits) or 1.0
         if len(merits) == 1:
             (gaining, gains), shift = stated(merits[0]), merits[0].constant
         else:
+            unit = max(np.abs(np.append(merit.on_picks, merit.on_own)).max() for merit in merits) or 1.0
             gaining, gains, shift = least_merit, np.array([unit]), 0.0
             for merit in merits:
                 builder.entries(not_negative(merit), least_merit, -unit)
@@ -137,15 +138,16 @@ class Assignment:
             return self._solve(merits, runtime)
         if outcome.status == "infeasible":
             raise none_feasible(self._engine.compiler)
-        is_fine = any(fineness(merit.on_picks) < FINE for merit in merits)
-        ceiling = shift - outcome.bound + is_fine * _UNSEEN_GAIN * unit
-        return None if outcome.x is None else outcome.x[picks].reshape(self.menu.shape).argmax(axis=1), ceiling
+        if outcome.x is None:
+            return None, shift - outcome.bound
+        return outcome.x[picks].reshape(self.menu.shape).argmax(axis=1), shift - outcome.bound
 
     def _allowance(self, room: Scenarios) -> float:
         """Rounding must not rule out a policy that meets a constraint exactly, as all do that meet an equality."""
+        budget = max(abs(room.constant), room.scale_of_shift)
         if self._has_wider_room:
-            return _WIDER_ROOM * room.scale
-        return ROUNDING / 2 * max(abs(room.constant), room.scale_of_shift)
+            return _WIDER_ROOM * (budget if room.is_uneven else room.scale)
+        return ROUNDING / 2 * budget
 
 
 def best_assignment(assignment: Assignment, objective: Scenarios, merit: Concave, runtime: Runtime) -> Found:

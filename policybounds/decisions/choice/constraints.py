@@ -50,7 +50,7 @@ def screened(engine: Engine, policies: np.ndarray, options: Options) -> Screenin
     for room in rooms(engine.compiler):
         if not len(left := np.flatnonzero(~is_refuted)):
             break
-        scenarios = Scenarios.of(engine, Menu.of(engine) if len(left) > 1 else None, room, options)
+        scenarios = Scenarios.of(engine, Menu.of(engine) if len(left) > 1 else None, room, options, is_room=True)
         if scenarios is None:
             found = worst_cases(engine.fit(options), [(room, policy) for policy in policies[left]], options.runtime)
         else:

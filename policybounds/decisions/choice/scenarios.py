@@ -18,9 +18,9 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
 from policybounds.compiler.arrays import number_groups
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.scales import offset_of
+from policybounds.compiler.scales import fineness, offset_of
 from policybounds.decisions.choice.quantities import SHIFT_SCALE, Quantity, Total
-from policybounds.numerics import NEGLIGIBLE
+from policybounds.numerics import FINE, NEGLIGIBLE, SHARP_GAP
 from policybounds.programs.costs import Cost, Solution
 from policybounds.programs.minimiser import Minimiser
 from policybounds.runtime import Runtime, timed
@@ -73,7 +73,8 @@ class Scenarios:
     ----------
     costs, constant : any large offset that all the costs share is moved to the constant.
     spread : the size of the costs.
-    scale : the size against which rounding is judged, unless the program is fine.
+    scale : the size against which rounding is judged, unless each solution needs its own.
+    is_uneven : some costs are so large that a solver's tolerance on them would hide differences among the others.
     """
 
     def __init__(
@@ -83,10 +84,8 @@ class Scenarios:
         self.group = menu.groups.of_cells(minimiser.program.cells)
         # A slope on a continuous column has other units than the values that it gives.
         values = [minimiser.program.columns.extremes(lines, np.isfinite(lines[:, :, 0])) for lines in timed(costs)]
-        low, high = (
-            min(np.min(ends, initial=inf) for ends in values),
-            max(np.max(ends, initial=-inf) for ends in values),
-        )
+        numbers = np.unique(np.concatenate([end for ends in values for end in ends]))
+        low, high = numbers.min(initial=inf), numbers.max(initial=-inf)
         offset = float(offset_of(low, high))
         on_constants = offset * np.eye(1, costs[0].shape[2])
         self.costs = [lines - on_constants for lines in costs] if offset else costs
@@ -94,10 +93,15 @@ class Scenarios:
         self.spread = float(max(high - offset, offset - low, 0))
         self.scale_of_shift = SHIFT_SCALE * max(abs(constant), abs(offset))
         self.scale = max(self.spread, self.scale_of_shift)
+        # Each scenario's costs may be even, as they are unless the program is fine, and yet not those of all.
+        self.is_uneven = fineness(numbers - offset, offset) < (FINE if minimiser.program.is_fine else SHARP_GAP)
+        self._needs_own_scales = minimiser.program.is_fine or self.is_uneven
 
     @classmethod
-    def of(cls, engine: Engine, menu: Menu | None, quantity: Quantity, options: Options) -> Scenarios | None:
-        """None unless the quantity is linear in the masses of one LP."""
+    def of(
+        cls, engine: Engine, menu: Menu | None, quantity: Quantity, options: Options, is_room: bool = False
+    ) -> Scenarios | None:
+        """None unless the quantity is linear in the masses of one LP. `is_room` says that it is a constraint's."""
         if menu is None:
             return None
         by_scenario = [quantity.queries((policy, policy)) for policy in menu.constant_policies]
@@ -116,7 +120,9 @@ class Scenarios:
                 return None
         total = Total(tuple(part.sign for part in quantity.parts))
         costs = [total.cost(program, first).lines for first in range(0, len(queries), len(quantity.parts))]
-        return cls(minimiser, menu, costs, quantity.constant, key=tree.key_of(queries))
+        found = cls(minimiser, menu, costs, quantity.constant, key=tree.key_of(queries))
+        # A room is proven again for each policy, but a comparison of merits would pass over the small ones.
+        return None if found.is_uneven and not is_room else found
 
     @property
     def is_plain(self) -> bool:
@@ -142,7 +148,7 @@ class Scenarios:
     def worst_cases(self, picks: np.ndarray, runtime: Runtime) -> np.ndarray:
         """Rows of floor, ceiling and scale."""
         scales = np.full(len(picks), self.scale)
-        if self.is_plain and self.minimiser.allowance.penalty is None:
+        if self.is_plain and not self._needs_own_scales and self.minimiser.allowance.penalty is None:
             ends = additive.minimise_all(self.minimiser, self.by_column(), self.group, picks, runtime, self._key)
         else:
             with self.minimiser.until(runtime.deadline):
@@ -152,8 +158,8 @@ class Scenarios:
         return np.column_stack([ends[0] + self.constant, ends[1] + self.constant, scales])
 
     def _scale_of(self, solution: Solution) -> float:
-        """In a fine program, a cost that the solution does not pay may be far larger than those that it does."""
-        return max(solution.scale, self.scale_of_shift) if self.minimiser.program.is_fine else self.scale
+        """A cost that the solution does not pay may be far larger than those that it does."""
+        return max(solution.scale, self.scale_of_shift) if self._needs_own_scales else self.scale
 
     def table(self, runtime: Runtime) -> np.ndarray | None:
         """By group and scenario: what a state reaches, and is proven least up to rounding. None if groups interact."""
