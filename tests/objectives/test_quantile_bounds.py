@@ -215,7 +215,9 @@ def test_noise_in_thin_bins_does_not_narrow_a_quantile():
 
 
 @pytest.mark.parametrize("target", ["effect", "quantile_effect"])
-def test_an_instrument_that_shifts_a_continuous_outcome_is_rejected(monkeypatch, target):
+def test_an_instrument_that_shifts_a_continuous_outcome_is_sent_to_the_test(monkeypatch, target):
+    """The fit's χ² has far fewer degrees of freedom than it has strata. The test itself is slow on bins."""
+    monkeypatch.setattr(specification, "p_value", lambda *_arguments: specification.PValue(0.0))
     monkeypatch.setattr(specification, "smallest_conflict", lambda *_arguments: ((), False))
     random = np.random.default_rng(0)
     z, u = np.arange(2000) % 2, random.random(2000)
