@@ -198,14 +198,19 @@ def test_an_offset_does_not_hide_what_a_search_of_ranges_left_open():
 
 
 def test_a_budget_that_one_policy_meets_exactly_is_not_refused():
-    sizes = np.array([8832, 14, 16, 2394, 2204, 80, 3570, 12653, 9575, 44, 23551])
-    cost = np.array([347, 4, 1, 2, 144, 98, 2877, 34, 2, 2613, 6498])
-    only = np.array([1, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1])
+    random = np.random.default_rng(80)
+    counts = np.ceil(10 ** random.uniform(1, 5, (11, 1)) * random.dirichlet([3] * 4, 11)).astype(int)
+    cost = np.round(10 ** random.uniform(0, 4, 11)).astype(int)
+    only, sizes = np.array([1, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1]), counts.sum(axis=1)
+    table = pd.DataFrame(list(np.ndindex(11, 2, 2)), columns=["x", "d", "y"])
     m = pb.Model()
-    treat = m.policy("treat", values=[0, 1], by=m.observed("x"))
-    m.objective(treat)
-    m.policy_constraint(pb.E(treat * m.observed("cost")) == only @ (sizes * cost) / sizes.sum())
-    found = pb.Problem(m, pd.DataFrame({"x": range(11), "cost": cost, "n": sizes}), counts="n").choose()
+    y, d, x, c = m.observed("y", "d", "x", "cost")
+    y0, y1 = m.latent("y0", "y1", values=[0, 1])
+    treat = m.policy("treat", values=[0, 1], by=x)
+    m.support(y == pb.where(d, y1, y0))
+    m.objective(pb.where(treat, y1, y0))
+    m.policy_constraint(pb.E(treat * c) == only @ (sizes * cost) / sizes.sum())
+    found = pb.Problem(m, table.assign(n=counts.ravel(), cost=np.repeat(cost, 4)), counts="n").choose()
     assert found.vector.tolist() == only.tolist()
 
 
