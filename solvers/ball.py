@@ -31,11 +31,7 @@ class Ball:
     def __init__(self, program: LinearProgram, columns: np.ndarray) -> None:
         checks, width = Checks(program), len(program.lower)
         self._units, self._row_units = checks.units, checks.row_units
-        rows = sparse.diags_array(1 / self._row_units) @ program.matrix @ sparse.diags_array(self._units)
-        forms = sparse.vstack([rows, sparse.eye_array(width)], format="csr")
-        units = np.append(self._row_units, self._units)
-        low, high = np.append(program.row_lower, program.lower), np.append(program.row_upper, program.upper)
-        low, high = low / units, high / units
+        forms, low, high = checks.forms_in_units()
         equal = np.flatnonzero(low == high)
         above, below = (np.flatnonzero((low < high) & (np.abs(end) < _FAR)) for end in (low, high))
         self._form = np.concatenate([equal, above, below])

@@ -43,6 +43,15 @@ class Checks:
             self.row_units[is_blank] = np.abs(side[is_blank])
         self.row_units[self.row_units == 0] = 1
 
+    def forms_in_units(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """The rows and then the variables, as forms of size 1 in x / units; and their lower and upper ends."""
+        program = self.program
+        rows = sparse.diags_array(1 / self.row_units) @ program.matrix @ sparse.diags_array(self.units)
+        forms = sparse.vstack([rows, sparse.eye_array(len(program.lower))], format="csr")
+        units = np.append(self.row_units, self.units)
+        low, high = np.append(program.row_lower, program.lower), np.append(program.row_upper, program.upper)
+        return forms, low / units, high / units
+
     def point(self, x: np.ndarray) -> np.ndarray | None:
         """The point, moved within the columns' ends, if it then meets every row within the program's tolerance."""
         program = self.program

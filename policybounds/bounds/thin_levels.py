@@ -58,7 +58,7 @@ def _lie_on_thin_levels(multipliers: np.ndarray, program: Program) -> bool:
 def _lie_on_thin_cells(multipliers: np.ndarray, program: Program) -> bool:
     """Independence compares the levels' shares of each outcome, so it needs many outcomes in a level to pick among."""
     cells, moments = program.cells, program.moments
-    is_type = np.append(moments.pool_is_mass, False)[moments.pool]
+    is_type = moments.is_type_mass()
     if not multipliers[is_type].any():
         return False
     levels = len(np.unique(moments.own_event()[is_type]))

@@ -107,6 +107,10 @@ class Moments:
         row, event = self.row_events
         return np.exp(np.bincount(row, np.log(self.probabilities(shares)[event]), minlength=len(self)))
 
+    def is_type_mass(self) -> np.ndarray:
+        """By row: whether its pool is the mass of a type."""
+        return np.asarray(np.append(self.pool_is_mass, False)[self.pool])
+
     def own_event(self) -> np.ndarray:
         """Each row's first event."""
         row, event = self.row_events

@@ -163,7 +163,7 @@ class ReducedLP:
         """Where a type has one atom at a level, that atom's mass is a multiple of the type's, and needs no variable."""
         moments, (row, column, value) = program.moments, self._matrix
         pool = np.full(rows, -1)
-        is_mass = np.append(moments.pool_is_mass, False)[moments.pool] & ~self.constraints.soft
+        is_mass = moments.is_type_mass() & ~self.constraints.soft
         pool[self.first_row : self.first_row + len(moments)] = np.where(is_mass, moments.pool, -1)
         self._type_rows = np.flatnonzero(pool >= 0)
         alone = np.flatnonzero(
@@ -189,7 +189,7 @@ class ReducedLP:
             on_points = np.flatnonzero(column < count)
             on_points = on_points[is_point[column[on_points]]]
             most = np.bincount(row[on_points], value[on_points] * units[column[on_points]], len(low))
-            pooled = np.flatnonzero(np.append(moments.pool_is_mass, False)[moments.pool])
+            pooled = np.flatnonzero(moments.is_type_mass())
             pooled = pooled[most[self.first_row + pooled] > 0]
             np.minimum.at(units, first_pool + moments.pool[pooled], most[self.first_row + pooled])
         size = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (low, high)))

@@ -171,7 +171,7 @@ def strain_by_statement(solution: Solution, statements: int) -> np.ndarray:
 
 def _without_totals(multipliers: np.ndarray, moments: Moments) -> np.ndarray:
     """A level's types add up to its share, so a multiplier that they all have is the margin's, and no statement's."""
-    is_type = np.append(moments.pool_is_mass, False)[moments.pool]
+    is_type = moments.is_type_mass()
     level = number_groups([moments.statement[is_type], moments.own_event()[is_type]], int(is_type.sum()))[0]
     common = np.zeros(len(moments))
     common[is_type] = (np.bincount(level, multipliers[is_type]) / np.bincount(level))[level]

@@ -66,11 +66,7 @@ def _dual(scenarios: Scenarios) -> Concave:
     # The solver's tolerances are absolute. With rows, variables and costs of size 1, the multipliers are too.
     checks, unit = Checks(program), scenarios.spread or 1.0
     by_pick, fixed = by_pick @ sparse.diags_array(checks.units / unit), fixed * checks.units / unit
-    rows = sparse.diags_array(1 / checks.row_units) @ program.matrix @ sparse.diags_array(checks.units)
-    forms = sparse.vstack([rows, sparse.eye_array(len(program.lower))], format="csr")
-    form_units = np.append(checks.row_units, checks.units)
-    low = np.append(program.row_lower, program.lower) / form_units
-    high = np.append(program.row_upper, program.upper) / form_units
+    forms, low, high = checks.forms_in_units()
     has_low, has_high = np.isfinite(low), np.isfinite(high) & (low != high)
     whole = sparse.vstack([-by_pick, forms[has_low], -forms[has_high]]).T.tocsr()
     return Concave(
