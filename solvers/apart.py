@@ -1,9 +1,15 @@
-"""Solves that may be long. Python sees Ctrl-C and the clock only between its own steps, so they get another thread."""
+"""Solves that may be long. Python sees Ctrl-C and the clock only between its own steps, so they run elsewhere."""
 
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
+from policybounds.errors import SolverError
 from policybounds.runtime import check_time
 
 Solved = TypeVar("Solved")
@@ -25,3 +31,20 @@ def waited_for(solve: Callable[[], Solved], cancel: Callable[[], None]) -> Solve
         raise
     finally:
         thread.shutdown(wait=False)
+
+
+def in_own_process(script: str, arguments: Any) -> Any:
+    """For a solve that holds Python's lock. The script unpickles its input, and pickles its output.
+
+    If the wait is broken off, the process is killed.
+    """
+    # The script finds its libraries where this process does, and not among the files beside it.
+    command = [sys.executable, "-P", script]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    message, pipe = pickle.dumps(arguments), subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
+    answer, complaint = waited_for(partial(process.communicate, message), cancel=process.kill)
+    if process.returncode:
+        reason = complaint.decode(errors="replace").strip() or "It may have run out of memory."
+        raise SolverError(f"The solver's process ended with code {process.returncode}. {reason}")
+    return pickle.loads(answer)

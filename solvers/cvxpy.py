@@ -42,8 +42,8 @@ def to_problem(named: NamedProgram) -> Any:
         order.append(columns)
     x, columns = cp.hstack(parts), np.concatenate(order)
     constraints = [
-        *within(program.matrix[:, columns].tocsr() @ x, program.row_lower, program.row_upper),
-        *within(x, program.lower[columns], program.upper[columns]),
+        *_within(program.matrix[:, columns].tocsr() @ x, program.row_lower, program.row_upper),
+        *_within(x, program.lower[columns], program.upper[columns]),
         *twins,
     ]
     objective = (cp.Maximize if named.maximise else cp.Minimize)(scaled.cost[columns] @ x)
@@ -52,7 +52,7 @@ def to_problem(named: NamedProgram) -> Any:
     return ProblemInUnits(objective, constraints, scaled.cost_unit)
 
 
-def within(vector: Any, low: np.ndarray, high: np.ndarray) -> list[Any]:
+def _within(vector: Any, low: np.ndarray, high: np.ndarray) -> list[Any]:
     """low <= vector <= high, where ends may be infinite."""
     equal, has_low, has_high = map(
         np.flatnonzero, (low == high, np.isfinite(low) & (low != high), np.isfinite(high) & (low != high))

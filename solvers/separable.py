@@ -14,6 +14,7 @@ import numpy as np
 
 from policybounds.journal import resumed
 from policybounds.solvers.blocks import solver_for
+from policybounds.solvers.conic.ball import Ball
 from policybounds.solvers.highs import feasibility
 from policybounds.solvers.linear import LinearProgram, Outcome
 
@@ -139,8 +140,6 @@ class Separable:
         program = self._program
         if not self._convex.is_quadratic or program.hulls or program.matrix.shape[0] < _MANY_ROWS:
             return None
-        from policybounds.solvers.ball import Ball  # slow to import
-
         units = np.full(self._width, np.median(spread))
         units[self._columns] = spread
         point = Ball(replace(program, units=units), self._columns).nearest().x

@@ -11,6 +11,7 @@ divergence, costs the least of w·r + τ·f(r) over r >= 0.
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import expm1
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Divergence:
         from Q to P, since from P to Q it is infinite.
     """
 
-    name: str
+    name: Literal["share", "kl", "chi2"]
     label: str
     most: float
     grid: tuple[float, ...]
@@ -43,7 +44,7 @@ def _kl_cost(price: np.ndarray, multiplier: float) -> np.ndarray:
     return np.asarray(multiplier * np.log(np.maximum(1 + price / multiplier, 1e-300)))
 
 
-DIVERGENCES = {
+DIVERGENCES: dict[str, Divergence] = {
     divergence.name: divergence
     for divergence in (
         Divergence(

@@ -4,7 +4,7 @@ The population P obeys G⁻, the data and the other moments. Q obeys the loosene
 the events that they condition on. Atoms that those moments cannot tell apart form a class, and the divergence is taken
 between the classes' masses: for an independence statement, between two laws of the latents and the instrument.
 
-The LP bounds the divergence below by tangents, which for a share are exact. Otherwise CVXPY's solution says where the
+The LP bounds the divergence below by tangents, which for a share are exact. Otherwise a conic solution says where the
 tangents belong. Either way the bound is recomputed from the LP's multipliers, with the divergence's exact conjugate and
 every row priced, so it does not rest on either solver.
 """
@@ -12,8 +12,8 @@ every row priced, so it does not rest on either solver.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import inf
+from dataclasses import dataclass, replace
+from math import inf, sqrt
 from time import monotonic
 
 import numpy as np
@@ -32,11 +32,17 @@ from policybounds.runtime import check_time
 from policybounds.search.tree import Node, Tree
 from policybounds.sensitivity.divergences import Divergence
 from policybounds.solvers.builder import Builder
+from policybounds.solvers.checks import Checks
+from policybounds.solvers.conic.divergence import minimise_within_divergence
 from policybounds.solvers.highs import Highs
 from policybounds.solvers.linear import LinearProgram
 
 _RATIOS = np.array([1e-3, 0.03, 0.3, 0.7, 1.5, 3, 30, 1e3])
 _AROUND = np.array([0.98, 0.999, 1.001, 1.02])
+# A conic solution is a state if it misses no row by more than this,
+_ROW_ACCURACY = 1e-6
+# nor the radius's square root, with which a bound moves, by more than this.
+_ROOT_ACCURACY = 5e-5
 
 
 @dataclass(frozen=True)
@@ -138,25 +144,28 @@ class Loosened(Minimiser):
         return len(self._strata) + len(self._margins) + len(self.constraints)
 
     def _ratios(self, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """By tangent and class, the Q/P at which it touches; and the conic solution."""
+        """By tangent and class, the Q/P at which it touches; and the conic solution, if it is a state."""
         divergence, count = self.loosening.divergence, len(self._points)
         if divergence.name == "share":
             return np.ones((1, count)), None
-        from policybounds.solvers.conic import minimise_within_divergence  # slow to import
-
         linear = self._with_tangents(np.zeros((0, count)))
         before = self._masses.shape[1]
         p = sparse.hstack([self._masses, sparse.csr_array((count, len(cost) - before))], format="csr")
         gaps = sparse.csr_array((count, before)), sparse.csr_array((count, len(cost) - before - self._classes))
         q = sparse.hstack([gaps[0], self._chosen, gaps[1]], format="csr")
-        seconds = self.deadline - monotonic()
-        x = minimise_within_divergence(linear, cost, p, q, divergence.name, self.loosening.slack, seconds)  # type: ignore[arg-type]
+        parts = sparse.eye_array(len(cost), format="csr")[len(cost) - count :]
+        outcome = minimise_within_divergence(linear, cost, p, q, parts, divergence.name, self.deadline - monotonic())
         ratios = np.repeat(_RATIOS[:, None], count, axis=1)
-        if x is None:
+        if (x := outcome.x) is None:
             return ratios, None
         # Where both masses vanish, their ratio in an interior-point solution still tells the right tangent.
         found = np.clip(np.maximum(q @ x, 1e-14) / np.maximum(p @ x, 1e-14), 1e-4, 1e4)
-        return np.vstack([ratios, _AROUND[:, None] * found]), x
+        on_p, on_q = divergence.tangents(found)
+        reached = on_p @ (p @ x) + on_q @ (q @ x)
+        is_near = reached <= (sqrt(self.loosening.slack) + _ROOT_ACCURACY) ** 2
+        meets_rows = Checks(replace(linear, tolerance=_ROW_ACCURACY)).point(x) is not None
+        is_state = is_near and meets_rows
+        return np.vstack([ratios, _AROUND[:, None] * found]), x if is_state else None
 
     def _with_tangents(self, ratios: np.ndarray) -> LinearProgram:
         strata, constraints, count = self._strata, self.constraints, len(self._points)

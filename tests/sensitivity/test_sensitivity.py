@@ -1,5 +1,6 @@
 """Sensitivity, against closed forms and direct optimisation; and the comparison table."""
 
+from dataclasses import replace
 from itertools import product
 from math import inf
 
@@ -12,6 +13,7 @@ from scipy import optimize, special
 import policybounds as pb
 from designs.declarations import binary_response, instrument
 from designs.tables import LIPID, RESPONSE, frame
+from policybounds.sensitivity import loosened
 
 TRIAL = frame("d y", {(0, 0): 30, (0, 1): 20, (1, 0): 10, (1, 1): 40})
 
@@ -51,6 +53,22 @@ def test_a_proportion_moves_to_the_edge_of_its_ball(divergence):
     assert result.upper == pytest.approx([-0.3, *edges], abs=2e-5)
     assert (result.upper[1:] >= np.array(edges) - 1e-12).all()
     assert distance(0.5) * (1 - 5e-4) <= result.breakdown <= distance(0.5)
+
+
+@pytest.mark.parametrize("divergence", ["kl", "chi2"])
+def test_a_conic_solution_beyond_the_radius_makes_no_bound_sharp(divergence, monkeypatch):
+    solve = loosened.minimise_within_divergence
+
+    def too_far(program, *arguments):
+        return solve(
+            replace(program, row_upper=np.where(program.row_upper == 0.01, 0.02, program.row_upper)), *arguments
+        )
+
+    exact = at_most(0.2).sensitivity("rare", [0.01], divergence=divergence).to_frame()
+    monkeypatch.setattr(loosened, "minimise_within_divergence", too_far)
+    found = at_most(0.2).sensitivity("rare", [0.01], divergence=divergence).to_frame()
+    assert (exact.status[0], found.status[0]) == ("sharp", "outer")
+    assert found.upper[0] >= exact.upper[0]
 
 
 def test_the_kl_radius_of_independence_is_mutual_information():
