@@ -1,20 +1,24 @@
 """How far each call overruns a time limit, or Ctrl-C, on jobs that would take much longer.
 
-    python -m benchmarks.time_limits [--seconds 1] [--interrupt] [WORD ...]
+    python -m benchmarks.time_limits [--seconds 1] [--interrupt] [--jobs N] [WORD ...]
 
-The target is a second, or a tenth of the limit.
+The target is a second, or a tenth of the limit. One limit falls in one phase of a call, so each line also gives the
+longest stretch in which the call never read its clock. A limit that fell there would be overrun by that much more.
 """
 
 import argparse
 import signal
 import threading
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import policybounds as pb
-from designs import declarations, large, tables
+from designs import covariates, declarations, large, laws, tables
+from policybounds import breaking
+from policybounds.runtime import Runtime
 
 
 def demand():
@@ -86,6 +90,46 @@ def many_doses():
     return _on_weak_strata(m)
 
 
+def known_law():
+    design = laws.game("ab", laws.normal_columns, selection="random")
+    data = design.model.simulate(design.theta, design.covariates(np.random.default_rng(0), 20_000))
+    return pb.Problem(design.model, data), design.policy, None
+
+
+def _continuous_trial(objective):
+    """A million rows of a continuous outcome, with independence on bins."""
+    random = np.random.default_rng(0)
+    z, u = random.integers(3, size=10**6), random.random(10**6)
+    d = 1 * (u < 0.2 + 0.3 * z)
+    m = pb.Model()
+    y, took, offer = m.observed("y", "d", "z")
+    y0, y1 = m.latent("y0", "y1", bounds=(0, 3))
+    m.support(y == pb.where(took, y1, y0))
+    m.moment(pb.independent([y0, y1], of=offer), name="instrument")
+    m.objective(objective(y0, y1))
+    return pb.Problem(m, pd.DataFrame({"z": z, "d": d, "y": u + d * random.random(len(u))})), None, "instrument"
+
+
+def many_rows():
+    return _continuous_trial(lambda y0, y1: y1 - y0)
+
+
+def medians():
+    return _continuous_trial(lambda y0, y1: pb.quantile(y1, 0.5) - pb.quantile(y0, 0.5))
+
+
+def learned():
+    return pb.Problem(covariates.instrument_model(), covariates.offered(np.random.default_rng(0), 200_000)), None, None
+
+
+def tree():
+    return pb.Problem(covariates.tree_model(depth=3), covariates.offered(np.random.default_rng(0), 50_000)), None, None
+
+
+JOBS = (
+    *(demand, three_firms, responses, airline, strata, budgeted, linked, many_doses),
+    *(known_law, many_rows, medians, learned, tree),
+)
 CALLS = {
     "bounds": lambda problem, policy, name, **limit: problem.bounds(policy, **limit),
     "envelopes": lambda problem, policy, name, **limit: problem.envelopes(**limit),
@@ -98,23 +142,53 @@ CALLS = {
     "finite": lambda problem, policy, name, **limit: problem.confidence_interval(policy, method="finite", **limit),
     "test": lambda problem, policy, name, **limit: problem.test(**limit),
     "sensitivity": lambda problem, policy, name, **limit: problem.sensitivity(name, policy=policy, **limit),
+    "kl": lambda problem, policy, name, **limit: problem.sensitivity(name, 0.01, policy, divergence="kl", **limit),
+    "level_set": lambda problem, policy, name, **limit: problem.level_set(**limit),
+    "sample_size": lambda problem, policy, name, **limit: problem.sample_size(0.1, **limit),
+    "confidence_bands": lambda problem, policy, name, **limit: problem.confidence_bands(**limit),
+    "confidence_set": lambda problem, policy, name, **limit: problem.confidence_set(**limit),
+    "to_cvxpy": lambda problem, policy, name, **limit: problem.to_cvxpy(policy, **limit),
     "to_pyomo": lambda problem, policy, name, **limit: problem.to_pyomo(policy, **limit),
 }
 
 
-def overrun(call, job, seconds, interrupts):
-    """The seconds past the limit, and what came back."""
+class Stretches:
+    """Keeps the longest time between two readings of a clock."""
+
+    def __init__(self):
+        self.latest, self.longest = time.perf_counter(), 0.0
+
+    def note(self):
+        now = time.perf_counter()
+        self.latest, self.longest = now, max(self.longest, now - self.latest)
+
+    def noting(self, read):
+        def noted(*arguments):
+            self.note()
+            return read(*arguments)
+
+        return noted
+
+
+def overrun(call, job, seconds, interrupts, n_jobs):
+    """The seconds past the limit, the longest stretch between readings of the clock, and what came back."""
     arguments = job()
     timer = threading.Timer(seconds, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
     if interrupts:
         timer.start()
-    start = time.perf_counter()
+    start, stretches = time.perf_counter(), Stretches()
+    options = {"time_limit": None if interrupts else seconds} | ({"n_jobs": n_jobs} if n_jobs else {})
     try:
-        outcome = type(call(*arguments, time_limit=None if interrupts else seconds)).__name__
+        with (
+            patch.object(Runtime, "seconds_to_cutoff", property(stretches.noting(Runtime.seconds_to_cutoff.fget))),
+            patch.object(breaking, "time", stretches.noting(time.time)),
+        ):
+            outcome = type(call(*arguments, **options)).__name__
     except (pb.PolicyBoundsError, KeyboardInterrupt) as error:
         outcome = type(error).__name__
     timer.cancel()
-    return time.perf_counter() - start - seconds, outcome
+    stretches.note()
+    return time.perf_counter() - start - seconds, stretches.longest, outcome
 
 
 if __name__ == "__main__":
@@ -122,10 +196,12 @@ if __name__ == "__main__":
     parser.add_argument("words", nargs="*", help="run the jobs and calls that have these names")
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--interrupt", action="store_true", help="send Ctrl-C instead (not on Windows)")
+    parser.add_argument("--jobs", type=int, help="n_jobs=, under which the stretches mean nothing")
     given = parser.parse_args()
-    for job in (demand, three_firms, responses, airline, strata, budgeted, linked, many_doses):
+    for job in JOBS:
         for name, call in CALLS.items():
             if not given.words or {job.__name__, name} & set(given.words):
-                late, outcome = overrun(call, job, given.seconds, given.interrupt)
+                late, stretch, outcome = overrun(call, job, given.seconds, given.interrupt, given.jobs)
                 verdict = "met" if late <= max(1, given.seconds / 10) else "MISSED"
-                print(f"{job.__name__:<12}{name:<20}{late:+6.2f} s  {outcome:<20}{verdict}", flush=True)
+                times = f"{late:+6.2f} s, stretch {stretch:.2f} s"
+                print(f"{job.__name__:<12}{name:<20}{times}  {outcome:<20}{verdict}", flush=True)

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from policybounds.breaking import BrokenOff, run_until
 from policybounds.errors import ModelError, keyword
 from policybounds.journal import Journal, open_journal
 
@@ -198,12 +199,27 @@ def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | N
     return iter(Parallel(n_jobs)(delayed(_on_one_thread)(task, item) for item in items))
 
 
-def starmapped(task: Callable[..., Found], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None) -> list[Found]:
-    """The results of a task on several lists of arguments, all computed on one thread each."""
+def starmapped(
+    task: Callable[..., Found], arguments: Iterable[tuple[Any, ...]], n_jobs: int | None, key: Hashable = None
+) -> list[Found]:
+    """The results of a task on several lists of arguments, all computed on one thread each.
+
+    A task is broken off anywhere at the cutoff, so it may run a learner, and must change nothing that outlives it.
+    Under a `key`, the results that were finished by then are kept for the next call.
+    """
     _check_n_jobs(n_jobs)
+    results: dict[int, Found] = {} if key is None else open_journal().resumed(key, dict)
+    every = dict(enumerate(arguments))
+    left = {place: own for place, own in every.items() if place not in results}
+    in_time = partial(_called_until, time() + seconds_to_cutoff(), task)
     # This limit also covers workers that are threads of this process, and would restore each other's settings.
     with one_thread():
-        return list(mapped(partial(_called, task), list(arguments), n_jobs))
+        for place, found in zip(left, mapped(in_time, list(left.values()), n_jobs), strict=True):
+            if not isinstance(found, OutOfTime):
+                results[place] = found
+    if len(results) < len(every):
+        raise OutOfTime
+    return [results[place] for place in every]
 
 
 def mapped_in_time(
@@ -266,8 +282,11 @@ def _is_spread(n_jobs: int | None, items: Sequence[Any]) -> bool:
     return n_jobs not in (None, 1) and len(items) > 1
 
 
-def _called(task: Callable[..., Found], arguments: tuple[Any, ...]) -> Found:
-    return task(*arguments)
+def _called_until(end: float, task: Callable[..., Found], arguments: tuple[Any, ...]) -> Found | OutOfTime:
+    try:
+        return run_until(end, partial(task, *arguments))
+    except (BrokenOff, OutOfTime):
+        return OutOfTime()
 
 
 def _mapped_with_journals(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from policybounds.runtime import check_time
 from policybounds.solvers.linear import LinearProgram
 
 Numbers = np.ndarray | float
@@ -49,6 +50,7 @@ class Builder:
 
     def block(self, rows: np.ndarray, variables: np.ndarray, matrix: Any) -> None:
         """A dense or sparse matrix of coefficients, by those rows and variables."""
+        check_time()
         found = sparse.coo_array(matrix)
         self.entries(rows[found.row], variables[found.col], found.data)
 
@@ -63,6 +65,7 @@ class Builder:
         lower, upper, units, is_integer = map(np.concatenate, zip(*self._variables, strict=True))
         low, high = map(np.concatenate, zip(*self._rows, strict=True))
         row, variable, value = map(np.concatenate, zip(*self._entries, strict=True))
+        check_time()
         return LinearProgram(
             matrix=sparse.csc_array((value.astype(float), (row, variable)), shape=(self.height, self.width)),
             row_lower=low,

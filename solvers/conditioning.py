@@ -31,6 +31,7 @@ def with_orthogonal_equalities(program: LinearProgram) -> LinearProgram:
     own = program.matrix[equalities]
     check_time()
     count, block = blocks_of(replace(program, matrix=own))
+    check_time()
     row_block, column_block = block[: len(equalities)], block[len(equalities) :]
     heights, widths = np.bincount(row_block, minlength=count), np.bincount(column_block, minlength=count)
 

@@ -33,8 +33,8 @@ _PRIMAL_SIMPLEX = {"solver": "choose", "simplex_strategy": 4}
 _DUAL_SIMPLEX = {"solver": "choose", "simplex_strategy": 1}
 _INTERIOR_POINT: dict[str, Any] = {"solver": "ipm"}
 _WARM_ITERATIONS = 3000
-# With fewer rows times entries than this, a solve takes well under a second.
-_QUICK_WORK = 5e7
+# With fewer rows times entries than this, a solve takes a tenth of a second or so.
+_QUICK_WORK = 1e7
 # HiGHS's tolerances are absolute. A program that needs finer ones is magnified, at most so far that they meet rounding.
 _MOST_MAGNIFICATION = 1e5
 
@@ -128,6 +128,7 @@ class Highs:
         for method in methods:
             if outcome.status != "stopped" or highs.getModelStatus() == _Status.kTimeLimit:
                 break
+            check_time()
             highs.clearSolver()
             highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
             self._set(method)

@@ -27,11 +27,11 @@ CHAIN = [
     "compiler",
     "language",
 ]
-LEAVES = {"data", "solvers", "report", "jackknife", "journal", "numerics", "runtime", "errors"}
+LEAVES = {"data", "solvers", "report", "breaking", "jackknife", "journal", "numerics", "runtime", "errors"}
 ALLOWED = {
     **{layer: {*CHAIN[k:], *LEAVES} for k, layer in enumerate(CHAIN)},
     **{leaf: {leaf, "errors"} for leaf in LEAVES},
-    "runtime": {"journal", "errors"},
+    "runtime": {"breaking", "journal", "errors"},
     "numerics": {"runtime", "errors"},
     "solvers": {"solvers", "runtime", "journal", "errors"},
     "language": {"language", "errors"},

@@ -19,7 +19,7 @@ from policybounds.numerics import FINE, MAX_COLUMNS, check_size
 from policybounds.programs.costs import Cost
 from policybounds.programs.goals import Goal, any_state
 from policybounds.programs.minimiser import Minimiser
-from policybounds.runtime import OutOfTime, Runtime
+from policybounds.runtime import OutOfTime, Runtime, check_time
 from policybounds.search.boundary import forced_wall
 from policybounds.search.tree import Tree
 from policybounds.solvers.builder import Builder
@@ -84,6 +84,7 @@ class _Block:
             linear.places(slice(minimiser.constraints.slots)),
             None,
         )
+        check_time()
         self.units = Checks(self.program).units
         auxiliary, costs = minimiser.constraints.costs(cost.parameters), minimiser.column_costs(cost)[1]
         if counted is not None:

@@ -32,6 +32,7 @@ from policybounds.language.curves import Shape
 from policybounds.language.expressions import Variable, conjuncts, refuses_deep_nesting
 from policybounds.language.model import Model, Statement
 from policybounds.language.moments import Independence, Moment
+from policybounds.runtime import check_time, timed
 
 # A forecast follows so many cells, of at least so many.
 _FORECAST_CELLS, _FEWEST_TO_FORECAST = 64, 1000
@@ -173,13 +174,14 @@ def assemble(source: Source, plan: Plan, request: Request, evaluated: Evaluated,
         elif isinstance(statement.body, Independence):
             rows.add_independence(place, statement)
     pairs = zip(request.queries, evaluated.outcomes, strict=True)
-    payoffs = tuple(payoff_of(query, found, columns) for query, found in pairs)
+    payoffs = tuple(payoff_of(query, found, columns) for query, found in timed(pairs))
+    check_time()
     moments = rows.result()
 
     shapes = [statement.body for statement in evaluated.statements.values() if isinstance(statement.body, Shape)]
     latents = evaluator.table.space.latents
     finenesses = [rows.fineness, source.fineness, request.domain.fineness, _shape_fineness(moments, evaluated.shapes)]
-    finenesses += [payoff_fineness(payoff, columns) for payoff in payoffs]
+    finenesses += [payoff_fineness(payoff, columns) for payoff in timed(payoffs)]
     finenesses += [
         source.far_ranges[latents[k]].fineness for k in columns.coordinates if latents[k] in source.far_ranges
     ]

@@ -82,7 +82,7 @@ class ConditionalProgram:
         program = compiler.compile(compiler.domain, queries)
         compiler.check_explained(program)
         _check_is_served(declaration, program)
-        self.cells, self.moments = program.cells, program.moments
+        self.policies, self.cells, self.moments = policies, program.cells, program.moments
         self.cell, self.starts, self.is_point = program.columns.cell, program.columns.starts, program.columns.is_point
         self.has_finite_latents = not program.columns.coordinates
         self.approximated = (*program.binned, *program.weakened)

@@ -11,7 +11,6 @@ from policybounds.learning.arm_models import FEWEST_TO_LEARN
 from policybounds.learning.features import Features
 from policybounds.learning.learners import Constant, Predictor, fit_mean, fit_probabilities
 from policybounds.learning.study import Study
-from policybounds.runtime import check_time
 
 
 def forecast(study: Study, grid: Grid, counts: np.ndarray, rows: np.ndarray, learner: Any, seed: int) -> np.ndarray:
@@ -19,7 +18,6 @@ def forecast(study: Study, grid: Grid, counts: np.ndarray, rows: np.ndarray, lea
     features = study.features.take(rows)
     laws = np.empty((len(rows), len(grid)))
     for arm in range(len(study.arms)):
-        check_time()
         classes = np.unique(grid.class_of[grid.arm == arm])
         members = np.flatnonzero((study.strata == arm) & (counts > 0))
         codes = np.searchsorted(classes, grid.row_class[members])

@@ -106,7 +106,9 @@ class Block:
         others = design.study.people.counts - fold.scored
         if not design.estimated or np.array_equal(others, fold.train):
             return self.laws
-        return forecast(design.study, self.lp.grid, others, self.rows, self.learner, self.seed)
+        arguments = design.study, self.lp.grid, others, self.rows, self.learner, self.seed
+        key = "best laws", design, self.lp.program.policies.tobytes(), self.fold
+        return starmapped(forecast, [arguments], n_jobs=None, key=key)[0]
 
     @cached_property
     def _thinnest(self) -> np.ndarray:
@@ -250,7 +252,7 @@ class Block:
 def blocks_of(program: ConditionalProgram, design: Design, learner: Any, seed: int, n_jobs: int | None) -> list[Block]:
     grid = Grid.of(program)
     tasks = [(design.study, grid, fold.train, np.flatnonzero(fold.scored), learner, seed) for fold in design.folds]
-    laws = starmapped(forecast, tasks, n_jobs)
+    laws = starmapped(forecast, tasks, n_jobs, key=("forecasts", design, program.policies.tobytes()))
     lp = GridLP(program, grid)
     return [Block(lp, design, fold, own, learner, seed) for fold, own in enumerate(laws)]
 

@@ -41,7 +41,8 @@ def propensities(
 
     check_learner("propensity", propensity)
     crossed = [Fold(train=study.people.counts - fold.scored, scored=fold.scored) for fold in folds]
-    fitted = np.concatenate(starmapped(_fit, [(study, fold, propensity, seed) for fold in crossed], n_jobs))
+    tasks = [(study, fold, propensity, seed) for fold in crossed]
+    fitted = np.concatenate(starmapped(_fit, tasks, n_jobs, key=("propensities", study, seed)))
     for arm, label in enumerate(study.arms.labels):
         _check_overlap(label, fitted[:, arm], study.received[rows] == arm, people)
     floor = _floor(np.bincount(study.received, study.people.counts))

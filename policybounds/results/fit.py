@@ -56,8 +56,13 @@ class NearestFit(Result):
         compiler = engine.compiler
         misfits = [misfit for misfit in fit.misfits if misfit.size != 0]
         theta = fit.hints[0] if fit.hints else None
-        if theta is None and not misfits and (state := any_state(fit.tree.minimiser(fit.tree.root)).state) is not None:
-            theta = theta_of(state, compiler)
+        is_complete = fit.is_complete
+        if theta is None and not misfits and compiler.parameters.names:
+            is_complete = False
+            with runtime.stoppable():
+                state = any_state(fit.tree.minimiser(fit.tree.root)).state
+                theta = None if state is None else theta_of(state, compiler)
+                is_complete = fit.is_complete
 
         notes = fit.findings
         if not misfits:
@@ -67,7 +72,7 @@ class NearestFit(Result):
             theta, names = last.theta, " + ".join(misfit.statistic_name for misfit in misfits)
             table = shares_table(compiler, compiler).iloc[:0] if last.table is None else last.table()
             verdict = "undecided" if isnan(last.size) else f"{names} {fit.statistic:.4g}"
-        if not fit.is_complete:
+        if not is_complete:
             notes = (*notes, _OUT_OF_TIME)
         return cls(
             theta={} if theta is None else compiler.parameters.show(theta),

@@ -44,6 +44,7 @@ class ConicProgram:
     """
 
     def __init__(self, program: LinearProgram, far: float = inf) -> None:
+        check_time()
         checks = Checks(program)
         self.units, self._row_units = checks.units, checks.row_units
         forms, low, high = checks.forms_in_units()
@@ -51,6 +52,7 @@ class ConicProgram:
         above, below = (np.flatnonzero((low < high) & (np.abs(end) < far)) for end in (low, high))
         self._form = np.concatenate([equal, above, below])
         self._sign = np.repeat([1.0, -1.0, 1.0], [len(equal), len(above), len(below)])
+        check_time()
         self._matrix = sparse.diags_array(self._sign) @ forms[self._form]
         self._ends = np.concatenate([low[equal], -low[above], high[below]])
         self._cones = [("zero", len(equal)), ("nonnegative", len(above) + len(below))]

@@ -24,6 +24,7 @@ from policybounds.data import Sample
 from policybounds.errors import DataError, TooLarge
 from policybounds.language.expressions import Expression
 from policybounds.language.model import Model
+from policybounds.runtime import check_time
 
 # The total share of the rows that are added in one step.
 _UNSEEN_SHARE = 1e-16
@@ -136,6 +137,7 @@ def extended(compiler: Compiler, rows: Rows) -> Compiler:
     """With the same layout of θ and γ."""
     if not len(rows.source):
         return compiler
+    check_time()
     return Compiler(compiler.model, with_rows(compiler.sample, rows), compiler.opened)
 
 

@@ -29,7 +29,7 @@ from policybounds.numerics import (
     VERTEX_ROUNDING,
     check_size,
 )
-from policybounds.runtime import check_time
+from policybounds.runtime import check_time, timed
 
 # Until there are this many pieces, finishing is about as quick as forecasting.
 _FORECAST_FROM = 20_000
@@ -121,6 +121,7 @@ class Refiner:
         check_time()
         regions = self._space.whole(np.zeros(piece_count, dtype=int))
         regions.widen()
+        check_time()
         regions.limit[:, self._directions, 0] = np.hstack(limits).T
         return Refinement(
             pieces=regions,
@@ -186,7 +187,7 @@ class Refiner:
         cuts = cuts[distinct_rows(cuts)[1]]
         lines, thresholds = cuts[:, 0].astype(int), cuts[:, 1]
         pieces, origin = start, np.arange(start.shape[1])
-        for line, threshold in zip(lines, thresholds, strict=True):
+        for line, threshold in timed(zip(lines, thresholds, strict=True)):
             pieces, parent = self._cut(pieces, line, threshold)
             origin = origin[parent]
             check_size(pieces.shape[1] * regions.shape[1], _MOST_PAIRS, "pairs of regions", self._statement)
@@ -209,7 +210,7 @@ class Refiner:
         is_below = pieces[lines] <= thresholds[:, None] + self._sliver
         group, member = number_groups([origin, pattern], len(pattern))
         limits, patterns = [], []
-        for number, first in enumerate(member):
+        for number, first in enumerate(timed(member)):
             own = group == number
             # The group is convex if no other piece is on its side of all the cuts that do not pass through it.
             is_shared = (is_below[:, own] == is_below[:, [first]]).all(axis=1)
@@ -232,6 +233,7 @@ class Refiner:
 
     def _split(self, pieces: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The intersections of pieces with parts, with the piece and the part that each came from."""
+        check_time()
         may_meet = np.ones((parts.shape[1], pieces.shape[1]), dtype=bool)
         for direction, part in zip(*np.nonzero(np.isfinite(parts)), strict=True):
             may_meet[part] &= pieces[direction ^ 1] > self._sliver - parts[direction, part]

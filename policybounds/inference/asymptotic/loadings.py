@@ -18,6 +18,7 @@ from policybounds.inference.asymptotic.trimming import trimmed_runs, with_short_
 from policybounds.inference.noise.sampling import Sampling
 from policybounds.inference.noise.tails import Spread
 from policybounds.programs.grouping.strata import Strata
+from policybounds.runtime import check_time
 
 
 class Statistics:
@@ -30,6 +31,7 @@ class Statistics:
     """
 
     def __init__(self, strata: Strata, loadings: sparse.csr_array) -> None:
+        check_time()
         rows, width = strata.values.shape
         values = strata.values - strata.features[strata.of_row] * (np.arange(width) > 0)
         places = width * strata.of_row[:, None] + np.arange(width)

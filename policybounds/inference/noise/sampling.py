@@ -27,6 +27,7 @@ from policybounds.inference.noise.levels import Levels
 from policybounds.inference.noise.missed import Clumps, missed_shares
 from policybounds.inference.noise.rare_values import RareValues
 from policybounds.inference.noise.tails import USUAL_CRITICAL, Spread
+from policybounds.runtime import check_time, timed
 
 # Correlations between estimates come out within about 0.03 on this many factors.
 _MOST_FACTORS = 1024
@@ -104,7 +105,7 @@ class Sampling:
         # The noise of plain counts in full levels follows from their shares, so no variance has to be estimated.
         is_plain = not (self.is_clustered or cells.continuous or np.ptp(sample.weights[seen]) > 0)
         own = self.totals[: self.real], self.copies[: self.real], self.is_clustered
-        self._by_level = [LevelNoise(each, *own) for each in levels if not is_plain or each.are_thin]
+        self._by_level = [LevelNoise(each, *own) for each in timed(levels) if not is_plain or each.are_thin]
 
     @property
     def amplification(self) -> float:
@@ -131,6 +132,7 @@ class Sampling:
     def folded(self, units: np.ndarray, factors: int) -> sparse.csr_array:
         factor, sign = self.folding(len(units), factors)
         shape = factor.max() + 1, len(self.copies)
+        check_time()
         return sparse.csr_array((sign * np.sqrt(self.copies[units]), (factor, units)), shape=shape) @ self.totals
 
     def normals(self, factors: int) -> np.ndarray:
