@@ -38,6 +38,8 @@ _GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.05
 _SECONDS_AFTER_INTERRUPT = 0.5
 # A last resort gets this much longer, of which a third is for turning what its searches found into an answer.
 _OVERTIME_SECONDS = 0.3
+# A worker that is broken off gets this long to say so. One that is still starting cannot.
+_SECONDS_TO_REPORT = 0.25
 _ENFORCED: ContextVar[Runtime | None] = ContextVar("enforced", default=None)
 _IS_METERED = ContextVar("is_metered", default=False)
 
@@ -190,13 +192,24 @@ class Meter:
             self._bar.update(steps)
 
 
-def mapped(task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None) -> Iterator[Found]:
-    """The results in order. In one process, each is computed only when it is asked for."""
+def mapped(
+    task: Callable[[Item], Found], items: Sequence[Item], n_jobs: int | None, seconds: float = inf
+) -> Iterator[Found]:
+    """The results in order. In one process, each is computed only when it is asked for.
+
+    Workers that give nothing for some `seconds` are killed, and all results are lost.
+    """
     if not _is_spread(n_jobs, items):
         return map(task, items)
+    import multiprocessing
+
     from joblib import Parallel, delayed  # slow to import
 
-    return iter(Parallel(n_jobs)(delayed(_on_one_thread)(task, item) for item in items))
+    workers = Parallel(n_jobs, timeout=None if seconds == inf else seconds)
+    try:
+        return iter(workers(delayed(_on_one_thread)(task, item) for item in items))
+    except multiprocessing.TimeoutError:
+        raise OutOfTime from None
 
 
 def starmapped(
@@ -211,10 +224,12 @@ def starmapped(
     results: dict[int, Found] = {} if key is None else open_journal().resumed(key, dict)
     every = dict(enumerate(arguments))
     left = {place: own for place, own in every.items() if place not in results}
-    in_time = partial(_called_until, time() + seconds_to_cutoff(), task)
+    seconds = seconds_to_cutoff()
+    in_time = partial(_called_until, time() + seconds, task)
     # This limit also covers workers that are threads of this process, and would restore each other's settings.
     with one_thread():
-        for place, found in zip(left, mapped(in_time, list(left.values()), n_jobs), strict=True):
+        outcomes = mapped(in_time, list(left.values()), n_jobs, seconds=seconds + _SECONDS_TO_REPORT)
+        for place, found in zip(left, outcomes, strict=True):
             if not isinstance(found, OutOfTime):
                 results[place] = found
     if len(results) < len(every):

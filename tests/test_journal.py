@@ -5,6 +5,7 @@ import pickle
 from time import monotonic
 
 import numpy as np
+import pandas as pd
 import pytest
 from joblib import parallel_config
 
@@ -12,6 +13,7 @@ import policybounds as pb
 from designs.declarations import entry_game, instrument
 from designs.tables import LIPID, MARKETS, frame
 from policybounds import journal, runtime
+from policybounds.bounds import additive
 from policybounds.bounds.options import Options
 from policybounds.decisions.choice.constraints import feasible_at_last
 from policybounds.inference.finite.regions import region_ends
@@ -158,3 +160,22 @@ def test_a_budget_on_the_policy_alone_is_proven_without_a_fit(monkeypatch):
     monkeypatch.delattr(engine, "fits")
     is_feasible = feasible_at_last(engine, np.array([[0.0, 1], [1, 0], [1, 1]]), Options())
     assert is_feasible.tolist() == [True, True, False]
+
+
+def test_envelopes_whose_lower_ends_outlast_their_half_of_the_time_are_finished_in_the_rest(monkeypatch):
+    def envelopes(**limit):
+        model = instrument([0, 1])
+        model.statements = [statement for statement in model.statements if statement.section != "objective"]
+        treat = model.policy("treat", values=[0, 1], by=model["z"])
+        model.objective(pb.where(treat, model["y1"], model["y0"]))
+        return pb.Problem(model, LIPID, counts="n").envelopes(**limit).to_frame()
+
+    whole, minimise_all, calls = envelopes(), additive.minimise_all, itertools.count()
+
+    def late_at_first(*arguments, **keywords):
+        if next(calls) == 0:
+            monkeypatch.setattr(runtime, "monotonic", lambda: monotonic() + 600)
+        return minimise_all(*arguments, **keywords)
+
+    monkeypatch.setattr(additive, "minimise_all", late_at_first)
+    pd.testing.assert_frame_equal(envelopes(time_limit=1000), whole)

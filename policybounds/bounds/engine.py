@@ -231,12 +231,16 @@ class Engine:
         # Nor must one scenario's huge cost, which other policies do not pay.
         if fineness(costs[0], offsets[0]) < SHARP_GAP:
             return None
-        runtimes = options.runtime.share(1 / 2), options.runtime
-        ends = [
-            additive.minimise_all(minimiser, cost, cells, choice, runtime, program_key=fit.tree.key_of(queries))
-            for cost, runtime in zip(costs, runtimes, strict=True)
-        ]
-        bound, value = (np.column_stack(part) for part in zip(*ends, strict=True))
+
+        def minimised(cost: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
+            return additive.minimise_all(minimiser, cost, cells, choice, runtime, program_key=fit.tree.key_of(queries))
+
+        first_half = options.runtime.share(1 / 2)
+        lower, is_cut_short = minimised(costs[0], first_half), first_half.is_spent()
+        upper = minimised(costs[1], options.runtime)
+        if is_cut_short and not options.runtime.is_spent():
+            lower = minimised(costs[0], options.runtime)
+        bound, value = (np.column_stack(part) for part in zip(lower, upper, strict=True))
         scale = np.full(bound.shape, np.abs(costs).max())
         meets = value - bound <= SHARP_GAP / 10 * scale
         return Brackets(

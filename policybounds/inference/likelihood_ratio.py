@@ -76,10 +76,12 @@ def ratio_limits(
     margins = np.nan_to_num(centres - [own.found.value for own in minima], posinf=0, neginf=0)
     gaps = np.maximum(_GAP * margins, NEGLIGIBLE * found.scale.ravel()[places])
     minima, is_complete = proven(estimate, sets, goals, minima, gaps.tolist(), runtime)
-    pairs = zip(goals, minima, strict=True)
-    noise = inflation.critical(tail) * np.array(
-        [error_from_levels(estimate, goal, own.found.state) for goal, own in pairs]
-    )
+    errors = np.full(len(goals), np.inf)
+    with runtime.stoppable():
+        for place, (goal, own) in enumerate(zip(goals, minima, strict=True)):
+            errors[place] = error_from_levels(estimate, goal, own.found.state)
+    is_complete = is_complete and bool(np.isfinite(errors).all())
+    noise = inflation.critical(tail) * errors
 
     def shown(values: list[float]) -> np.ndarray:
         with np.errstate(invalid="ignore"):

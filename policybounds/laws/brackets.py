@@ -49,6 +49,7 @@ class LawBrackets(Brackets):
     goals: tuple[Goal, ...]
     minima: tuple[Minimum, ...]
     is_estimate: bool
+    remarks_on_fit: tuple[str, ...]
 
     @property
     def is_closed(self) -> np.ndarray:
@@ -63,10 +64,6 @@ class LawBrackets(Brackets):
     @property
     def rests_on_local_search(self) -> bool:
         return not self.is_estimate and not self.is_closed.all()
-
-    @property
-    def remarks_on_fit(self) -> tuple[str, ...]:
-        return remarks_on(self.estimate)
 
     def outline(self, slots: Sequence[int]) -> Callable[..., Polygons]:
         return partial(outline, self.estimate, self.inside, self.member, slots, self.ends)

@@ -130,13 +130,14 @@ class LawEngine(Engine):
                 f"The data reject the model. {rows}\nLook there for an outlier or a code for a missing value, or use a "
                 f"law with heavier tails. Pass {keyword('tolerance')} for bounds all the same."
             )
+        # All that reads the rows comes before the searches, which may use up the time.
+        remarks, scales = remarks_on(estimate), self._scales(goals)
         inside, member = estimate.states_for(fit.tolerance)
         if is_estimate and estimate.is_one_point:
             minima = at_state(estimate, member, goals)
         else:
             minima = attained(estimate, [inside] * len(goals), member, goals, runtime)
         is_complete = all(own.is_searched for own in minima)
-        scales = self._scales(goals)
         if is_estimate and is_complete:
             minima = [own._replace(bound=own.found.value) for own in minima]
         elif proves and not is_estimate:
@@ -153,7 +154,8 @@ class LawEngine(Engine):
             is_sharp=value - bound <= SHARP_GAP * scales.reshape(-1, 2),
             scale=scales.reshape(-1, 2),
             is_complete=is_complete,
-            remarks=(*[_ESTIMATED][:is_estimate], *remarks_on(estimate)),
+            remarks=(*[_ESTIMATED][:is_estimate], *remarks),
+            remarks_on_fit=remarks,
             estimate=estimate,
             inside=inside,
             member=member,

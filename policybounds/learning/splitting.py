@@ -12,6 +12,7 @@ import numpy as np
 from policybounds.errors import DataError
 from policybounds.learning import options
 from policybounds.learning.people import People
+from policybounds.runtime import timed
 
 SCHEMES = ("sequential", "holdout", "crossfit")
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
@@ -33,7 +34,7 @@ def deal(people: People, shares: np.ndarray, strata: np.ndarray, rng: np.random.
         strata = np.full(people.units, rarity.max())
         np.minimum.at(strata, people.clusters, rarity)
     dealt = np.zeros((len(shares), len(strata)), dtype=np.int64)
-    for stratum in np.flatnonzero(np.bincount(strata)):
+    for stratum in timed(np.flatnonzero(np.bincount(strata))):
         members = np.flatnonzero(strata == stratum)
         left = people.unit_counts[members]
         total = int(left.sum())

@@ -14,6 +14,7 @@ from scipy.special import ndtr
 from policybounds.laws.probabilities import normal
 from policybounds.laws.probabilities.marginals import LOGISTIC, NORMAL, Marginal
 from policybounds.laws.unsuitable import Unsuitable
+from policybounds.runtime import timed
 
 # The common factor's nodes cover this many standard deviations, at this many widths of the integrand apart. Each
 # choice costs an error of about 1e-7.
@@ -93,7 +94,7 @@ class NormalLines(JointLaw):
             self._corr = np.clip(covariance / np.outer(self.scales, self.scales), -1, 1)
 
     def chances(self, thresholds: np.ndarray, groups: list[Orthants], angle: float | None) -> list[Chances]:
-        return [self._chances(thresholds[:, own.threshold] * own.sign, own, angle) for own in groups]
+        return [self._chances(thresholds[:, own.threshold] * own.sign, own, angle) for own in timed(groups)]
 
     def pair_correlation(self, orthants: Orthants) -> np.ndarray:
         return self._matrices(orthants, np.nan)[:, 0, 1]
@@ -140,7 +141,7 @@ class CommonFactor(JointLaw):
         chunks = np.array_split(
             thresholds, min(len(thresholds), 1 + len(thresholds) * len(nodes) * most_orthants // _CHUNK)
         )
-        parts = [self._on_nodes(chunk, groups, corr, nodes) for chunk in chunks]
+        parts = [self._on_nodes(chunk, groups, corr, nodes) for chunk in timed(chunks)]
         joined = [Chances(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*parts, strict=True)]
         return [own._replace(by_angle=own.by_angle * np.sqrt(1 - corr**2)) for own in joined]
 

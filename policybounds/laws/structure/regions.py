@@ -13,6 +13,7 @@ from policybounds.laws.structure.cases import Cases, Signature
 from policybounds.laws.structure.coordinates import Coordinates
 from policybounds.laws.structure.wins import Orthant, as_wins
 from policybounds.laws.unsuitable import Unsuitable
+from policybounds.runtime import timed
 
 # Each order of the thresholds has its own regions, and keeps them for the next time.
 _MAX_ORDERS = 5000
@@ -98,11 +99,11 @@ class Regions:
         angle = None if angle_slot is None else float(theta[angle_slot])
         value = np.zeros((len(values), len(self.signatures)))
         gradient = np.zeros((*value.shape, len(theta)))
-        for strata, expansion in parts:
+        for strata, expansion in timed(parts):
             own = np.tile(expansion.constant, (len(strata), 1))
             by_threshold, by_angle = np.zeros((*own.shape, values.shape[1])), np.zeros(own.shape)
             found = self.thresholds.law.chances(values[strata], expansion.groups, angle) if expansion.groups else []
-            for group, weights, chances in zip(expansion.groups, expansion.weights, found, strict=True):
+            for group, weights, chances in timed(zip(expansion.groups, expansion.weights, found, strict=True)):
                 own += chances.value @ weights.T
                 by_angle += np.broadcast_to(chances.by_angle, chances.value.shape) @ weights.T
                 is_its_threshold = group.threshold[:, :, None] == np.arange(values.shape[1])
