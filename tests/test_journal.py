@@ -15,7 +15,7 @@ from designs.tables import LIPID, MARKETS, frame
 from policybounds import journal, runtime
 from policybounds.bounds import additive
 from policybounds.bounds.options import Options
-from policybounds.decisions.choice.constraints import feasible_at_last
+from policybounds.decisions.choice.in_time import feasible_at_last
 from policybounds.inference.finite.regions import region_ends
 from policybounds.journal import Journal
 from policybounds.solvers.highs import Highs
@@ -158,7 +158,7 @@ def test_a_fit_goes_on_from_its_last_round(monkeypatch):
 def test_a_budget_on_the_policy_alone_is_proven_without_a_fit(monkeypatch):
     engine = dip_in_take_up()._route._engine
     monkeypatch.delattr(engine, "fits")
-    is_feasible = feasible_at_last(engine, np.array([[0.0, 1], [1, 0], [1, 1]]), Options())
+    is_feasible = feasible_at_last(engine, np.array([[0.0, 1], [1, 0], [1, 1]]), Options()).is_feasible
     assert is_feasible.tolist() == [True, True, False]
 
 

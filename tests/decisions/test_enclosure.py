@@ -6,6 +6,7 @@ import pytest
 
 import policybounds as pb
 from policybounds import runtime
+from policybounds.bounds.fitting.fitter import Fitter
 from policybounds.decisions.choice.constraints import rooms
 from policybounds.decisions.choice.enclosure import Enclosure
 
@@ -96,3 +97,53 @@ def test_nobody_may_be_any_label(policies, no_time):
     m.objective(y * (aid != "none"))
     m.policy_constraint(pb.E(pb.select(aid, {"cash": 2, "none": 0, "voucher": 1})) <= 0.3)
     assert pb.Problem(m, TABLE).choose(policies=policies, time_limit=0).policy == {"aid": {0: "none", 1: "none"}}
+
+
+# With each, nobody's cost is at most 0.6 only because of the data.
+BASELINES = {
+    "a column": lambda m, treat: m.observed("price") * (1 + treat) / 5,
+    "an outcome": lambda m, treat: m["y"] + treat,
+    "a latent": lambda m, treat: treat + 0.7 * m["y0"],
+}
+
+
+@pytest.fixture
+def endless_fit(monkeypatch):
+    find = Fitter._find
+
+    def out_of_time(fitter, *arguments):
+        if fitter.compiler.moments:
+            raise runtime.OutOfTime
+        return find(fitter, *arguments)
+
+    monkeypatch.setattr(Fitter, "_find", out_of_time)
+
+
+def with_a_moment(cost, copies):
+    table = pd.concat([TABLE.assign(x=TABLE.x + 2 * copy) for copy in range(copies)])
+    model = budgeted(cost, table).model
+    model.moment(pb.E(model["y1"] - model["y0"]) >= 0)
+    return pb.Problem(model, table)
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+@pytest.mark.parametrize("rule", ["maximin", "minimax_regret"])
+@pytest.mark.parametrize("name", BASELINES)
+def test_nobody_is_proven_feasible_on_the_sample_if_no_fit_ends_in_time(name, rule, copies, endless_fit):
+    choice = with_a_moment(BASELINES[name], copies).choose(rule, time_limit=1000)
+    assert set(choice.policy["treat"].values()) == {0}
+    assert choice.epsilon == np.inf
+    assert "on the sample as it is" in str(choice)
+
+
+def test_nobody_is_not_returned_where_that_breaks_the_budget(endless_fit):
+    with pytest.raises(pb.ModelError, match="in time"):
+        with_a_moment(lambda m, treat: treat + 0.9 * m["y0"], copies=10).choose(time_limit=1000)
+
+
+def test_a_finished_fit_overrules_the_sample():
+    model = budgeted(BASELINES["an outcome"]).model
+    model.moment(pb.E(model["y0"]) >= 0.99, pb.E(model["y1"]) >= 0.99)
+    table = pd.concat([TABLE.assign(x=TABLE.x + 2 * copy) for copy in range(10)])
+    with pytest.raises(pb.ModelError, match="No policy"):
+        pb.Problem(model, table).choose(tolerance=2, time_limit=1000)

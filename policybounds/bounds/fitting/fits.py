@@ -67,6 +67,10 @@ class Fits:
         """Whether the fit that is for no query in particular serves these too."""
         return options.penalty is not None or self._fitter(options).serves(queries)
 
+    def finished(self, options: Options) -> Fit | None:
+        """The fit that is for no query in particular, if it has been found. This does no work."""
+        return self._fitter(options).finished
+
     def are_approximate(self, options: Options) -> bool:
         """Whether a statement is imposed on bins or a grid, which each policy's thresholds refine."""
         return options.penalty is None and self._fitter(options).is_approximate

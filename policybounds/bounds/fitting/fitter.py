@@ -61,6 +61,10 @@ class Fitter:
         return self._fit
 
     @property
+    def finished(self) -> Fit | None:
+        return self._fit if self._fit is not None and self._fit.is_complete else None
+
+    @property
     def is_approximate(self) -> bool:
         """Whether the model imposes a statement on bins or a grid."""
         if self._is_exact is None:

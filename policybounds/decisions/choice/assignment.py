@@ -98,7 +98,7 @@ class Assignment:
         found, _ceiling = self._solve([Concave(np.zeros(self._size), 0.0)], bounded(self._runtime))
         if found is not None and self._is_feasible(found):
             return found
-        raise none_feasible(self._engine.compiler, is_proven=False)
+        raise OutOfTime
 
     def _solve(self, merits: list[Concave], runtime: Runtime) -> tuple[np.ndarray | None, float]:
         """The variables are the picks, the least merit, and then each worst case's own."""

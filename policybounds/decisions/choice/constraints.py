@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 from operator import and_
-from time import monotonic
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,11 +14,9 @@ from policybounds.bounds.engine import Engine
 from policybounds.bounds.fitting.fit import DEFAULT_TOLERANCE
 from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
-from policybounds.compiler.inspection import nodes
-from policybounds.decisions.choice.enclosure import Enclosure
 from policybounds.decisions.choice.quantities import Part, Quantity, worst_cases
 from policybounds.decisions.choice.scenarios import Menu, Scenarios
-from policybounds.errors import ModelError, TooLarge, keyword
+from policybounds.errors import ModelError, keyword
 from policybounds.journal import open_journal
 from policybounds.language.expressions import Expression
 from policybounds.language.functions import where
@@ -28,10 +25,6 @@ from policybounds.language.moments import Term, levels_read
 
 # A budget that is exceeded by less than this, relative to its size, is met up to rounding.
 ROUNDING = 1e-9
-# A last proof that one policy meets a constraint is first tried for this long, and then with all the time left.
-_BRIEF_SECONDS = 1.0
-# It is tried for up to this many policies that treat everybody alike.
-_MOST_CONSTANT = 64
 _ROOMS: WeakKeyDictionary[Compiler, list[Quantity]] = WeakKeyDictionary()
 
 
@@ -40,6 +33,8 @@ class Screening(NamedTuple):
 
     is_feasible: np.ndarray
     is_undecided: np.ndarray
+    notes: tuple[str, ...] = ()
+    """On what the proof rests, where that is not the fit."""
 
 
 def screened(engine: Engine, policies: np.ndarray, options: Options) -> Screening:
@@ -60,79 +55,6 @@ def screened(engine: Engine, policies: np.ndarray, options: Options) -> Screenin
         is_refuted[left] = ceiling < -ROUNDING * scale
     is_cut_short = options.runtime.is_spent() or journal.stops > stops
     return Screening(is_feasible, is_undecided=~is_feasible & ~is_refuted & is_cut_short)
-
-
-def screened_in_time(engine: Engine, policies: np.ndarray, options: Options) -> Screening:
-    """In up to half of the time. At least one policy is feasible."""
-    runtime = replace(options.runtime.share(1 / 2), patience=options.runtime.patience)
-    found = Screening(np.zeros(len(policies), dtype=bool), is_undecided=np.ones(len(policies), dtype=bool))
-    with runtime.stoppable():
-        found = screened(engine, policies, replace(options, runtime=runtime))
-    if not found.is_feasible.any() and found.is_undecided.any():
-        ends = likeliest_to_be_feasible(engine, policies)
-        found.is_feasible[ends] = feasible_at_last(engine, policies[ends], options)
-        found.is_undecided[found.is_feasible] = False
-    if not found.is_feasible.any():
-        raise none_feasible(engine.compiler, is_proven=not found.is_undecided.any())
-    return found
-
-
-def likeliest_to_be_feasible(engine: Engine, policies: np.ndarray) -> np.ndarray:
-    """The places of the lowest and the highest of some policies, and of some that treat everybody alike."""
-    layout = engine.compiler.policies
-    is_constant = np.all([np.ptp(policies[:, layout.of(own)], axis=1) == 0 for own in layout.variables], axis=0)
-    places = [*np.argsort(policies.sum(axis=1))[[0, -1]], *np.flatnonzero(is_constant)[:_MOST_CONSTANT]]
-    return np.array(list(dict.fromkeys(places)))
-
-
-def feasible_at_last(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
-    """Those that the first of some proofs shows to be: by the declarations, without a fit, or with one."""
-    compiler, runtime = engine.compiler, options.runtime.overtime()
-    enclosures, own_rooms = (Enclosure(compiler, policy) for policy in policies), rooms(compiler)
-    is_feasible = np.array([all(own.floor(room) >= 0 for room in own_rooms) for own in enclosures], dtype=bool)
-    if is_feasible.any():
-        return is_feasible
-    with runtime.stoppable():
-        alone = _constraints_alone(compiler)
-        # A fit that is cut short allows for any other, which is often proof enough.
-        brief = replace(runtime, deadline=min(runtime.deadline, monotonic() + _BRIEF_SECONDS))
-        attempts = [(engine, brief), (engine, runtime)] if alone is None else [(Engine(alone), runtime)]
-        for own, own_runtime in attempts:
-            is_feasible = screened(own, policies, replace(options, runtime=own_runtime)).is_feasible
-            if is_feasible.any():
-                break
-    return is_feasible
-
-
-def _constraints_alone(compiler: Compiler) -> Compiler | None:
-    """If they read only the policy and its levels, whose shares every fit keeps."""
-    model = compiler.model.without()
-    model.statements = compiler.model.section("policy constraint")
-    policies = model.of_role("policy")
-    levels = {column.key for policy in policies for column in policy.by}
-    read = nodes((part for statement in model.statements for part in statement.expressions()), into_data=False)
-    if any(node.roles - {"policy", "observed"} or (node.is_data and node.key not in levels) for node in read):
-        return None
-    # A fit keeps each policy's levels, and not their combinations.
-    if len({tuple(column.key for column in policy.by) for policy in policies if policy.by}) > 1:
-        return None
-    model.variables = {name: own for name, own in model.variables.items() if own.role in ("observed", "policy")}
-    model.fixed = {}
-    alone = Compiler(model, compiler.sample)
-    return alone if alone.policies.names == compiler.policies.names else None
-
-
-def all_feasible_among(engine: Engine, policies: np.ndarray, options: Options) -> np.ndarray:
-    """The feasible rows, for a guarantee. One that left out a rival would be too strong."""
-    found = screened_in_time(engine, policies, options)
-    if found.is_undecided.any():
-        raise TooLarge(f"{undecided_text(found)} Raise {keyword('time_limit')}, or pass policies=[...].")
-    return policies[found.is_feasible]
-
-
-def undecided_text(found: Screening) -> str:
-    count, total = np.count_nonzero(found.is_undecided), len(found.is_undecided)
-    return f"For {count:,} of {total:,} policies, time ran out before it was known whether they meet the constraints."
 
 
 def is_met(worst: np.ndarray) -> np.ndarray:

@@ -20,11 +20,11 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.compiler import Compiler
 from policybounds.decisions.choice import assignment, listed, ranges
 from policybounds.decisions.choice.concave import Concave
-from policybounds.decisions.choice.constraints import (
+from policybounds.decisions.choice.constraints import none_feasible, screened
+from policybounds.decisions.choice.in_time import (
     feasible_at_last,
     likeliest_to_be_feasible,
-    none_feasible,
-    screened,
+    prepare_last_proof,
     screened_in_time,
     undecided_text,
 )
@@ -171,6 +171,8 @@ def choose_among(engine: Engine, rule: str, epsilon: float, given: np.ndarray | 
     found, unfinished_fits = None, engine.fits.unfinished
     searching = options.runtime.share(0.8)
     with options.runtime.stoppable():
+        if searching.deadline < inf and compiler.model.section("policy constraint"):
+            prepare_last_proof(engine, _fallbacks(engine, given), replace(options, runtime=searching.share(1 / 4)))
         found = _search(engine, rule, epsilon, given, replace(options, runtime=searching))
     is_cut_short = searching.is_spent()
     found = found or _last_resort(engine, given, options)
@@ -243,17 +245,21 @@ def to_show(engine: Engine, policies: Policies, options: Options) -> tuple[np.nd
         return every, ()
     found = screened_in_time(engine, every, options)
     notes = (f"{undecided_text(found)} They are left out.",) if found.is_undecided.any() else ()
-    return every[found.is_feasible], notes
+    return every[found.is_feasible], (*notes, *found.notes)
 
 
 def _last_resort(engine: Engine, given: np.ndarray | None, options: Options) -> Found:
     """When time ends before any policy is judged: a feasible one, of which nothing else is known."""
-    policies = _constant_policies(engine) if given is None else given[likeliest_to_be_feasible(engine, given)]
-    policies = policies[np.isfinite(policies).all(axis=1)]
-    policies = policies[feasible_at_last(engine, policies, options)]
-    if not len(policies):
+    policies = _fallbacks(engine, given)
+    found = feasible_at_last(engine, policies, options)
+    if not found.is_feasible.any():
         raise none_feasible(engine.compiler, is_proven=False)
-    return Found(policies[0], merit=-inf, ceiling=inf, scale=0.0)
+    return Found(policies[found.is_feasible][0], merit=-inf, ceiling=inf, scale=0.0, notes=found.notes)
+
+
+def _fallbacks(engine: Engine, given: np.ndarray | None) -> np.ndarray:
+    policies = _constant_policies(engine) if given is None else given[likeliest_to_be_feasible(engine, given)]
+    return policies[np.isfinite(policies).all(axis=1)]
 
 
 def _constant_policies(engine: Engine) -> np.ndarray:
@@ -295,7 +301,7 @@ def _search(engine: Engine, rule: str, epsilon: float, given: np.ndarray | None,
 def _by_listing(engine: Engine, rule: str, epsilon: float, every: np.ndarray, options: Options) -> Found:
     """A policy that may be feasible cannot be chosen, but counts as a rival."""
     screening, sign = screened_in_time(engine, every, options), -1 if rule == "minimax" else 1
-    is_feasible, is_undecided = screening
+    is_feasible, is_undecided, notes = screening
     if rule == "minimax_regret":
         is_kept = is_feasible | is_undecided
         found = listed.least_regret(engine, every[is_kept], is_feasible[is_kept], epsilon, options)
@@ -304,7 +310,7 @@ def _by_listing(engine: Engine, rule: str, epsilon: float, every: np.ndarray, op
         if is_undecided.any():
             highest = listed.highest_ceiling(engine, every[is_undecided], sign, options)
             found = replace(found, ceiling=max(found.ceiling, highest))
-    return replace(found, notes=(undecided_text(screening),)) if is_undecided.any() else found
+    return replace(found, notes=(undecided_text(screening), *notes) if is_undecided.any() else notes)
 
 
 def _by_ranges(engine: Engine, rule: str, epsilon: float, start: np.ndarray | None, options: Options) -> Found:

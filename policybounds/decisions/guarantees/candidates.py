@@ -14,7 +14,7 @@ from policybounds.bounds.options import Options
 from policybounds.compiler.arrays import product
 from policybounds.compiler.compiler import Compiler
 from policybounds.compiler.program import Query
-from policybounds.decisions.choice.constraints import all_feasible_among
+from policybounds.decisions.choice.in_time import all_feasible_among
 from policybounds.decisions.choice.quantities import Box
 from policybounds.decisions.choice.ranges import Ranges
 from policybounds.decisions.choice.rules import Policies

@@ -9,7 +9,7 @@ import numpy as np
 
 from policybounds.bounds.engine import Engine
 from policybounds.bounds.options import Options
-from policybounds.decisions.choice.constraints import all_feasible_among
+from policybounds.decisions.choice.in_time import all_feasible_among
 from policybounds.decisions.choice.rules import Policies
 from policybounds.decisions.guarantees.candidates import CONSTRAINED, Candidates, distinct
 from policybounds.errors import ModelError
