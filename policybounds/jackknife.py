@@ -4,6 +4,7 @@ A unit pulls its level's mean toward itself, so its residual understates its err
 other units taking over its weight, gives that back. Intervals for bounds and for allocation rules both rest on this.
 """
 
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -39,21 +40,21 @@ class Jackknife:
         self._masses = copies @ totals
         self.level_masses = np.bincount(level, self._masses)
         levels = len(self.level_masses)
-        entries = totals.tocoo()
-        distinct, pair = np.unique(entries.row.astype(np.int64) * levels + level[entries.col], return_inverse=True)
-        self.pairs = pair_unit, pair_level = np.divmod(distinct, levels)
-        leverage = np.bincount(pair, entries.data) / self.level_masses[pair_level]
+        pair_unit = np.repeat(np.arange(totals.shape[0]), np.diff(totals.indptr))
+        pair_level, weights, self._pair = level[totals.indices], totals.data, np.arange(totals.nnz)
+        # Where each unit is one row, its entry is its pair, and no sort is needed.
+        if np.diff(totals.indptr).max(initial=0) > 1:
+            distinct, self._pair = np.unique(pair_unit * levels + pair_level, return_inverse=True)
+            (pair_unit, pair_level), weights = np.divmod(distinct, levels), np.bincount(self._pair, weights)
+        self.pairs = pair_unit, pair_level
+        self._leverage = leverage = weights / self.level_masses[pair_level]
         self.units = np.bincount(pair_level, copies[pair_unit], levels)
         self._concentration = np.bincount(pair_level, copies[pair_unit] * leverage**2, levels)
 
-        def by_row(factors: np.ndarray) -> sparse.csr_array:
-            return sparse.csr_array((entries.data * factors[pair], (entries.row, entries.col)), shape=totals.shape)
-
         count = self.units[pair_level]
         has_others = count > 1
-        left_out = has_others / np.maximum(1 - leverage, np.finfo(float).eps)
-        self._hidden = by_row(has_others * (np.sqrt(1 - 1 / count) * left_out - 1))
-        self._excess_pull = by_row((leverage - 1 / count) * left_out)
+        self._left_out = has_others / np.maximum(1 - leverage, np.finfo(float).eps)
+        self._hidden = self._by_row(has_others * (np.sqrt(1 - 1 / count) * self._left_out - 1))
 
     def within(self, influence: np.ndarray) -> np.ndarray:
         """Less its mean in each level."""
@@ -77,6 +78,15 @@ class Jackknife:
         """
         pulls = self._excess_pull @ self.within(influence)
         return _BIAS_ORDERS * max(0.0, float(-self._copies @ pulls - np.sqrt(self._copies @ pulls**2)))
+
+    @cached_property
+    def _excess_pull(self) -> sparse.csr_array:
+        return self._by_row((self._leverage - 1 / self.units[self.pairs[1]]) * self._left_out)
+
+    def _by_row(self, factors: np.ndarray) -> sparse.csr_array:
+        """The totals, each times its pair's factor."""
+        totals = self._totals
+        return sparse.csr_array((totals.data * factors[self._pair], totals.indices, totals.indptr), shape=totals.shape)
 
 
 def degrees_of_freedom(variances: np.ndarray, units: np.ndarray) -> float:

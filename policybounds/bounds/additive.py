@@ -15,7 +15,6 @@ from hashlib import blake2b
 from math import inf
 
 import numpy as np
-from scipy import sparse
 
 from policybounds.compiler.arrays import least_in_runs, number_groups, product
 from policybounds.compiler.compiler import Compiler
@@ -97,7 +96,7 @@ def minimise_all(
     """For each policy, a row of `choice`: the proven bound on its minimum, and the least value that a state reached."""
     program, columns = minimiser.program, minimiser.program.columns
     (scenarios, _), groups, group = costs.shape, choice.shape[1], group_of_cell[columns.cell]
-    by_group = sparse.eye_array(groups, format="csr")[group_of_cell]
+    place_in_table = (groups * np.arange(scenarios)[:, None] + group_of_cell).ravel()
     least = most = program.cells.shares
     if (ranges := minimiser.allowance.shares) is not None:
         stratum = ranges.stratum[program.cells.member]
@@ -114,7 +113,8 @@ def minimise_all(
         cheapest = least_in_runs(costs + prices[0, :, 0], columns.starts)
         # A cell without columns has no mass in any state.
         cheapest[cheapest == inf] = 0
-        return outside + totals(product(cheapest, np.where(cheapest > 0, least, most)) @ by_group)
+        by_cell = product(cheapest, np.where(cheapest > 0, least, most))
+        return outside + totals(np.bincount(place_in_table, by_cell.ravel(), scenarios * groups))
 
     def start() -> tuple[np.ndarray, np.ndarray]:
         # Where shares may move far, each cell's worst share adds up to much more than the whole sample.

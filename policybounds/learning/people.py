@@ -75,7 +75,8 @@ class People:
 
     @cached_property
     def unit_shares(self) -> np.ndarray:
-        return self.unit_totals(np.ones((len(self.counts), 1)))[:, 0]
+        weights = self.weights if self.clusters is None else np.bincount(self.clusters, self.masses)
+        return np.asarray(weights / self.masses.sum())
 
     @property
     def effective_units(self) -> float:

@@ -79,8 +79,9 @@ class Placements:
     """The lowest possible value. The highest is 1."""
 
     @classmethod
-    def of(cls, ranking: Ranking, people: People) -> "Placements":
-        fprs, tprs = ranking.observed(people.masses)
+    def of(cls, ranking: Ranking, people: People, corners: tuple[np.ndarray, np.ndarray]) -> "Placements":
+        """`corners` are those of the observed curve."""
+        fprs, tprs = corners
         values = np.where(ranking.y == 1, 1 - ranking.while_flagged(fprs), ranking.while_flagged(tprs))
         return cls(values, ranking.y, people, least=0.0)
 
@@ -99,7 +100,7 @@ class Placements:
         people = self.people
         rows = np.arange(len(self.y))
         if people.clusters is None:
-            totals = sparse.csr_array((people.weights, (rows, rows)))
+            totals = sparse.csr_array((people.weights, rows, np.arange(len(rows) + 1)))
         else:
             totals = sparse.csr_array((people.masses, (people.clusters, rows)))
         jackknife = Jackknife(self.y, totals, people.unit_counts)

@@ -20,7 +20,7 @@ def exact_draws(
     corner, negatives_before, negatives_through, positives_before, positives_through = np.zeros((5, draws), np.int64)
     samples = np.ones((draws, len(at)))
 
-    def binomial(n: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    def binomial(n: np.ndarray | int, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
         return rng.binomial(n, (part / np.maximum(whole, 1e-300)).clip(0, 1))
 
     for position in np.argsort(at):
@@ -30,19 +30,23 @@ def exact_draws(
             break
         if len(moves := np.flatnonzero(negatives_through < rank)):
             start, passed, found = corner[moves], negatives_through[moves], positives_through[moves]
-            low = fprs[start]
-            uniform = low + (1 - low) * rng.beta(rank - passed, negatives - rank + 1)
-            group = np.minimum(np.searchsorted(fprs, uniform, side="right") - 1, last_group)
-            negatives_before[moves] = passed + binomial(rank - passed - 1, fprs[group] - low, uniform - low)
-            negatives_through[moves] = rank + binomial(
-                np.array(negatives - rank), fprs[group + 1] - uniform, 1 - uniform
-            )
-            found += binomial(positives - found, tprs[group] - tprs[start], 1 - tprs[start])
+            first_fpr, first_tpr = fprs[start], tprs[start]
+            uniform = first_fpr + (1 - first_fpr) * rng.beta(rank - passed, negatives - rank + 1)
+            group = np.minimum(_last_at_most(fprs, uniform), last_group)
+            low_tpr, high_tpr = tprs[group], tprs[group + 1]
+            negatives_before[moves] = passed + binomial(rank - passed - 1, fprs[group] - first_fpr, uniform - first_fpr)
+            negatives_through[moves] = rank + binomial(negatives - rank, fprs[group + 1] - uniform, 1 - uniform)
+            found += binomial(positives - found, low_tpr - first_tpr, 1 - first_tpr)
             positives_before[moves] = found
-            positives_through[moves] = found + binomial(
-                positives - found, tprs[group + 1] - tprs[group], 1 - tprs[group]
-            )
+            positives_through[moves] = found + binomial(positives - found, high_tpr - low_tpr, 1 - low_tpr)
             corner[moves] = group + 1
         along = (flagged - negatives_before) / (negatives_through - negatives_before)
         samples[:, position] = (positives_before + along * (positives_through - positives_before)) / positives
     return samples
+
+
+def _last_at_most(corners: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A search for values in order is faster, since each starts from the last."""
+    order, places = np.argsort(values), np.empty(len(values), dtype=np.int64)
+    places[order] = np.searchsorted(corners, values[order], side="right") - 1
+    return places

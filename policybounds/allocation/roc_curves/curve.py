@@ -179,7 +179,8 @@ def roc(
     scored.require_clusters_in_classes(outcome)
     ranking = scored.ranking()
     masses = scored.people.masses
-    corners = _model_corners(ranking, scored.score, masses) if ci == "model_based" else ranking.observed(masses)
+    observed = ranking.observed(masses)
+    corners = _model_corners(ranking, scored.score, masses) if ci == "model_based" else observed
     tpr, critical = height(*corners, at), normal_critical(level)
 
     if ci in ("analytic", "kernel"):
@@ -207,7 +208,7 @@ def roc(
     thresholds = ranking.thresholds[locate(corners[0], at)[0]]
     if scored.categories is not None:
         thresholds = scored.categories[thresholds.astype(np.int64)].to_numpy(copy=True)
-    estimate, se, ends = Placements.of(ranking, scored.people).inference(level)
+    estimate, se, ends = Placements.of(ranking, scored.people, observed).inference(level)
     return RocCurve(
         level=level,
         bands=bands,

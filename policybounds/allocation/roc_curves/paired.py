@@ -109,8 +109,9 @@ def compare_scores(
     placements, curves = [], []
     for scored in both:
         ranking = scored.ranking()
-        placements.append(Placements.of(ranking, scored.people))
-        tpr = height(*ranking.observed(scored.people.masses), _DRAWN_AT)
+        corners = ranking.observed(scored.people.masses)
+        placements.append(Placements.of(ranking, scored.people, corners))
+        tpr = height(*corners, _DRAWN_AT)
         curves.append(pd.DataFrame({"fpr": _DRAWN_AT, "tpr": tpr}))
     placements.append(placements[0].less(placements[1]))
     rows: list[dict[str, Any]] = []
