@@ -4,6 +4,7 @@
 
 The target is a second, or a tenth of the limit. One limit falls in one phase of a call, so each line also gives the
 longest stretch in which the call never read its clock. A limit that fell there would be overrun by that much more.
+While a learner fits, another thread reads it.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+import threading
+import time
 from contextlib import suppress
 from math import inf
 
@@ -22,28 +24,29 @@ def clock(monkeypatch):
     return now
 
 
-def step():
-    pass
+def until_broken_off():
+    for _ in range(6000):
+        with suppress(Exception):
+            time.sleep(0.01)
 
 
 def test_work_that_catches_errors_is_broken_off_too(clock):
     def work():
         clock[0] = inf
-        for _ in range(3):
-            with suppress(Exception):
-                step()
+        until_broken_off()
 
+    threads = threading.active_count()
     with pytest.raises(BrokenOff):
         run_until(1.0, work)
-    assert sys.getprofile() is None
+    assert threading.active_count() <= threads
 
 
 def test_an_import_is_finished_first(clock, tmp_path, monkeypatch):
-    (tmp_path / "late_module.py").write_text("import sys\nsys.late_clock[0] = 2\nvalue = (lambda: 7)()\n")
+    (tmp_path / "late_module.py").write_text("import sys, time\nsys.late_clock[0] = 2\ntime.sleep(0.2)\nvalue = 7\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "late_clock", clock, raising=False)
     with pytest.raises(BrokenOff):
-        run_until(1.0, lambda: (importlib.import_module("late_module"), step()))
+        run_until(1.0, lambda: (importlib.import_module("late_module"), until_broken_off()))
     assert sys.modules.pop("late_module").value == 7
 
 
@@ -54,7 +57,9 @@ def test_a_learner_is_broken_off_and_the_next_call_keeps_the_finished_folds(late
     class Counted(LogisticRegression):
         def fit(self, x, y, **weights):
             started.append(len(y))
-            clock[0] = inf if len(started) == late_fit else 0.0
+            if len(started) == late_fit:
+                clock[0] = inf
+                until_broken_off()
             super().fit(x, y, **weights)
             finished.append(len(y))
             return self
