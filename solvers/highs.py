@@ -33,6 +33,8 @@ _PRIMAL_SIMPLEX = {"solver": "choose", "simplex_strategy": 4}
 _DUAL_SIMPLEX = {"solver": "choose", "simplex_strategy": 1}
 _INTERIOR_POINT: dict[str, Any] = {"solver": "ipm"}
 _WARM_ITERATIONS = 3000
+# A simplex method that takes more steps than these, and these for each row and column, has stalled, maybe for ever.
+_STALLED_STEPS, _STALLED_STEPS_EACH = 10_000, 10
 # With fewer rows times entries than this, a solve takes a tenth of a second or so.
 _QUICK_WORK = 1e7
 # HiGHS's tolerances are absolute. A program that needs finer ones is magnified, at most so far that they meet rounding.
@@ -78,6 +80,7 @@ class Highs:
         self._highs: Any = highspy.Highs()
         self._is_large = rows >= _INTERIOR_ROWS and not self._is_mixed
         self._set(_OPTIONS | _INTERIOR_POINT if self._is_large else _OPTIONS)
+        self._allow_a_cold_start()
         if rows < _PRESOLVE_ROWS and not self._is_mixed:
             self._highs.setOptionValue("presolve", "off")
         load: Any = self._highs.passModel
@@ -130,7 +133,7 @@ class Highs:
                 break
             check_time()
             highs.clearSolver()
-            highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
+            self._allow_a_cold_start()
             self._set(method)
             retried = self._run(cost, unit)
             outcome = outcome if retried.status == "stopped" and retried.duals is None else retried
@@ -174,6 +177,10 @@ class Highs:
     def _set(self, options: dict[str, Any]) -> None:
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
+
+    def _allow_a_cold_start(self) -> None:
+        steps = _STALLED_STEPS + _STALLED_STEPS_EACH * sum(self.checks.program.matrix.shape)
+        self._highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf if self._is_mixed else steps)
 
     def _go_on_by_dual_simplex(self) -> None:
         if self._has_basis or not self._is_large:

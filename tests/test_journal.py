@@ -10,12 +10,14 @@ import pytest
 from joblib import parallel_config
 
 import policybounds as pb
+from designs import laws
 from designs.declarations import entry_game, instrument
 from designs.tables import LIPID, MARKETS, frame
 from policybounds import journal, runtime
 from policybounds.bounds import additive
 from policybounds.bounds.options import Options
 from policybounds.decisions.choice.in_time import feasible_at_last
+from policybounds.inference import likelihood_ratio
 from policybounds.inference.finite.regions import region_ends
 from policybounds.journal import Journal
 from policybounds.solvers.highs import Highs
@@ -179,3 +181,21 @@ def test_envelopes_whose_lower_ends_outlast_their_half_of_the_time_are_finished_
 
     monkeypatch.setattr(additive, "minimise_all", late_at_first)
     pd.testing.assert_frame_equal(envelopes(time_limit=1000), whole)
+
+
+@pytest.mark.parametrize("late_step", ["proven", "error_from_levels"])
+def test_a_likelihood_interval_whose_cutoff_falls_in_its_last_steps_is_wider(late_step, monkeypatch):
+    design = laws.probit()
+    data = design.model.simulate(design.theta, design.covariates(np.random.default_rng(0), 300))
+    whole, step = (
+        pb.Problem(design.model, data).confidence_interval(design.policy),
+        getattr(likelihood_ratio, late_step),
+    )
+
+    def late(*arguments):
+        monkeypatch.setattr(runtime, "monotonic", lambda: monotonic() + 2000)
+        return step(*arguments)
+
+    monkeypatch.setattr(likelihood_ratio, late_step, late)
+    found = pb.Problem(design.model, data).confidence_interval(design.policy, time_limit=1000)
+    assert found.lower < whole.lower < whole.upper < found.upper

@@ -51,3 +51,12 @@ def test_least_squares_under_an_order_are_the_isotonic_regression():
     found = Separable(builder.program(), moves, Squares(errors, size=1)).minimise(np.zeros(7), np.inf, precision=1e-6)
     assert means + found.x == pytest.approx(isotonic_regression(means, weights=errors**-2).x, abs=1e-5)
     assert found.x[[0, 4]].tolist() == [0, 0]
+
+
+def test_a_simplex_method_that_stalls_gives_up(monkeypatch):
+    monkeypatch.setattr(highs, "_INTERIOR_ROWS", np.inf)
+    monkeypatch.setattr(highs, "_STALLED_STEPS", 2)
+    monkeypatch.setattr(highs, "_STALLED_STEPS_EACH", 0)
+    random = np.random.default_rng(0)
+    program, cost = transport(random.dirichlet(np.ones(8)), random.dirichlet(np.ones(9))), random.random(72)
+    assert Highs(program).minimise(cost).status == "stopped"
