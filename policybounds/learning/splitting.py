@@ -12,7 +12,7 @@ import numpy as np
 from policybounds.errors import DataError
 from policybounds.learning import options
 from policybounds.learning.people import People
-from policybounds.runtime import timed
+from policybounds.runtime import check_time, timed
 
 SCHEMES = ("sequential", "holdout", "crossfit")
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
@@ -57,6 +57,7 @@ def make_folds(people: People, strata: np.ndarray, scheme: str, folds: int, hold
     options.share("holdout", holdout)
     shares = np.array([1 - holdout, holdout]) if scheme == "holdout" else np.full(folds, 1 / folds)
     blocks = deal(people, shares, strata, np.random.default_rng([seed, 1]))
+    check_time()
     made = _folds(people.counts - blocks, blocks) if scheme == "crossfit" else sequential_folds(blocks)
     if not made or scored_people(people, made)[2].units < 5:
         noun = "people" if people.clusters is None else "clusters"

@@ -233,12 +233,12 @@ class Refiner:
 
     def _split(self, pieces: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The intersections of pieces with parts, with the piece and the part that each came from."""
-        check_time()
         may_meet = np.ones((parts.shape[1], pieces.shape[1]), dtype=bool)
-        for direction, part in zip(*np.nonzero(np.isfinite(parts)), strict=True):
+        for direction, part in timed(zip(*np.nonzero(np.isfinite(parts)), strict=True)):
             may_meet[part] &= pieces[direction ^ 1] > self._sliver - parts[direction, part]
         is_crossed = may_meet.sum(axis=0, dtype=np.int32) > 1
         whole_part, whole = np.nonzero(may_meet & ~is_crossed)
+        check_time()
         part, crossed = np.nonzero(may_meet & is_crossed)
         met = self._tightened(np.minimum(pieces.take(crossed, axis=1), parts.take(part, axis=1)))
         exists = (met[::2] + met[1::2] > self._sliver).all(axis=0)
