@@ -159,13 +159,16 @@ class Loosened(Minimiser):
         if (x := outcome.x) is None:
             return ratios, None
         # Where both masses vanish, their ratio in an interior-point solution still tells the right tangent.
-        found = np.clip(np.maximum(q @ x, 1e-14) / np.maximum(p @ x, 1e-14), 1e-4, 1e4)
+        masses_p, masses_q = p @ x, q @ x
+        found = np.clip(np.maximum(masses_q, 1e-14) / np.maximum(masses_p, 1e-14), 1e-4, 1e4)
         on_p, on_q = divergence.tangents(found)
-        reached = on_p @ (p @ x) + on_q @ (q @ x)
-        is_near = reached <= (sqrt(self.loosening.slack) + _ROOT_ACCURACY) ** 2
-        meets_rows = Checks(replace(linear, tolerance=_ROW_ACCURACY)).point(x) is not None
-        is_state = is_near and meets_rows
+        is_state = self._is_state(linear, x, reached=on_p @ masses_p + on_q @ masses_q)
         return np.vstack([ratios, _AROUND[:, None] * found]), x if is_state else None
+
+    def _is_state(self, linear: LinearProgram, x: np.ndarray, reached: float) -> bool:
+        """`reached` is the conic solution's divergence."""
+        is_near = reached <= (sqrt(self.loosening.slack) + _ROOT_ACCURACY) ** 2
+        return is_near and Checks(replace(linear, tolerance=_ROW_ACCURACY)).point(x) is not None
 
     def _with_tangents(self, ratios: np.ndarray) -> LinearProgram:
         strata, constraints, count = self._strata, self.constraints, len(self._points)

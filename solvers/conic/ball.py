@@ -24,10 +24,14 @@ class Ball:
 
     def nearest(self) -> Outcome:
         """The point whose chosen variables are nearest to zero. If there is none, the duals are a ray."""
-        return self._program.least_squares(self._chosen)
+        return _if_finished(self._program.least_squares(self._chosen))
 
     def minimise(self, cost: np.ndarray, centre: np.ndarray, radius: float) -> Outcome:
         """Over the points whose chosen variables lie within a radius of a centre."""
         forms = sparse.vstack([sparse.csr_array((1, len(cost))), -self._chosen], format="csr")
         ball = Cones("second order", rows=1 + len(centre), forms=forms, offsets=np.append(radius, centre))
-        return self._program.minimise(cost, within=ball)
+        return _if_finished(self._program.minimise(cost, within=ball))
+
+
+def _if_finished(outcome: Outcome) -> Outcome:
+    return Outcome("stopped") if outcome.status == "stopped" else outcome

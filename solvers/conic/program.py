@@ -34,6 +34,8 @@ class Cones(NamedTuple):
 class ConicProgram:
     """Its outcomes are accurate to about 1e-8 and are not checked, so they prove nothing.
 
+    A solve that stalls or runs out of time gives its last point, which need not meet the rows.
+
     Parameters
     ----------
     far : ends that are this many units away are left out.
@@ -59,11 +61,9 @@ class ConicProgram:
 
     def least_squares(self, forms: sparse.csr_array) -> Outcome:
         """Of forms @ (x / units). If there is no point, the duals are a ray."""
-        outcome = self._solved(forms.T @ forms, np.zeros(len(self.units)), self._matrix, self._ends, self._cones, inf)
-        return Outcome("stopped") if outcome.status == "stopped" else outcome
+        return self._solved(forms.T @ forms, np.zeros(len(self.units)), self._matrix, self._ends, self._cones, inf)
 
     def minimise(self, cost: np.ndarray, within: Cones, time_limit: float = inf) -> Outcome:
-        """If it stalls or runs out of time, `x` is its last point, which need not meet the rows."""
         width, count = len(self.units), len(within.offsets) // within.rows
         matrix = sparse.vstack([self._matrix, -within.forms])
         ends = np.append(self._ends, within.offsets)

@@ -10,7 +10,10 @@ import numpy as np
 
 
 def solve(
-    arrays: tuple[Any, ...], cones: list[tuple[str, int]], seconds: float, is_cancelled: Callable[[], bool] = bool
+    arrays: tuple[Any, ...],
+    cones: list[tuple[str, int]],
+    seconds: float,
+    is_cancelled: Callable[[], bool] = lambda: False,
 ) -> tuple[str, np.ndarray, np.ndarray]:
     """The status, the point and the multipliers.
 

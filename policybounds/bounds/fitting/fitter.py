@@ -56,8 +56,7 @@ class Fitter:
 
     def fit(self, runtime: Runtime, queries: Sequence[Query] = ()) -> Fit:
         """`queries` are about to be bounded: in the usual case their program also shows that the sample fits."""
-        if self._fit is None or not self._fit.is_complete:
-            self._fit = self._find(runtime, self._queries if self._approximates(queries) else queries)
+        self._fit = self.finished or self._find(runtime, self._queries if self._approximates(queries) else queries)
         return self._fit
 
     @property

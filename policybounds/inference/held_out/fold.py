@@ -121,7 +121,7 @@ class Fold:
             full[self._masses] = costs - costs[is_point].mean() * is_point
             full[self._auxiliary] = self._proof.constraints.costs(cost.parameters)
             outcome = self._ball.minimise(full, self._nearest.x[self._moves], _RADIUS)
-        return self._scores(target, cost, outcome if outcome.status == "optimal" else Outcome("stopped"))
+        return self._scores(target, cost, outcome if outcome.x is not None else Outcome("stopped"))
 
     def plain_limit(self, target: Target) -> Scores:
         """Under no multipliers at all."""
